@@ -38,7 +38,7 @@ linters:
           files:
             - "${config-path}/brokers/driver/*.go"
             - "${config-path}/deadletter/archive/*.go"
-            - "${config-path}/internal/{archive,attempt,shell,storetest,timeline,wait}/*.go"
+            - "${config-path}/internal/{archive,attempt,lease,shell,storetest,timeline,wait}/*.go"
             - "!$test"
           deny:
             - pkg: github.com/mulligan/mulligan/brokers

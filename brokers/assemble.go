@@ -49,17 +49,18 @@ func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error
 		return err
 	}
 	opened, err := d.Open(driver.Settings{
-		URL:               url,
-		TLS:               tls,
-		Username:          settings.Username,
-		Password:          strings.TrimRight(settings.Password, "\r\n"),
-		SASL:              settings.SASL,
-		ManagementURL:     strings.TrimSpace(settings.ManagementURL),
-		Provision:         settings.Provision,
-		Exchange:          settings.Exchange,
-		Partitions:        settings.Partitions,
-		ReplicationFactor: settings.ReplicationFactor,
-		Logger:            c.logger.With("broker", name),
+		URL:                 url,
+		TLS:                 tls,
+		Username:            settings.Username,
+		Password:            strings.TrimRight(settings.Password, "\r\n"),
+		SASL:                settings.SASL,
+		ManagementURL:       strings.TrimSpace(settings.ManagementURL),
+		Provision:           settings.Provision,
+		Exchange:            settings.Exchange,
+		Partitions:          settings.Partitions,
+		ReplicationFactor:   settings.ReplicationFactor,
+		DeadLetterRetention: settings.DeadLetterRetention,
+		Logger:              c.logger.With("broker", name),
 	})
 	if err != nil {
 		return c.locate(name, err)

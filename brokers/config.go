@@ -65,6 +65,9 @@ type BrokerConfig struct {
 	// ReplicationFactor is for the topics that are created on Kafka. The
 	// default is 3, or the number of nodes if that is less.
 	ReplicationFactor int
+	// DeadLetterRetention is how long the dead-letter topics that are created on
+	// Kafka keep a letter, resolved or not. The default is no limit.
+	DeadLetterRetention time.Duration
 }
 
 // ConsumerConfig describes one consumer: a named reader of one topic, with

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -22,10 +23,12 @@ const (
 )
 
 // Export writes the letters that match filter as JSON Lines, in the form of
-// [Letter.MarshalJSON]. They stay in the store.
+// [Letter.MarshalJSON]. They stay in the store. If some were out of reach it
+// writes the rest, and the error wraps [ErrIncomplete].
 func Export(ctx context.Context, store Store, filter Filter, w io.Writer) (Coverage, error) {
 	out := bufio.NewWriterSize(w, 64<<10)
 	coverage, err := Walk(ctx, store, filter, func(letter Letter) error {
+		letter.ExpiresAt = time.Time{}
 		line, err := letter.MarshalJSON()
 		if err == nil {
 			_, err = out.Write(append(line, '\n'))
@@ -34,6 +37,9 @@ func Export(ctx context.Context, store Store, filter Filter, w io.Writer) (Cover
 	})
 	if flushed := out.Flush(); err == nil {
 		err = flushed
+	}
+	if err == nil {
+		err = coverage.Err()
 	}
 	return coverage, err
 }

@@ -82,7 +82,7 @@ func (r Record) cutTo(b budget) Record {
 	r.Stack = cut(r.Stack, b.stack)
 	r.Error = cut(r.Error, b.lastError)
 	r.ErrorType = cut(r.ErrorType, nameLimit)
-	r.Trace = cut(r.Trace, nameLimit)
+	r.Trace, r.EditOf, r.ImportedFor = cut(r.Trace, nameLimit), cut(r.EditOf, nameLimit), cut(r.ImportedFor, nameLimit)
 	r.Displaced = cutDisplaced(r.Displaced, b.displaced)
 
 	r.History = slices.Clone(r.History)

@@ -31,6 +31,8 @@ var recordObject = object[Record]{
 		omitZero("failed_at", stamp, func(r *Record) *time.Time { return &r.FailedAt }),
 		omitZero("retry_at", stamp, func(r *Record) *time.Time { return &r.RetryAt }),
 		omitZero("edited_at", stamp, func(r *Record) *time.Time { return &r.EditedAt }),
+		omitZero("edit_of", str, func(r *Record) *string { return &r.EditOf }),
+		omitZero("imported_for", str, func(r *Record) *string { return &r.ImportedFor }),
 		always("history", listOf(failureObject.codec(nil)), func(r *Record) *[]Failure { return &r.History }),
 		omitZero("stack", str, func(r *Record) *string { return &r.Stack }),
 	},

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -21,6 +22,9 @@ const (
 type Letter struct {
 	Record
 	Message
+	// ExpiresAt is when the broker on which the letter was found will delete it. It
+	// is zero if that is never, or is not known. No store keeps it.
+	ExpiresAt time.Time
 }
 
 // Message is a message as its consumer first received it, in a form that no

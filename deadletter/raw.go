@@ -15,6 +15,9 @@ type Raw struct {
 	Identity string
 	// At is when the message arrived, or zero if the broker does not say.
 	At time.Time
+	// ExpiresAt is when the broker will delete the message, or zero if it never
+	// will or does not say.
+	ExpiresAt time.Time
 	// Origin is what the broker knows of where the message was first published.
 	Origin Origin
 	// Move is set when the broker itself moved the message.
@@ -46,7 +49,7 @@ func (raw Raw) Letter() Letter {
 	var damage error
 	if raw.Record != nil {
 		if own, damage = ParseRecord(raw.Record); damage == nil && own.Reason != "" && own.ID != "" {
-			return Letter{own, raw.Message}
+			return Letter{Record: own, Message: raw.Message, ExpiresAt: raw.ExpiresAt}
 		}
 	}
 
@@ -73,7 +76,7 @@ func (raw Raw) Letter() Letter {
 	if r.ID == "" && raw.Identity != "" {
 		r.ID = NewID(raw.Identity)
 	}
-	return Letter{r.tidied(), raw.Message}
+	return Letter{Record: r.tidied(), Message: raw.Message, ExpiresAt: raw.ExpiresAt}
 }
 
 // tidied returns r as it would be read back once stored, so that a letter is

@@ -74,6 +74,11 @@ type Record struct {
 	Probe Probe
 	// EditedAt is when an operator last replaced the payload.
 	EditedAt time.Time
+	// EditOf is the id of the letter whose payload that was.
+	EditOf string
+	// ImportedFor is the consumer into whose queue a letter with another's names was
+	// imported. It is seen only by those who read that queue directly.
+	ImportedFor string
 
 	// Trace is the W3C traceparent of the first attempt that failed under
 	// telemetry, which later ones continue.

@@ -2,6 +2,7 @@ package deadletter
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -31,6 +32,15 @@ func search(ctx context.Context, store Store, access Access, filter Filter) (Cur
 	}
 	return store.Scan(ctx, access)
 }
+
+var (
+	// ErrBusy is wrapped by the error of a change that has waited in vain for
+	// another, in any process, to end.
+	ErrBusy = errors.New("another change to these dead letters is under way")
+	// ErrIncomplete is wrapped by the error of a redrive, a purge or an export that
+	// ran to its end but missed letters.
+	ErrIncomplete = errors.New("some letters were missed")
+)
 
 // Access says what a [Cursor] will be used for.
 type Access int

@@ -16,8 +16,14 @@ type Result struct {
 	Selected int `json:"selected"`
 	// Done counts the letters that have left the store.
 	Done int `json:"done"`
-	// Skipped counts the letters that could not be sent, and so stay.
+	// Skipped counts the letters that stay because they could not be sent, or are
+	// another consumer's.
 	Skipped int `json:"skipped"`
+	// Kept is 1 if an edit was sent and its original stays, because the edit is not
+	// known to have been handled.
+	Kept int `json:"kept,omitempty"`
+	// CameBack counts the letters that were sent and then heard to have failed again.
+	CameBack int `json:"came_back,omitempty"`
 	// Shortfall says why letters were out of reach, and is empty if none were.
 	Shortfall string `json:"shortfall,omitempty"`
 }

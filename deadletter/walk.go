@@ -3,6 +3,7 @@ package deadletter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 )
 
@@ -15,6 +16,14 @@ type Coverage struct {
 	// Shortfall says why letters were out of reach, and is empty if none were.
 	// A pass that ends at its filter's limit has no shortfall.
 	Shortfall string `json:"shortfall,omitempty"`
+}
+
+// Err wraps [ErrIncomplete] if letters were out of reach, and is otherwise nil.
+func (c Coverage) Err() error {
+	if c.Shortfall == "" {
+		return nil
+	}
+	return fmt.Errorf("%w: %s", ErrIncomplete, c.Shortfall)
 }
 
 // Walk calls visit for each letter that matches filter, and changes nothing.

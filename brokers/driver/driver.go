@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -44,13 +45,15 @@ type Settings struct {
 	Exchange *string
 	// Partitions and ReplicationFactor are Kafka's; 0 means the default.
 	Partitions, ReplicationFactor int
+	// DeadLetterRetention is Kafka's; 0 means no limit.
+	DeadLetterRetention time.Duration
 	// Logger is never nil in settings that come from package brokers.
 	Logger *slog.Logger
 }
 
 // Broker is an open broker. Its methods may run at once, connect again by
 // themselves when the connection has been lost, and return when ctx ends.
-// It may also be an [Inspector] and a [Templater].
+// It may also be an [Inspector], a [Templater], an [Identifier] and a [Trimmer].
 type Broker interface {
 	Operator
 

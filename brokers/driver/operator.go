@@ -15,6 +15,10 @@ type Operator interface {
 	// until Next is called, and ctx bounds the start alone. With ReadOnly it
 	// creates nothing. A missing queue is an error from [Missing].
 	Browse(ctx context.Context, queue string, access deadletter.Access) (Cursor, error)
+	// Lock waits until no other caller, in any process, holds the lock of a
+	// dead-letter queue. If ctx ends first, the error wraps deadletter.ErrBusy. The
+	// lock of a holder that dies or freezes ends by itself within 30 seconds.
+	Lock(ctx context.Context, queue string) (Lock, error)
 	// Send stores parcels, in order, and returns a result for each: nil once the
 	// broker has confirmed it, or an error that wraps [ErrTooLarge] or
 	// deadletter.ErrUndeliverable where the cause is that parcel's own. Sending a
@@ -30,8 +34,37 @@ type Operator interface {
 	// Listen starts to read a receipt queue. The name may be one that has not been
 	// through [Broker.Resolve]. ctx bounds the start alone.
 	Listen(ctx context.Context, queue string) (Listener, error)
-	// Measure creates nothing, and alters no message.
+	// Measure creates nothing, and receives no message that receiving would alter.
 	Measure(ctx context.Context, route Route) (Stats, error)
+}
+
+// Lock is the sole right to remove letters from one queue.
+type Lock interface {
+	// Err is nil while no other can hold the lock. It does no I/O.
+	Err() error
+	Release(ctx context.Context) error
+}
+
+// Identifier is a [Broker] that has a name for itself, by which the archive
+// knows it at any address.
+type Identifier interface {
+	Identify(ctx context.Context, route Route) (Identity, error)
+}
+
+// Identity is a broker's name for itself.
+type Identity struct {
+	// ID is empty if this broker has none.
+	ID string
+	// Changeable is set where one broker may give different IDs, by node or after
+	// a restart. One at the same address is then taken for the same broker.
+	Changeable bool
+}
+
+// Trimmer is a [Broker] that goes on storing the letters that were removed.
+type Trimmer interface {
+	// Trim deletes those that are old enough, where it has the permission, and never
+	// another letter. The caller holds the queue's lock.
+	Trim(ctx context.Context, queue string) error
 }
 
 // Address is where [Operator.Send] delivers. One of its forms is set.
@@ -83,7 +116,8 @@ type Listener interface {
 	Close() error
 }
 
-// Stats are the sizes of a route's queues. Nil is what the broker cannot tell.
+// Stats are the sizes of a route's queues. Nil is what the broker cannot tell
+// or confirm.
 type Stats struct {
 	// Backlog counts the messages that are ready for the consumer.
 	Backlog *int `json:"backlog"`
@@ -92,4 +126,7 @@ type Stats struct {
 	DeadLetters *int `json:"dead_letters"`
 	// Oldest is when the oldest dead letter arrived. It is nil if there is none.
 	Oldest *time.Time `json:"oldest"`
+	// Retention is how long the broker keeps a dead letter. It is 0 if that is for
+	// ever, or is not known.
+	Retention time.Duration `json:"-"`
 }

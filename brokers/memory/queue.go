@@ -13,6 +13,8 @@ import (
 type queue struct {
 	// reader is taken by the one stream that may read under strict ordering.
 	reader chan struct{}
+	// changer is taken by the one operator who may remove letters.
+	changer chan struct{}
 
 	mu      sync.Mutex
 	ready   []stored

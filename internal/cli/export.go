@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -33,7 +34,7 @@ If some letters were out of reach, the rest are saved and the status is 1.`,
 				} else {
 					coverage, err = a.exportToFile(cmd.Context(), src, filter, path, force)
 				}
-				if err == nil && coverage.Shortfall != "" {
+				if err == nil && coverage.Shortfall != "" { // the file has what was reached
 					// Success would let `export && purge --all` delete what was not saved.
 					return fmt.Errorf("the export is incomplete: %s", describeShortfall(coverage))
 				}
@@ -52,6 +53,7 @@ func (a *app) exportToOutput(ctx context.Context, src source, filter deadletter.
 		coverage, err = deadletter.Walk(ctx, src, filter, a.out.letter)
 	} else {
 		coverage, err = deadletter.Export(ctx, a.withProgress(src), filter, a.out)
+		err = without(err, deadletter.ErrIncomplete)
 	}
 	if err == nil {
 		err = a.out.check(a.out.buffer.Flush())
@@ -69,7 +71,7 @@ func (a *app) exportToFile(ctx context.Context, src source, filter deadletter.Fi
 	}
 	defer file.discard()
 	coverage, err := deadletter.Export(ctx, a.withProgress(src), filter, file)
-	if err == nil {
+	if err == nil || errors.Is(err, deadletter.ErrIncomplete) {
 		err = file.commit()
 	}
 	if err != nil {

@@ -1,0 +1,159 @@
+// Package lease is a lock between processes that ends by itself when its holder
+// dies. It needs only a place to keep notes, and knows no broker or database.
+//
+// A contender writes a note and then reads them all. It holds the lease if there
+// is no other; of two that overlap, at least one sees the other and steps back.
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+const (
+	renewEvery = 4 * time.Second
+	// A holder that has not written for lostAfter gives up, before the others take
+	// a note that has stayed the same for deadAfter. No two clocks are compared.
+	lostAfter, deadAfter = 15 * time.Second, 20 * time.Second
+	// Patience is how long to wait in [Acquire] so as to outlast a dead holder.
+	Patience = deadAfter + 10*time.Second
+	// A contender looks again after between one and two of these.
+	pollEvery = 120 * time.Millisecond
+)
+
+// Board keeps the notes of one lease. Its methods are not called at once.
+type Board interface {
+	// Read returns the notes by name. It sees every Write that has returned.
+	Read(ctx context.Context) (map[string]string, error)
+	// Write adds or replaces a note. A name is 26 letters and digits. A value is
+	// under 200 letters, digits, spaces and characters from "_.:/=+-@".
+	Write(ctx context.Context, name, value string) error
+	// Erase does nothing if there is no such note.
+	Erase(ctx context.Context, name string) error
+}
+
+// Lease is held until it is released or lost.
+type Lease struct {
+	board  Board
+	name   string
+	writes int
+
+	stop    context.CancelFunc
+	stopped chan struct{}
+
+	mu sync.Mutex
+	// writtenAt is when the last successful write began.
+	writtenAt time.Time
+	// failure is that of the last write.
+	failure error
+}
+
+// Acquire waits for the lease. If ctx ends while another has it, the error wraps
+// [deadletter.ErrBusy] and says who that is.
+func Acquire(ctx context.Context, board Board) (*Lease, error) {
+	l := &Lease{board: board, name: rand.Text(), stopped: make(chan struct{})}
+	others := rivals{}
+	rival, err := l.claim(ctx, others)
+	for rival != "" && err == nil {
+		last := rival
+		wait.Sleep(ctx, pollEvery+mathrand.N(pollEvery))
+		rival, err = others.find(ctx, board, l.name)
+		if rival == "" && err == nil {
+			rival, err = l.claim(ctx, others)
+		}
+		if ctx.Err() != nil && (rival != "" || err != nil) {
+			return nil, Busy(ctx, last)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+	go l.renew(ctx)
+	return l, nil
+}
+
+// Busy is the error for a wait that ended with ctx while holder, who may be
+// unknown, had the lock.
+func Busy(ctx context.Context, holder string) error {
+	if holder != "" {
+		holder = ", by " + holder
+	}
+	err := fmt.Errorf("%w%s: wait for it to end, or stop it, and try again", deadletter.ErrBusy, holder)
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return errors.Join(ctx.Err(), err)
+	}
+	return err
+}
+
+// claim leaves a note only if it finds no rival.
+func (l *Lease) claim(ctx context.Context, others rivals) (rival string, err error) {
+	if err = l.write(ctx); err == nil {
+		rival, err = others.find(ctx, l.board, l.name)
+	}
+	if rival == "" && err == nil {
+		return "", nil
+	}
+	// A note that stayed would make everyone wait until it is dead.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
+	defer cancel()
+	erased := l.board.Erase(ctx, l.name)
+	if err == nil {
+		err = erased
+	}
+	return rival, err
+}
+
+func (l *Lease) write(ctx context.Context) error {
+	began := time.Now()
+	l.writes++
+	err := l.board.Write(ctx, l.name, note{began, l.writes, Holder()}.String())
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failure = err
+	// Once the lease may have been taken, a write does not win it back.
+	if err == nil && (l.stop == nil || !l.expired()) {
+		l.writtenAt = began
+	}
+	return err
+}
+
+func (l *Lease) renew(ctx context.Context) {
+	defer close(l.stopped)
+	for wait.Sleep(ctx, renewEvery) && l.Err() == nil {
+		// A write that was cut short could land after the note has been erased.
+		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), lostAfter-renewEvery)
+		_ = l.write(bounded) // Err reports it, if the next ones fail too
+		cancel()
+	}
+}
+
+// expired asks the wall clock too, since the monotonic one stops while a laptop sleeps.
+func (l *Lease) expired() bool {
+	return max(time.Since(l.writtenAt), time.Since(l.writtenAt.Round(0))) > lostAfter
+}
+
+// Err is nil while no other process can hold the lease. It does no I/O.
+func (l *Lease) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.expired() {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("the lock on the letters was not renewed for %v, so another change may have begun: run this one again", lostAfter), l.failure)
+}
+
+// Release lets the next holder in. After an error that one waits a while longer.
+func (l *Lease) Release(ctx context.Context) error {
+	l.stop()
+	<-l.stopped
+	return l.board.Erase(ctx, l.name)
+}

@@ -1,0 +1,80 @@
+package lease
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/user"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+)
+
+// longDead is an age that no difference between clocks explains. Such a note is
+// dead at first sight.
+const longDead = 15 * time.Minute
+
+// note is a claim to the lease. Each write of it differs from the last.
+type note struct {
+	at     time.Time
+	writes int
+	holder string
+}
+
+func (n note) String() string { return fmt.Sprintf("v1 %d %d %s", n.at.Unix(), n.writes, n.holder) }
+
+// parseNote takes what it cannot read for a fresh claim, which dies like any other.
+func parseNote(value string) note {
+	var n note
+	var seconds int64
+	if _, err := fmt.Sscanf(value, "v1 %d %d", &seconds, &n.writes); err != nil || strings.Count(value, " ") < 3 {
+		return note{at: time.Now(), holder: "another process"}
+	}
+	n.at, n.holder = time.Unix(seconds, 0), cmp.Or(strings.SplitN(value, " ", 4)[3], "another process")
+	return n
+}
+
+var unfitForNote = regexp.MustCompile(`[^A-Za-z0-9_.@-]`)
+
+// Holder names this process to those who wait for it.
+var Holder = sync.OnceValue(func() string {
+	name := "someone"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	host, _ := os.Hostname() // the name does without it
+	return fmt.Sprintf("process %d of %.120s", os.Getpid(), unfitForNote.ReplaceAllString(name+"@"+host, "-"))
+})
+
+// rivals has the other notes by name, with when each was first seen as it is.
+type rivals map[string]sighting
+
+type sighting struct {
+	value string
+	since time.Time
+}
+
+// find returns the holder of a live note other than own, or "". It erases the dead ones.
+func (r rivals) find(ctx context.Context, board Board, own string) (holder string, _ error) {
+	began := time.Now()
+	notes, err := board.Read(ctx)
+	if err != nil {
+		return "", err
+	}
+	for name, value := range notes {
+		if name == own {
+			continue
+		}
+		if seen, ok := r[name]; !ok || seen.value != value {
+			r[name] = sighting{value, time.Now()}
+		}
+		if n := parseNote(value); began.Sub(r[name].since) < deadAfter && began.Sub(n.at) < longDead {
+			holder = n.holder
+		} else if err := board.Erase(ctx, name); err != nil {
+			return "", err
+		}
+	}
+	return holder, nil
+}
