@@ -6,7 +6,6 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 VERSION :=
 
 GOLANGCI_LINT_VERSION := v2.15.0
-APIDIFF_VERSION := v0.0.0-20261211212107-2c960c75c82f
 
 TESTBROKERS := go run ./internal/testbrokers/cmd/testbrokers
 
@@ -17,7 +16,7 @@ BENCH := go test ./internal/bench -run NONE -timeout 2h
 tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"; \
 	test -x "$$tool" || GOBIN="$$bin" go install $1@$2
 
-.PHONY: test bench soak spring brokers brokers-stop lint api api-record dist
+.PHONY: test bench soak spring brokers brokers-stop lint api dist
 
 # Go's test cache cannot see a broker's state, hence -count=1. The tests mostly
 # wait, so more of them run at once than there are cores.
@@ -50,10 +49,7 @@ lint:
 	"$$tool" run $(PKGS)
 
 api:
-	@set -e; $(call tool,golang.org/x/exp/cmd/apidiff,$(APIDIFF_VERSION)); .ci/api check "$$tool"
-
-api-record:
-	@set -e; $(call tool,golang.org/x/exp/cmd/apidiff,$(APIDIFF_VERSION)); .ci/api record "$$tool"
+	@go run ./internal/release/apicheck
 
 # Without VERSION, --version prints what Go derives from the commit and its tag.
 dist:

@@ -1,4 +1,5 @@
-// Package release tests the module as its users take it: what a service links,
-// and what the command says of its version. It holds tests only, which ask the
-// go command and import nothing of Mulligan.
+// Package release knows which commit is released, and gives its files to the
+// checks that compare today's code with it. Its tests take the module as its
+// users do: what a service links, and what the command says of its version. It
+// imports nothing of the product.
 package release
