@@ -14,6 +14,9 @@ func (f *Front) answer(ctx context.Context, req *request, fault Fault) (reply, e
 	if fault.Err != nil {
 		return req.protocol.refuse(fault.Err), nil
 	}
+	if req.action == "ReceiveMessage" && fault.Empty {
+		return reply{status: http.StatusOK, header: jsonHeader(), body: []byte("{}")}, nil
+	}
 	if req.action == "ReceiveMessage" {
 		return f.receive(ctx, req)
 	}
@@ -25,6 +28,10 @@ func (f *Front) answer(ctx context.Context, req *request, fault Fault) (reply, e
 	}
 	answer, err := f.moto.forward(ctx, req.http, req.body)
 	switch req.action {
+	case "GetQueueAttributes":
+		if err == nil && answer.status == http.StatusOK {
+			return f.counts.age(req.target, answer, f.ledger.now())
+		}
 	case "SetQueueAttributes":
 		f.ledger.with(req.target, func(a *account, _ time.Time) { a.settingsAt = time.Time{} })
 	case "DeleteQueue", "DeleteTopic":

@@ -35,6 +35,9 @@ type Fault struct {
 	// Entries fails the entries with these IDs. The rest of a batch takes
 	// effect, and its reply is a 200 that lists the failures.
 	Entries map[string]*Error
+	// Empty answers a receive with no messages, whatever the queue has. SQS does
+	// that in rare cases, even to a long poll.
+	Empty bool
 	// LoseReply drops the connection after the call has taken effect.
 	LoseReply bool
 }

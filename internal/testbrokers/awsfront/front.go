@@ -28,6 +28,7 @@ type Front struct {
 	ledger *ledger
 	server *httptest.Server
 	cancel context.CancelFunc
+	counts laggingCounts
 
 	mu    sync.Mutex
 	calls map[string]int

@@ -21,6 +21,7 @@ from moto.sns.models import Subscription
 from moto.sqs import models
 from moto.sqs.exceptions import ReceiptHandleIsInvalid
 from moto.sqs.models import DEDUPLICATION_TIME_IN_SECONDS, Queue, SQSBackend, _filter_message_attributes
+from moto.sqs.responses import SQSResponse
 from werkzeug.serving import make_server
 
 # moto's model has no locks: two receives can take one message, and a delete
@@ -30,6 +31,7 @@ changes = weakref.WeakKeyDictionary()
 request = threading.local()
 
 moto_get_attributes = SQSBackend.get_queue_attributes
+moto_answer_receive = SQSResponse.receive_message
 moto_fan_out = Subscription.publish
 
 
@@ -85,6 +87,10 @@ def take(backend, queue, count, visibility_timeout, attribute_names):
     for m in spent:
         shelf(queue).remove(m)
         queue.pending_messages.discard(m)
+        m.source_arn = queue.queue_arn
+        # On a standard queue a moved message keeps its time, and expires by it.
+        if queue.fifo_queue:
+            m.sent_timestamp = int(now)
         queue.dead_letter_queue.add_message(m)
     for m in taken:
         m.mark_received(visibility_timeout=visibility_timeout)
@@ -111,7 +117,17 @@ def receive(backend, name, count, wait_seconds, visibility_timeout, message_attr
         changed(queue).wait(min([left, 1] + [(at - now + 1) / 1000 for at in due if at >= now]))
     # A change wakes one poll, since hundreds may wait. It passes the watch on as it leaves.
     changed(queue).notify()
+    request.taken = messages
     return messages
+
+
+def answer_receive(response):
+    """moto does not say which queue a message was moved from."""
+    answer = moto_answer_receive(response)
+    for m, shown in zip(request.taken, answer.result.get("Messages") or []):
+        if hasattr(m, "source_arn") and shown.get("Attributes"):
+            shown["Attributes"]["DeadLetterQueueSourceArn"] = m.source_arn
+    return answer
 
 
 def add(queue, message):
@@ -180,6 +196,7 @@ def fan_out(subscription, *args, message_attributes=None, **kwargs):
 
 Subscription.publish = fan_out
 SQSBackend.receive_message = receive
+SQSResponse.receive_message = answer_receive
 SQSBackend.change_message_visibility = change_visibility
 Queue.add_message = add
 Queue.delete_message = delete
