@@ -16,7 +16,7 @@ type broker struct {
 	provision bool
 	log       *slog.Logger
 	session   *session
-	scanLimit int
+	limits    scanLimits
 	// crew runs the outboxes' calls.
 	crew *crew
 
@@ -29,6 +29,9 @@ type broker struct {
 	layouts                      cache[layout]
 	topicARNs                    cache[string]
 	queueOutboxes, topicOutboxes cache[*outbox]
+	// unlockable has the queues whose missing lock has been logged.
+	unlockable cache[struct{}]
+	zeros      falseZeros
 }
 
 // Ping needs no permission: AWS says "no such queue" or "access denied" only to

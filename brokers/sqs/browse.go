@@ -2,14 +2,13 @@ package sqs
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"hash/maphash"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
@@ -33,29 +32,70 @@ func (b *broker) Browse(ctx context.Context, name string, access deadletter.Acce
 	if err != nil {
 		return nil, err
 	}
-	if q.maxReceives > 0 {
-		// A letter's count cannot be known without raising it.
-		return nil, fmt.Errorf("queue %q has a redrive policy of its own and every look counts as a receive, "+
-			"so looking could make SQS move its messages away: remove that policy first", name)
-	}
-	c := &cursor{
-		api: api, queue: q, limit: b.scanLimit, removing: access == deadletter.Removing,
-		replies: make(chan reply, maxPolls), polls: newCrew(), seed: maphash.MakeSeed(), seen: map[uint64]struct{}{},
-	}
-	cover := letterCover
-	if slices.ContainsFunc(b.routes, func(r driver.Route) bool { return r.SuspectQueue == name }) {
-		// A note that is missed turns a crash into none, or a survival into a crash.
-		cover, c.outwait = noteCover, noteCover+shortWait
-	} else if c.feeder, err = b.findFeeder(ctx, api, q); err != nil {
+	if err := errors.Join(checkNoRedrivePolicy(q), b.checkNoAttemptsSpent(q)); err != nil {
 		return nil, err
 	}
-	if c.removing {
+	notes := slices.ContainsFunc(b.routes, func(r driver.Route) bool { return r.SuspectQueue == name })
+	var f feeder
+	if !notes {
+		if f, err = b.findFeeder(ctx, api, q); err != nil {
+			return nil, err
+		}
+	}
+	if access == deadletter.Removing {
 		if err := api.checkDeleting(ctx, q); err != nil {
 			return nil, err
 		}
 	}
-	c.hoard = newHoard(api, q, cover, b.log)
+	c := b.newCursor(api, q, f, notes)
+	if access == deadletter.ReadOnly || notes {
+		return c, nil
+	}
+	if q.depth() > b.limits.hidden {
+		c.census = &census{}
+		return c, nil
+	}
+	c.census = newCensus(b.newCursor(api, q, f, notes))
+	if err := c.census.begin(ctx); err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+		defer cancel()
+		return nil, errors.Join(err, c.Close(ctx))
+	}
+	c.size, c.checkedAt = c.census.size, time.Time{}
 	return c, nil
+}
+
+func (b *broker) newCursor(api *api, q queue, f feeder, notes bool) *cursor {
+	cover, now := letterCover, time.Now()
+	if notes {
+		cover = noteCover
+	}
+	return &cursor{
+		api: api, queue: q, size: q.depth(), feeder: f, notes: notes, limits: b.limits, zeros: &b.zeros,
+		hoard: newHoard(api, q, cover, b.log), polls: newCrew(), replies: make(chan reply, maxPolls), seen: idSet{},
+		began: now, latest: q, checkedAt: now,
+	}
+}
+
+// checkNoRedrivePolicy refuses the whole queue, since a letter's receive count
+// cannot be known without raising it.
+func checkNoRedrivePolicy(q queue) error {
+	if q.maxReceives == 0 {
+		return nil
+	}
+	return fmt.Errorf("queue %q has a redrive policy of its own and every look counts as a receive, "+
+		"so looking could make SQS move its messages away: remove that policy first", q.name)
+}
+
+// checkNoAttemptsSpent refuses a queue whose consumer counts attempts by receives.
+func (b *broker) checkNoAttemptsSpent(q queue) error {
+	for _, route := range b.routes {
+		if route.Queue == q.name && b.retriesInPlace(route) {
+			return fmt.Errorf("consumer %[2]s reads queue %[1]q and counts every receive as an attempt, so looking would use up its messages' attempts: "+
+				"look at the dead letters of %[2]s instead, or take %[2]s out of the config if it no longer runs", q.name, route.Consumer)
+		}
+	}
+	return nil
 }
 
 // checkDeleting deletes by a handle that stands for no message, to learn whether
@@ -100,26 +140,31 @@ func (b *broker) findFeeder(ctx context.Context, api *api, deadLetters queue) (f
 	return f, nil
 }
 
-func (f feeder) found(m types.Message) driver.Found {
+// found also returns the size of m, which came from q.
+func (f feeder) found(m types.Message, q queue) (_ driver.Found, size int) {
 	r := read(m, f.envelopedBy)
-	raw := deadletter.Raw{Message: r.message, Record: r.record, Identity: r.id, At: r.sentAt, Move: f.move(m, r)}
+	raw := deadletter.Raw{Message: r.message, Record: r.record, Identity: r.id, At: r.sentAt, Move: f.move(m)}
+	if !r.sentAt.IsZero() {
+		// SQS keeps that time when it moves a message to a standard queue, sets it anew
+		// on a FIFO queue, and expires the message by it on both.
+		raw.ExpiresAt = r.sentAt.Add(q.keeps())
+	}
 	if raw.Move != nil {
 		raw.Origin = deadletter.Origin{MessageID: r.id, PublishedAt: r.sentAt}
 	}
-	return driver.Found{Raw: raw, Handle: aws.ToString(m.MessageId)}
+	return driver.Found{Raw: raw, Handle: r.id}, r.size
 }
 
-// move returns nil for a message that was sent to the dead-letter queue. One
-// that was moved there names its source, or at least brings its receive count.
-func (f feeder) move(m types.Message, r received) *deadletter.Move {
+// move returns nil unless SQS names the queue that it moved the message from. The
+// receive count is no evidence, since every look raises it.
+func (f feeder) move(m types.Message) *deadletter.Move {
 	arn := m.Attributes[string(types.MessageSystemAttributeNameDeadLetterQueueSourceArn)]
-	limit := f.source.maxReceives
-	switch {
-	case limit > 0 && (arn == f.source.arn || arn == "" && r.receives > limit):
-		return &deadletter.Move{Queue: f.source.name, Deliveries: limit, Why: fmt.Sprintf("it reached its queue's maxReceiveCount of %d", limit)}
-	case arn != "":
-		return &deadletter.Move{Queue: arn[strings.LastIndex(arn, ":")+1:], Why: "it reached its queue's maxReceiveCount"}
-	default:
+	switch limit := f.source.maxReceives; {
+	case arn == "":
 		return nil
+	case arn == f.source.arn && limit > 0:
+		return &deadletter.Move{Queue: f.source.name, Deliveries: limit, Why: fmt.Sprintf("it reached its queue's maxReceiveCount of %d", limit)}
+	default:
+		return &deadletter.Move{Queue: arn[strings.LastIndex(arn, ":")+1:], Why: "it reached its queue's maxReceiveCount"}
 	}
 }

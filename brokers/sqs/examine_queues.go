@@ -111,7 +111,7 @@ func (e *exam) checkSourceRetention(source sighting) {
 	if !c.sees(source) {
 		return
 	}
-	keeps, waits := time.Duration(source.retention)*time.Second, e.longestStay()
+	keeps, waits := source.keeps(), e.longestStay()
 	cure := e.setAttribute(source, "MessageRetentionPeriod", strconv.Itoa(int(maxRetention.Seconds())))
 	if waits >= maxRetention {
 		cure = fmt.Sprintf("shorten the waits or lower max_attempts in consumers.%s.retry", e.route.Consumer)

@@ -37,13 +37,16 @@ type hoard struct {
 	deletes       batcher[string]
 	hidings       batcher[hiding]
 	removed       atomic.Int64
+	// renewing keeps an extension from overtaking a release.
+	renewing sync.Mutex
 
 	mu sync.Mutex
 	// held is by message id.
 	held     map[string]*holding
 	received int
 	// leaving counts those in held whose delete is under way.
-	leaving int
+	leaving   int
+	changedAt time.Time
 }
 
 type holding struct {
@@ -81,25 +84,26 @@ func (h *hoard) staying() int {
 	return len(h.held) - h.leaving
 }
 
-// gone counts the messages that SQS has deleted, or may have.
-func (h *hoard) gone() int {
+// lastChange is when a message was last received or deleted.
+func (h *hoard) lastChange() time.Time {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return int(h.removed.Load()) + h.leaving
+	return h.changedAt
 }
 
 func (h *hoard) currentCover() time.Duration {
 	return h.cover + (time.Duration(h.size()) * coverPerMessage).Truncate(time.Second)
 }
 
-func (h *hoard) receive(ctx context.Context, count int) ([]types.Message, error) {
+func (h *hoard) receive(ctx context.Context, count int, wait time.Duration) ([]types.Message, error) {
 	cover, now := h.currentCover(), time.Now()
-	messages, err := h.api.receive(ctx, h.queue, count, shortWait, cover)
+	messages, err := h.api.receive(ctx, h.queue, count, wait, cover)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, m := range messages {
 		// Of a message that comes twice, only the later receipt is sure to work.
 		h.received++
+		h.changedAt = time.Now()
 		h.held[aws.ToString(m.MessageId)] = &holding{aws.ToString(m.ReceiptHandle), h.received, now.Add(cover / 2), now.Add(maxHidden)}
 	}
 	return messages, err
@@ -121,6 +125,8 @@ func (h *hoard) those(test func(*holding) bool) (chosen []*holding) {
 // renew leaves a failure to its next round. A message that becomes visible
 // meanwhile is not lost: it is received again, or stays for the next pass.
 func (h *hoard) renew(ctx context.Context) {
+	h.renewing.Lock()
+	defer h.renewing.Unlock()
 	cover, now := h.currentCover(), time.Now()
 	due := h.those(func(held *holding) bool { return held.renewAt.Before(now) && now.Add(cover).Before(held.deadline) })
 	failures := make([]error, len(due))
@@ -160,10 +166,13 @@ func (h *hoard) delete(ctx context.Context, id string) error {
 		return errNotHeld
 	}
 	h.leaving++
+	h.changedAt = time.Now()
 	h.mu.Unlock()
 	err := h.deletes.do(ctx, held.receipt)
 	h.mu.Lock()
-	if h.leaving--; err == nil {
+	h.leaving--
+	h.changedAt = time.Now()
+	if err == nil {
 		h.removed.Add(1)
 		delete(h.held, id)
 	}
@@ -178,8 +187,27 @@ func (h *hoard) giveBack(ctx context.Context) error {
 	close(h.closing)
 	h.keeper.finish(ctx)
 	defer h.calls.dismiss()
+	return h.reveal(ctx, h.those(func(*holding) bool { return true }))
+}
 
-	all := h.those(func(*holding) bool { return true })
+// release makes some messages visible, and forgets them.
+func (h *hoard) release(ctx context.Context, ids []string) error {
+	h.renewing.Lock()
+	defer h.renewing.Unlock()
+	var chosen []*holding
+	h.mu.Lock()
+	for _, id := range ids {
+		if held := h.held[id]; held != nil {
+			chosen = append(chosen, held)
+			delete(h.held, id)
+		}
+	}
+	h.mu.Unlock()
+	// They are in nobody's care now, so an interrupt must not leave them hidden.
+	return h.reveal(context.WithoutCancel(ctx), chosen)
+}
+
+func (h *hoard) reveal(ctx context.Context, all []*holding) error {
 	failures := make([]error, len(all))
 	atOnce(all, func(i int, held *holding) {
 		if err := h.hidings.do(ctx, hiding{receipt: held.receipt}); !isStale(err) {

@@ -104,6 +104,9 @@ func TestEachRoleNeedsExactlyItsDocumentedPermissions(t *testing.T) {
 			d.mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
 			_, err := operator.open().Stats(t.Context(), "billing")
 			require.NoError(t, err)
+			lock, err := operator.broker(operator.url(kind)).Lock(t.Context(), s.dlq)
+			require.NoError(t, err)
+			require.NoError(t, lock.Release(t.Context()))
 
 			s.putAlarm(s.alarm(s.alarmTopic()))
 			doctor.examine()

@@ -40,6 +40,8 @@ type queue struct {
 
 func (q queue) depth() int { return q.visible + q.hidden + q.delayed }
 
+func (q queue) keeps() time.Duration { return time.Duration(q.retention) * time.Second }
+
 func (q queue) exists() bool { return q.url != "" }
 
 // siblingARN is the ARN that a queue of that name has, or will have, beside q.

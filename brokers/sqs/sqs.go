@@ -14,7 +14,7 @@ import (
 // Driver returns the driver for sqs:// and sns:// URLs. It finds credentials
 // as the AWS SDK does by default.
 func Driver(opts ...Option) driver.Driver {
-	d := &awsDriver{scanLimit: driver.ScanLimit}
+	d := &awsDriver{limits: defaultScanLimits}
 	for _, opt := range opts {
 		opt(d)
 	}
@@ -36,8 +36,8 @@ func WithConfig(edit func(*aws.Config)) Option {
 }
 
 type awsDriver struct {
-	edits     []func(*aws.Config)
-	scanLimit int
+	edits  []func(*aws.Config)
+	limits scanLimits
 }
 
 func (*awsDriver) Schemes() []string { return []string{"sqs", "sns"} }
@@ -52,7 +52,7 @@ func (d *awsDriver) Open(settings driver.Settings) (driver.Broker, error) {
 		provision: settings.Provision,
 		log:       settings.Logger,
 		session:   &session{address: addr, edits: d.edits},
-		scanLimit: d.scanLimit,
+		limits:    d.limits,
 		crew:      newCrew(),
 		queueOf:   map[string]string{},
 	}, nil

@@ -1,0 +1,23 @@
+package sqs
+
+import (
+	"context"
+	"strings"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+)
+
+var _ driver.Identifier = (*broker)(nil)
+
+// Identify returns the partition, region and account, as "arn:aws:sqs:REGION:ACCOUNT".
+func (b *broker) Identify(ctx context.Context, route driver.Route) (driver.Identity, error) {
+	api, err := b.session.connect(ctx)
+	if err != nil {
+		return driver.Identity{}, err
+	}
+	q, err := api.requireQueue(ctx, route.DeadLetterQueue)
+	if err != nil {
+		return driver.Identity{}, err
+	}
+	return driver.Identity{ID: strings.TrimSuffix(q.arn, ":"+q.name)}, nil
+}
