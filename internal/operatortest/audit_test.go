@@ -124,15 +124,16 @@ func (l *ledger) auditEdit(claim edit) {
 	if claim.sent != (edited.state != unsent) || claim.succeeded && claim.done != 1 {
 		l.fault("misreported: the edit is %s after: %s", edited.state, claim.command)
 	}
-	switch {
-	case claim.done == 0:
-	case original.state != dead:
-		l.fault("doubled: %s was edited, and %s too", original.payload, original.state)
-	case edited.state != handled && !claim.archived:
-		l.fault("lost: %s is gone, and its edit was not handled", original.payload)
-	default:
-		original.state = replaced
+	if claim.done == 0 {
+		return
 	}
+	if original.state != dead {
+		l.fault("doubled: %s was edited, and %s too", original.payload, original.state)
+	}
+	if edited.state != handled && !claim.archived {
+		l.fault("lost: %s is gone, and its edit was not handled", original.payload)
+	}
+	original.state = replaced
 }
 
 // auditRemains takes a letter that is no longer listed for purged, if a purge selected it.

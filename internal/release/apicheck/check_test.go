@@ -74,7 +74,7 @@ func TestBreaksFailUntilTheChangelogNamesThem(t *testing.T) {
 	for _, name := range []string{"till.Open", "till.Drawer.Lock", "till.Till.Close", "pay/card"} {
 		assert.ErrorContains(t, err, "name `"+name+"` in CHANGELOG.md")
 	}
-	assert.Equal(t, 4, strings.Count(err.Error(), "Undo it"), err)
+	assert.Equal(t, 4, strings.Count(err.Error(), "undo it"), err)
 	assert.Equal(t, "allowed, not in the released manual: ./till.Unlisted: removed\n", allowed.String())
 
 	c.write(changelogFile, "Mind `till.Open`, `Drawer.Lock`, `Till.Close` and `pay/card`.\n\n"+oldNews)

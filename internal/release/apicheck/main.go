@@ -52,7 +52,7 @@ func judge(changes []change, manual, changelog string, out io.Writer) error {
 		case !shown.hasAny(c.words):
 			fmt.Fprintf(out, "allowed, not in the released manual: %s\n", c.text)
 		default:
-			refused = append(refused, fmt.Errorf("%s\n\tThis can break a program that follows the released manual. Undo it, or name `%s` in %s.", c.text, c.spellings[0], changelogFile))
+			refused = append(refused, fmt.Errorf("%s\n\tthis can break a program that follows the released manual: undo it, or name `%s` in %s", c.text, c.spellings[0], changelogFile))
 		}
 	}
 	return errors.Join(refused...)
