@@ -14,10 +14,11 @@ import (
 const (
 	defaultPartitions        = 4
 	defaultReplicationFactor = 3
-	// retention is for retry topics too: a waiting retry must outlast a consumer
-	// that is down, as well as its delay.
-	retention        = 14 * 24 * time.Hour
+	// retryRetention lets a waiting retry outlast a consumer that is down, as well as its delay.
+	retryRetention   = 14 * 24 * time.Hour
 	receiptRetention = time.Hour
+	// noLimit is a retention.ms of -1.
+	noLimit = -time.Millisecond
 	// headroom lets a record that just fits its source take a failure record.
 	headroom = 64 << 10
 )
@@ -43,13 +44,13 @@ type blueprint struct {
 }
 
 // blueprints lists the source first.
-func blueprints(route driver.Route) []blueprint {
+func (b *broker) blueprints(route driver.Route) []blueprint {
 	all := []blueprint{{route.Topic, holdsMessages, 0}}
 	for _, topic := range retryTopics(route) {
-		all = append(all, blueprint{topic, holdsRetries, retention})
+		all = append(all, blueprint{topic, holdsRetries, retryRetention})
 	}
 	return append(all,
-		blueprint{route.DeadLetterQueue, holdsDeadLetters, retention},
+		blueprint{route.DeadLetterQueue, holdsDeadLetters, cmp.Or(b.DeadLetterRetention, noLimit)},
 		marksBlueprint(route.DeadLetterQueue),
 		blueprint{route.ReceiptQueue, holdsReceipts, receiptRetention},
 		blueprint{route.SuspectQueue, holdsSuspects, driver.SuspectRetention},
@@ -74,6 +75,9 @@ func (t blueprint) optional() bool { return t.role == holdsReceipts || t.role ==
 // holdsCopies says that a record here is the only one left to act on.
 func (t blueprint) holdsCopies() bool { return t.role == holdsRetries || t.role == holdsDeadLetters }
 
+// mustLast says that to lose a record here is to lose a message, or to send one twice.
+func (t blueprint) mustLast() bool { return t.holdsCopies() || t.role == holdsMarks }
+
 // site is what a new topic's settings depend on.
 type site struct {
 	survey
@@ -94,7 +98,7 @@ func (b *broker) detail(t blueprint, at site) *sarama.TopicDetail {
 	if t.role == holdsMarks {
 		entries[cleanupSetting] = new("compact")
 	}
-	if t.keep > 0 {
+	if t.keep != 0 {
 		entries[cleanupSetting] = new("delete")
 		entries[retentionSetting] = new(strconv.FormatInt(t.keep.Milliseconds(), 10))
 		// A cluster-wide cap on size would drop records before their time.
@@ -103,10 +107,10 @@ func (b *broker) detail(t blueprint, at site) *sarama.TopicDetail {
 	}
 	// These two are set only against a default that may be unsafe, since a
 	// managed cluster that has fixed them may refuse a topic that names them.
-	if t.holdsCopies() && at.sourceSettings.mayInherit(uncleanSetting, "true") {
+	if t.mustLast() && at.sourceSettings.mayInherit(uncleanSetting, "true") {
 		entries[uncleanSetting] = new("false")
 	}
-	if t.holdsCopies() && replicas >= 3 && at.sourceSettings.mayInherit(inSyncSetting, "1") {
+	if t.mustLast() && replicas >= 3 && at.sourceSettings.mayInherit(inSyncSetting, "1") {
 		entries[inSyncSetting] = new(strconv.Itoa(majority(replicas)))
 	}
 	return &sarama.TopicDetail{

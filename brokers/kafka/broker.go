@@ -29,6 +29,11 @@ type broker struct {
 	expiring map[string]bool
 	// companions holds the routes' topics other than their sources.
 	companions map[string]bool
+	// deadLetterTopics holds those of the routes.
+	deadLetterTopics map[string]bool
+
+	marksMu sync.Mutex
+	marks   map[string]*marksLog
 
 	admin     admin
 	producers producers
@@ -45,7 +50,10 @@ type fault struct {
 const faultMemory = 2 * time.Second
 
 func newBroker(c cluster, marshaler stock.MarshalerUnmarshaler, settings driver.Settings) *broker {
-	b := &broker{cluster: c, Settings: settings, marshaler: marshaler, expiring: map[string]bool{}, companions: map[string]bool{}}
+	b := &broker{
+		cluster: c, Settings: settings, marshaler: marshaler,
+		expiring: map[string]bool{}, companions: map[string]bool{}, deadLetterTopics: map[string]bool{}, marks: map[string]*marksLog{},
+	}
 	b.life, b.endLife = context.WithCancel(context.Background())
 	b.admin.broker = b
 	b.producers = producers{broker: b, open: map[batching]*producer{}, limits: map[string]int{}}

@@ -3,59 +3,55 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
 )
 
+// mostToSize is the most offsets of a partition that a pass reads only to learn its size.
+const mostToSize = 100_000
+
 func (b *broker) Browse(ctx context.Context, topic string, access deadletter.Access) (driver.Cursor, error) {
 	c, err := b.browse(ctx, topic, access)
 	if err != nil {
 		return nil, err
 	}
+	for _, e := range c.unread {
+		letters := c.shelf.resolved[e.partition].outside(e)
+		if letters <= mostToSize && !b.expiring[topic] {
+			counted, err := c.count(ctx, e)
+			if err != nil {
+				return nil, errors.Join(err, c.logs.Close())
+			}
+			letters = counted.letters + counted.hidden
+		}
+		c.size += letters
+	}
 	return c, nil
 }
 
 func (b *broker) browse(ctx context.Context, topic string, access deadletter.Access) (*cursor, error) {
-	if err := checkTopic(topic); err != nil {
-		return nil, err
+	c := &cursor{marking: access == deadletter.Removing && !b.expiring[topic]}
+	describe := b.surveyLetters
+	if c.marking {
+		describe = b.prepareMarks
 	}
-	topics := []string{topic}
-	if !b.expiring[topic] {
-		topics = append(topics, marksTopic(topic))
-	}
-	s, err := b.survey(ctx, topics...)
+	s, err := describe(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
-	logs, err := b.openLogs()
+	own, err := b.settingsIfAllowed(ctx, topic, s)
 	if err != nil {
 		return nil, err
 	}
-	sh, err := logs.shelf(ctx, topic, s, !b.expiring[topic] && !slices.Contains(s.missing, marksTopic(topic)))
-	if err == nil && access == deadletter.Removing && !b.expiring[topic] {
-		err = b.prepareMarks(ctx, sh, s)
+	c.retention, c.compacted = own.timeLimit(), own.compacts()
+	if c.logs, err = b.openLogs(); err != nil {
+		return nil, err
 	}
-	if err != nil {
-		return nil, errors.Join(err, logs.Close())
+	if c.shelf, err = c.logs.shelf(ctx, topic, s); err != nil {
+		return nil, errors.Join(err, c.logs.Close())
 	}
-	return &cursor{logs: logs, shelf: sh, unread: slices.Clone(sh.extents)}, nil
-}
-
-func (b *broker) prepareMarks(ctx context.Context, sh *shelf, s survey) error {
-	if sh.topicID == "" {
-		return fmt.Errorf("topic %q has no id, without which a removal could hide the letters of a later topic of that name: "+
-			"use Kafka 2.8 or later, and leave sarama's Version at 2.8 or later", sh.topic)
-	}
-	if marks := marksTopic(sh.topic); slices.Contains(s.missing, marks) {
-		if !b.Provision {
-			return driver.Missing(fmt.Sprintf("compacted topic %q, which notes the letters that are removed", marks))
-		}
-		if err := b.create(ctx, site{survey: s}, marksBlueprint(sh.topic)); err != nil {
-			return err
-		}
-	}
-	return sh.prune(ctx, b)
+	c.unread = slices.Clone(c.shelf.extents)
+	return c, nil
 }

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 )
 
 // loss is the verdict on a setting that can drop the topic's records.
 func (e *exam) loss() driver.Verdict {
-	if e.holdsCopies() {
+	if e.mustLast() {
 		return driver.Fault
 	}
 	return driver.Warning
@@ -25,21 +25,41 @@ func (e *exam) amiss(verdict driver.Verdict, setting, better, consequence string
 }
 
 func (e *exam) compaction() outcome {
-	if !strings.Contains(e.own[cleanupSetting].Value, "compact") {
+	if !e.own.compacts() {
 		return e.fine(cleanupSetting)
 	}
 	return e.amiss(e.loss(), cleanupSetting, "delete", fmt.Sprintf("so %s that share a key erase one another, and those with no key are refused", e.role))
 }
 
 func (e *exam) marksLast() outcome {
-	if ms, _ := e.own.number(retentionSetting); ms < 0 || !strings.Contains(e.own[cleanupSetting].Value, "delete") {
+	if !e.own.expires() {
 		return e.fine(cleanupSetting)
 	}
-	return e.amiss(driver.Warning, cleanupSetting, "compact", "so marks expire, and letters that were redriven or purged can show again")
+	return e.amiss(driver.Fault, cleanupSetting, "compact", "so marks expire, and letters that were redriven or purged come back; until it is mended, none can be removed")
 }
 
 func (e *exam) retention() outcome {
-	return e.keeps(e.keep.Milliseconds(), fmt.Sprintf("so %s are deleted before the %.0f h that they should be kept", e.role, e.keep.Hours()))
+	limit, wanted := e.own.timeLimit(), strconv.FormatInt(e.keep.Milliseconds(), 10)
+	switch {
+	case e.keep == noLimit && limit == 0:
+		return e.fine(retentionSetting)
+	case e.keep == noLimit:
+		return e.amiss(driver.Fault, retentionSetting, wanted,
+			fmt.Sprintf("so %s are deleted after %s, resolved or not (if that is meant, set dead_letter_retention)", e.role, inWords(limit)))
+	case e.role == holdsDeadLetters && (limit == 0 || limit > e.keep):
+		return e.amiss(driver.Warning, retentionSetting, wanted,
+			fmt.Sprintf("so %s are kept for longer than dead_letter_retention, which is %s", e.role, inWords(e.keep)))
+	default:
+		return e.keeps(e.keep.Milliseconds(), fmt.Sprintf("so %s are deleted before the %s that they should be kept", e.role, inWords(e.keep)))
+	}
+}
+
+func inWords(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d > day && d%day == 0 {
+		return fmt.Sprintf("%d days", d/day)
+	}
+	return d.String()
 }
 
 // holdsLast is for the source under strict ordering, where a failed record waits in its place.

@@ -1,11 +1,11 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/IBM/sarama"
 
@@ -18,6 +18,12 @@ type cursor struct {
 	logs   *logReader
 	shelf  *shelf
 	unread []extent
+	size   int
+	// retention and compacted are zero where the topic's settings cannot be read.
+	retention time.Duration
+	compacted bool
+	// marking is set for a pass that removes letters by marks.
+	marking bool
 	// shortfall belongs to the caller of Next.
 	shortfall string
 }
@@ -25,9 +31,16 @@ type cursor struct {
 func (c *cursor) Next(ctx context.Context) ([]driver.Found, error) {
 	for len(c.unread) > 0 {
 		e := &c.unread[0]
-		found, err := c.readFrom(ctx, e)
-		if len(found) > 0 || err != nil {
-			return found, err
+		letters, err := c.logs.readUnresolved(ctx, e, c.shelf.resolved[e.partition])
+		if err != nil {
+			return nil, err
+		}
+		if len(letters) > 0 {
+			found := make([]driver.Found, len(letters))
+			for i, letter := range letters {
+				found[i] = driver.Found{Raw: c.rawOf(letter.ConsumerMessage), Handle: handleOf(e.partition, letter.span)}
+			}
+			return found, nil
 		}
 		if e.cutShort {
 			c.shortfall = fmt.Sprintf("an open transaction hides partition %d from offset %d on, until it ends", e.partition, e.end)
@@ -37,39 +50,47 @@ func (c *cursor) Next(ctx context.Context) ([]driver.Found, error) {
 	return nil, io.EOF
 }
 
-// readFrom returns the next letters of e, or none at its end.
-func (c *cursor) readFrom(ctx context.Context, e *extent) (found []driver.Found, _ error) {
-	resolved := c.shelf.resolved[e.partition]
-	for len(found) == 0 {
+// unresolvedLetter has a span that takes in the offsets around it that hold no
+// letter, so that the depth of a topic with transactions comes down to nothing.
+type unresolvedLetter struct {
+	*sarama.ConsumerMessage
+	span span
+}
+
+// readUnresolved returns the next letters of e, or none at its end.
+func (l *logReader) readUnresolved(ctx context.Context, e *extent, resolved spans) (letters []unresolvedLetter, _ error) {
+	for len(letters) == 0 {
 		if e.start = min(resolved.skip(e.start), e.end); e.start == e.end {
 			break
 		}
 		from := e.start
-		records, err := c.logs.read(ctx, e)
+		records, err := l.read(ctx, e)
 		if err != nil {
 			return nil, err
 		}
 		for i, record := range records {
-			// A letter's span takes in the offsets around it that hold no letter, so
-			// that the depth of a topic with transactions comes down to nothing.
 			to := record.Offset + 1
 			if i == len(records)-1 {
 				to = e.start
 			}
 			if resolved.skip(record.Offset) == record.Offset {
-				found = append(found, driver.Found{Raw: rawOf(record), Handle: handleOf(e.partition, span{from, to})})
+				letters = append(letters, unresolvedLetter{record, span{from, to}})
 			}
 			from = to
 		}
 	}
-	return found, nil
+	return letters, nil
 }
 
-func rawOf(record *sarama.ConsumerMessage) deadletter.Raw {
-	return deadletter.Raw{
+func (c *cursor) rawOf(record *sarama.ConsumerMessage) deadletter.Raw {
+	raw := deadletter.Raw{
 		Message: toNeutral(record), Record: lastHeader(record, deadletter.RecordHeader),
 		Identity: identityOf(record), At: record.Timestamp,
 	}
+	if c.retention > 0 && record.Timestamp.UnixMilli() > 0 {
+		raw.ExpiresAt = record.Timestamp.Add(c.retention)
+	}
+	return raw
 }
 
 func handleOf(partition int32, s span) string {
@@ -92,7 +113,7 @@ func (c *cursor) Remove(ctx context.Context, handles []string) error {
 		partition := int32(binary.BigEndian.Uint32(data))
 		resolved[partition] = append(resolved[partition], span{int64(binary.BigEndian.Uint64(data[4:])), int64(binary.BigEndian.Uint64(data[12:]))})
 	}
-	return cmp.Or(c.logs.broker.producers.send(ctx, marksTopic(c.shelf.topic), c.shelf.marksFor(resolved)...)...)
+	return c.logs.broker.writeMarks(ctx, c.shelf.topic, c.shelf.marksFor(resolved)...)
 }
 
 func (c *cursor) Arrivals(ctx context.Context) (arrivals int, _ error) {
@@ -106,8 +127,16 @@ func (c *cursor) Arrivals(ctx context.Context) (arrivals int, _ error) {
 	return max(arrivals, 0), err
 }
 
-// Size counts offsets, so it is too high where transactions or compaction leave gaps.
-func (c *cursor) Size() int { return c.shelf.depth() }
+func (c *cursor) Size() int         { return c.size }
+func (c *cursor) Shortfall() string { return c.shortfall }
 
-func (c *cursor) Shortfall() string           { return c.shortfall }
-func (c *cursor) Close(context.Context) error { return c.logs.Close() }
+// Close does not fail for a trim that does: the pass has done its work, and the next one trims again.
+func (c *cursor) Close(ctx context.Context) error {
+	if c.marking {
+		c.marking = false
+		if err := c.logs.trim(ctx, c.shelf.topic); err != nil && ctx.Err() == nil {
+			c.logs.broker.Logger.Warn("could not trim resolved letters; the next pass tries again", "topic", c.shelf.topic, "error", err)
+		}
+	}
+	return c.logs.Close()
+}

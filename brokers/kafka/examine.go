@@ -22,7 +22,7 @@ type exam struct {
 }
 
 func (b *broker) Examine(ctx context.Context, route driver.Route) (findings []driver.Finding, _ error) {
-	topics := blueprints(route)
+	topics := b.blueprints(route)
 	at, err := b.visit(ctx, topics)
 	if err != nil {
 		return nil, err
@@ -49,13 +49,15 @@ func (e *exam) run() {
 		e.check("compaction", cleanupSetting, e.compaction)
 		e.check("retention", retentionSetting, e.holdsLast)
 		e.check("retention_bytes", capSetting, e.sizeCap)
-	case e.keep > 0:
+	case e.keep != 0:
 		e.check("compaction", cleanupSetting, e.compaction)
 		e.check("retention", retentionSetting, e.retention)
 		e.check("retention_bytes", capSetting, e.sizeCap)
 	}
 	if e.holdsCopies() {
 		e.check("message_size", sizeLimitSetting, e.sizeLimit)
+	}
+	if e.mustLast() {
 		e.check("in_sync_replicas", inSyncSetting, e.inSync)
 		e.check("unclean_election", uncleanSetting, e.election)
 	}

@@ -111,8 +111,9 @@ func TestEachUnsafeSettingIsFoundAndItsCureMendsIt(t *testing.T) {
 	}{
 		{a.deadLetterTopic, "cleanup.policy=compact", "compaction", driver.Fault},
 		{a.group + "-retry-1m", "cleanup.policy=compact,delete", "compaction", driver.Fault},
-		{a.deadLetterTopic + "-resolved", "cleanup.policy=compact,delete", "compaction", driver.Warning},
-		{a.deadLetterTopic, "retention.ms=604800000", "retention", driver.Fault},
+		{a.deadLetterTopic + "-resolved", "cleanup.policy=compact,delete", "compaction", driver.Fault},
+		{a.deadLetterTopic + "-resolved", "unclean.leader.election.enable=true", "unclean_election", driver.Warning},
+		{a.deadLetterTopic, "retention.ms=1209600000", "retention", driver.Fault},
 		{a.group + "-retry-24h", "retention.ms=3600000", "retention", driver.Fault},
 		{a.group + "-suspects", "retention.ms=3600000", "retention", driver.Warning},
 		{a.deadLetterTopic, "retention.bytes=1000000", "retention_bytes", driver.Fault},

@@ -65,6 +65,7 @@ func unpack(block *sarama.FetchResponseBlock, e *extent) (records []*sarama.Cons
 			break
 		}
 		e.start = max(e.start, batch.LastOffset()+1)
+		e.transactional = e.transactional || batch.IsTransactional
 		covers := func(t *sarama.AbortedTransaction) bool {
 			return t.ProducerID == batch.ProducerID && t.FirstOffset <= batch.LastOffset()
 		}

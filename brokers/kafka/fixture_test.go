@@ -144,7 +144,9 @@ func (c *cluster) records(topic string) (all []*sarama.ConsumerMessage) {
 			return !errors.Is(err, sarama.ErrNotLeaderForPartition)
 		}, patience, 20*time.Millisecond)
 		require.NoError(c.t, err)
-		for range reader.HighWaterMarkOffset() {
+		start, err := client.GetOffset(topic, partition, sarama.OffsetOldest)
+		require.NoError(c.t, err)
+		for range reader.HighWaterMarkOffset() - start {
 			all = append(all, receive(c.t, reader.Messages()))
 		}
 		require.NoError(c.t, reader.Close())

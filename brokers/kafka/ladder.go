@@ -26,3 +26,12 @@ func retryTopics(route driver.Route) []string {
 	}
 	return topics
 }
+
+// rungsOf has each topic that the route's group reads, with 0 for the source.
+func rungsOf(route driver.Route) map[string]time.Duration {
+	rungs := map[string]time.Duration{route.Topic: 0}
+	for _, rung := range ladder {
+		rungs[route.RetryQueue(rung)] = rung
+	}
+	return rungs
+}

@@ -50,6 +50,8 @@ type extent struct {
 	fetchSize int
 	// cutShort is set once an open transaction has lowered end.
 	cutShort bool
+	// transactional is set once a read has come upon a transaction.
+	transactional bool
 }
 
 // persistently repeats a read through a change of leader or a dropped connection.
@@ -98,6 +100,15 @@ func (l *logReader) extents(ctx context.Context, topic string) ([]extent, error)
 		}
 		return extents, nil
 	})
+}
+
+// before returns the start of e, up to its first record with a timestamp of at or later.
+func (l *logReader) before(ctx context.Context, e extent, at time.Time) (extent, error) {
+	first, err := persistently(ctx, l, e.topic, func() (int64, error) { return l.client.GetOffset(e.topic, e.partition, at.UnixMilli()) })
+	if first >= 0 { // Kafka answers -1 if there is none
+		e.end = min(max(first, e.start), e.end)
+	}
+	return e, err
 }
 
 // read returns the next committed records of e, perhaps none, and advances its start.

@@ -6,10 +6,11 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/IBM/sarama"
+
+	"github.com/mulligan/mulligan/brokers/driver"
 )
 
 // marksTopic names the compacted companion of a dead-letter topic. Kafka cannot
@@ -26,66 +27,49 @@ type mark struct {
 	Spans     spans  `json:"spans"`
 }
 
-// shelf is a dead-letter topic at one moment, with what is resolved in it.
-type shelf struct {
-	topic, topicID string
-	extents        []extent
-	resolved       map[int32]spans
-	// obsolete has the keys of marks whose letters Kafka has deleted.
-	obsolete map[string]bool
+const (
+	spansPerMark = 1000
+	// mergeAbove is how many marks may stand before they are merged. Every command
+	// reads them all, and they last as long as their letters, which may be for ever.
+	mergeAbove = 1000
+)
+
+// prepareMarks makes sure that letters of topic can be marked. It returns a
+// survey of both topics.
+func (b *broker) prepareMarks(ctx context.Context, topic string) (survey, error) {
+	s, err := b.surveyLetters(ctx, topic)
+	if err != nil {
+		return survey{}, err
+	}
+	if s.ids[topic] == "" {
+		return survey{}, fmt.Errorf("topic %q has no id, without which a removal could hide the letters of a later topic of that name: "+
+			"use Kafka 2.8 or later, and leave sarama's Version at 2.8 or later", topic)
+	}
+	if !slices.Contains(s.missing, marksTopic(topic)) {
+		return s, b.checkMarksLast(ctx, marksTopic(topic), s)
+	}
+	if !b.Provision {
+		return survey{}, driver.Missing(fmt.Sprintf("compacted topic %q, which notes the letters that are removed", marksTopic(topic)))
+	}
+	if err := b.create(ctx, site{survey: s}, marksBlueprint(topic)); err != nil {
+		return survey{}, err
+	}
+	return b.surveyLetters(ctx, topic)
 }
 
-// mostObsolete bounds the memory of one pass. Later ones delete the rest.
-const mostObsolete = 50_000
-
-func (l *logReader) shelf(ctx context.Context, topic string, s survey, marked bool) (*shelf, error) {
-	if slices.Contains(s.missing, topic) {
-		return nil, missingTopics(topic)
+func (b *broker) checkMarksLast(ctx context.Context, topic string, s survey) error {
+	own, err := b.settingsIfAllowed(ctx, topic, s)
+	if err != nil || !own.expires() {
+		return err
 	}
-	sh := &shelf{topic: topic, topicID: s.ids[topic], resolved: map[int32]spans{}, obsolete: map[string]bool{}}
-	var err error
-	if sh.extents, err = l.extents(ctx, topic); err != nil || !marked {
-		return sh, err
-	}
-	log, err := l.extents(ctx, marksTopic(topic))
-	if err == nil {
-		err = l.readAll(ctx, log, sh.note)
-	}
-	for partition, resolved := range sh.resolved {
-		sh.resolved[partition] = resolved.merged()
-	}
-	return sh, err
-}
-
-// note keeps a mark's offsets and not the mark: a slow redrive writes one for each letter.
-func (sh *shelf) note(record *sarama.ConsumerMessage) {
-	var m mark
-	current := func(e extent) bool {
-		return e.partition == m.Partition && slices.ContainsFunc(m.Spans, func(s span) bool { return s[1] > e.start })
-	}
-	switch {
-	case record.Value == nil:
-		delete(sh.obsolete, string(record.Key))
-	case json.Unmarshal(record.Value, &m) != nil || m.Version != 1:
-		// Ignoring a mark shows its letters again, and hides none.
-	case m.TopicID == sh.topicID && slices.ContainsFunc(sh.extents, current):
-		sh.resolved[m.Partition] = sh.resolved[m.Partition].with(m.Spans)
-	case len(sh.obsolete) < mostObsolete:
-		sh.obsolete[string(record.Key)] = true
-	}
-}
-
-func (sh *shelf) depth() (depth int) {
-	for _, e := range sh.extents {
-		depth += sh.resolved[e.partition].outside(e)
-	}
-	return depth
+	return fmt.Errorf("topic %q, which notes the letters that are removed, deletes old records, so those letters would come back: run %s",
+		topic, b.tools().set(topic, cleanupSetting, "compact"))
 }
 
 // marksFor returns the records that resolve the given offsets.
 func (sh *shelf) marksFor(resolved map[int32]spans) (records []*sarama.ProducerMessage) {
 	for partition, all := range resolved {
-		for some := range slices.Chunk(all.merged(), 1000) {
+		for some := range slices.Chunk(all.merged(), spansPerMark) {
 			value, _ := json.Marshal(mark{Version: 1, TopicID: sh.topicID, Partition: partition, Spans: some}) // numbers and text
 			records = append(records, &sarama.ProducerMessage{
 				Topic: marksTopic(sh.topic), Key: sarama.StringEncoder(rand.Text()), Value: sarama.ByteEncoder(value),
@@ -95,17 +79,41 @@ func (sh *shelf) marksFor(resolved map[int32]spans) (records []*sarama.ProducerM
 	return records
 }
 
-// prune deletes the obsolete marks. It also deletes a key that no mark
-// has, so that a redrive learns whether it may write before it sends a letter.
-func (sh *shelf) prune(ctx context.Context, b *broker) error {
-	for keys := range slices.Chunk(slices.AppendSeq([]string{"probe"}, maps.Keys(sh.obsolete)), 5000) {
+// pruneMarks deletes the marks whose letters are gone, and replaces many marks by few.
+func (l *logReader) pruneMarks(ctx context.Context, sh *shelf) error {
+	var obsolete, current []string
+	var resolved map[int32]spans
+	err := sh.marks.read(ctx, l, func(seen *marksSeen) {
+		obsolete, current = seen.sortKeys(sh)
+		resolved = seen.resolvedIn(sh)
+	})
+	if err != nil {
+		return err
+	}
+	if len(current) > mergeAbove {
+		if merged := sh.marksFor(resolved); len(merged) < len(current)/2 {
+			// The old marks may go only once these are stored.
+			if err := l.broker.writeMarks(ctx, sh.topic, merged...); err != nil {
+				return err
+			}
+			obsolete = append(obsolete, current...)
+		}
+	}
+	for keys := range slices.Chunk(obsolete, 5000) {
 		tombstones := make([]*sarama.ProducerMessage, len(keys))
 		for i, key := range keys {
 			tombstones[i] = &sarama.ProducerMessage{Topic: marksTopic(sh.topic), Key: sarama.StringEncoder(key)}
 		}
-		if err := cmp.Or(b.producers.send(ctx, marksTopic(sh.topic), tombstones...)...); err != nil {
-			return fmt.Errorf("write to the topic that notes removed letters: %w", err)
+		if err := l.broker.writeMarks(ctx, sh.topic, tombstones...); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (b *broker) writeMarks(ctx context.Context, deadLetterTopic string, records ...*sarama.ProducerMessage) error {
+	if err := cmp.Or(b.producers.send(ctx, marksTopic(deadLetterTopic), records...)...); err != nil {
+		return fmt.Errorf("write to the topic that notes removed letters: %w", err)
 	}
 	return nil
 }

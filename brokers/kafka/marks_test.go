@@ -11,42 +11,56 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func newShelf(end int64) *shelf {
-	return &shelf{
-		topic: "dlq", topicID: "q1Sh-9_ISia_zwGINzRvyQ", extents: []extent{{end: end}},
-		resolved: map[int32]spans{}, obsolete: map[string]bool{},
-	}
+func newShelf(start, end int64) *shelf {
+	return &shelf{topic: "dlq", topicID: "q1Sh-9_ISia_zwGINzRvyQ", extents: []extent{{start: start, end: end}}}
+}
+
+func markRecord(sh *shelf, key string, partition, from, to int) *sarama.ConsumerMessage {
+	return &sarama.ConsumerMessage{Key: []byte(key), Value: fmt.Appendf(nil, `{"v":1,"topic_id":%q,"partition":%d,"spans":[[%d,%d]]}`, sh.topicID, partition, from, to)}
 }
 
 func TestMarkVersion1(t *testing.T) {
 	golden, err := os.ReadFile("testdata/mark-v1.json")
 	require.NoError(t, err)
-	sh := newShelf(200)
+	sh, seen := newShelf(0, 200), newMarksSeen()
 
 	written := sh.marksFor(map[int32]spans{0: {{125, 126}, {100, 120}, {0, 100}}})
 	require.Len(t, written, 1)
 	assert.Equal(t, "dlq-resolved", written[0].Topic)
 	assert.EqualValues(t, bytes.TrimSpace(golden), written[0].Value)
 
-	sh.note(&sarama.ConsumerMessage{Value: golden})
-	assert.Equal(t, 200-121, sh.depth())
+	seen.add(&sarama.ConsumerMessage{Value: golden})
+	assert.Equal(t, map[int32]spans{0: {{0, 120}, {125, 126}}}, seen.resolvedIn(sh))
 }
 
 func TestAMarkThatCannotBeReadHidesNothingAndIsKept(t *testing.T) {
-	sh := newShelf(200)
+	sh, seen := newShelf(0, 200), newMarksSeen()
 	for _, value := range []string{"", "{", `{"v":1,"spans":"all"}`, `{"v":2,"topic_id":"` + sh.topicID + `","spans":[[0,9]]}`} {
-		sh.note(&sarama.ConsumerMessage{Value: []byte(value)})
+		seen.add(&sarama.ConsumerMessage{Value: []byte(value)})
 	}
-	assert.Equal(t, 200, sh.depth())
-	assert.Empty(t, sh.obsolete)
+	assert.Empty(t, seen.resolvedIn(sh))
+	assert.Empty(t, seen.keys)
 }
 
-func TestAMarkForEachLetterTakesNoMemory(t *testing.T) {
-	const letters = 10_000
-	sh := newShelf(letters)
+func TestAMarkIsObsoleteOnlyOnceAllItsLettersAreKnownToBeGone(t *testing.T) {
+	sh, seen := newShelf(100, 200), newMarksSeen()
+	seen.add(markRecord(sh, "gone", 0, 90, 100))
+	seen.add(markRecord(sh, "partly gone", 0, 90, 101))
+	seen.add(markRecord(sh, "newer than the shelf", 0, 200, 201))
+	seen.add(markRecord(sh, "in a new partition", 1, 0, 1))
+
+	obsolete, current := seen.sortKeys(sh)
+	assert.Equal(t, []string{"gone"}, obsolete)
+	assert.Len(t, current, 3)
+}
+
+func TestAMarkForEachLetterTakesBoundedMemory(t *testing.T) {
+	const letters = mostKeys + 1000
+	sh, seen := newShelf(0, letters), newMarksSeen()
 	for i := range letters {
-		sh.note(&sarama.ConsumerMessage{Value: fmt.Appendf(nil, `{"v":1,"topic_id":%q,"spans":[[%d,%d]]}`, sh.topicID, i, i+1)})
+		seen.add(markRecord(sh, fmt.Sprint(i), 0, i, i+1))
 	}
-	assert.Less(t, cap(sh.resolved[0]), 100)
-	assert.Equal(t, spans{{0, letters}}, sh.resolved[0].merged())
+	assert.Len(t, seen.keys, mostKeys)
+	assert.Less(t, cap(seen.resolved[markedPartition{sh.topicID, 0}]), 100)
+	assert.Equal(t, spans{{0, letters}}, seen.resolvedIn(sh)[0])
 }

@@ -23,7 +23,8 @@ func (b *broker) Resolve(routes []driver.Route) error {
 		route.Queue = cmp.Or(route.Queue, route.Base)
 		route.Inlet = route.RetryQueue(ladder[0])
 		b.expiring[route.SuspectQueue] = true
-		for _, companion := range blueprints(*route)[1:] {
+		b.deadLetterTopics[route.DeadLetterQueue] = true
+		for _, companion := range b.blueprints(*route)[1:] {
 			b.companions[companion.name] = true
 		}
 		refuse := func(key, problem string) error {

@@ -28,16 +28,11 @@ func TestOldMarksHideNoLetterOfATopicThatIsMadeAgain(t *testing.T) {
 	d.purge("d")
 	d.purge("e")
 	d.holds("c")
-	var oldMark []byte
-	tombstones := map[string]int{}
-	for _, record := range d.records(d.deadLetterTopic + "-resolved") {
-		if record.Value == nil {
-			tombstones[string(record.Key)]++
-		} else if oldMark == nil {
-			oldMark = record.Key
-		}
+	marks := d.live(d.deadLetterTopic + "-resolved")
+	assert.Len(t, marks, 2)
+	for _, mark := range marks {
+		assert.Contains(t, mark, d.topicID(d.deadLetterTopic))
 	}
-	assert.Equal(t, map[string]int{"probe": 3, string(oldMark): 1}, tombstones)
 }
 
 func TestNothingIsRemovedFromATopicWithNoID(t *testing.T) {

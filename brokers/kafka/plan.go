@@ -12,7 +12,7 @@ import (
 var _ driver.Inspector = (*broker)(nil)
 
 func (b *broker) Plan(ctx context.Context, route driver.Route) ([]driver.Resource, error) {
-	topics := blueprints(route)
+	topics := b.blueprints(route)
 	at, err := b.visit(ctx, topics)
 	if err != nil {
 		return nil, err

@@ -30,6 +30,8 @@ func newProducer(b *broker, how batching) (*producer, error) {
 	cfg.Producer.RequiredAcks = sarama.WaitForAll
 	cfg.Producer.Return.Successes, cfg.Producer.Return.Errors = true, true
 	cfg.Producer.MaxMessageBytes = how.limit
+	configured := cfg.Producer.Partitioner
+	cfg.Producer.Partitioner = func(topic string) sarama.Partitioner { return pinning{configured(topic)} }
 	if how.squeeze {
 		cfg.Producer.Compression = sarama.CompressionZSTD
 		cfg.Producer.Flush.MaxMessages = 1
@@ -65,6 +67,8 @@ func newProducer(b *broker, how batching) (*producer, error) {
 type ticket struct {
 	result *error
 	done   chan<- struct{}
+	// metadata is what the record had before the ticket took its place.
+	metadata any
 }
 
 func (t ticket) punch(err error) {
@@ -76,7 +80,7 @@ func (t ticket) punch(err error) {
 func (p *producer) send(ctx context.Context, records []*sarama.ProducerMessage) []error {
 	results, done := make([]error, len(records)), make(chan struct{}, len(records))
 	for i, record := range records {
-		record.Metadata = ticket{&results[i], done}
+		record.Metadata = ticket{&results[i], done, record.Metadata}
 		select {
 		case p.Input() <- record:
 		case <-ctx.Done():

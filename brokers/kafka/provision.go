@@ -24,7 +24,7 @@ func (b *broker) PrepareTopic(ctx context.Context, topic string) error {
 }
 
 func (b *broker) Prepare(ctx context.Context, route driver.Route) error {
-	topics := blueprints(route)
+	topics := b.blueprints(route)
 	if !b.Provision {
 		topics = slices.DeleteFunc(topics, blueprint.optional)
 	} else if err := b.PrepareTopic(ctx, route.Topic); err != nil {

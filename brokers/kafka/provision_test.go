@@ -30,9 +30,10 @@ func TestProvisionAdoptsTheSourceAndGivesItsCompanionsRoom(t *testing.T) {
 	require.NoError(t, a.open().Prepare(t.Context()))
 
 	assert.Equal(t, "compact", a.settings(a.topic)["cleanup.policy"])
-	for _, suffix := range []string{"-retry-5s", "-retry-1m", "-retry-15m", "-retry-24h", "-dlq"} {
+	const fortnight = "1209600000"
+	for suffix, retention := range map[string]string{"-retry-5s": fortnight, "-retry-1m": fortnight, "-retry-15m": fortnight, "-retry-24h": fortnight, "-dlq": "-1"} {
 		assert.Subset(t, a.settings(a.group+suffix), map[string]string{
-			"cleanup.policy": "delete", "retention.ms": "1209600000", "max.message.bytes": "2065536",
+			"cleanup.policy": "delete", "retention.ms": retention, "max.message.bytes": "2065536",
 		}, suffix)
 	}
 }

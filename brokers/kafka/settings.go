@@ -2,7 +2,10 @@ package kafka
 
 import (
 	"context"
+	"math"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -46,6 +49,38 @@ func (a *admin) settings(ctx context.Context, topic string) (settings, error) {
 		}
 	}
 	return found, nil
+}
+
+// settingsIfAllowed returns nil where this user may not read them. It does not
+// ask in vain, since the broker logs each refusal.
+func (b *broker) settingsIfAllowed(ctx context.Context, topic string, s survey) (settings, error) {
+	if s.allowed[topic].forbid(sarama.AclOperationDescribeConfigs) {
+		return nil, nil
+	}
+	found, err := b.admin.settings(ctx, topic)
+	if has[deniedError](err) {
+		return nil, nil
+	}
+	return found, err
+}
+
+func (s settings) compacts() bool { return strings.Contains(s[cleanupSetting].Value, "compact") }
+func (s settings) deletes() bool  { return strings.Contains(s[cleanupSetting].Value, "delete") }
+
+// timeLimit is how long the topic keeps a record, or 0 if that is for ever or is not known.
+func (s settings) timeLimit() time.Duration {
+	ms, known := s.number(retentionSetting)
+	// Some spell "for ever" as the largest number.
+	if !known || !s.deletes() || ms < 0 || ms > math.MaxInt64/int64(time.Millisecond) {
+		return 0
+	}
+	return time.Duration(max(ms, 1)) * time.Millisecond
+}
+
+// expires reports whether the topic is known to delete records by their age or its size.
+func (s settings) expires() bool {
+	limit, known := s.number(capSetting)
+	return s.timeLimit() > 0 || s.deletes() && known && limit >= 0
 }
 
 func (s settings) number(name string) (n int64, known bool) {

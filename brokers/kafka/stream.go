@@ -52,13 +52,10 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 	s := &stream{
 		broker:  b,
 		route:   route,
-		rungs:   map[string]time.Duration{route.Topic: 0},
+		rungs:   rungsOf(route),
 		joining: make(chan error, 1),
 		left:    make(chan struct{}),
 		stirred: make(chan struct{}, 1),
-	}
-	for _, rung := range ladder {
-		s.rungs[route.RetryQueue(rung)] = rung
 	}
 	var life, staying context.Context
 	life, s.hangUp = context.WithCancel(b.life)
