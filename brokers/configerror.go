@@ -34,6 +34,28 @@ func (e *ConfigError) Error() string {
 type source struct {
 	file  string
 	lines map[string]int
+	// unset has an entry for each of archive and alerts that names a variable that is not set.
+	unset map[string]unsetVariable
+}
+
+type unsetVariable struct {
+	name  string
+	fault *ConfigError
+}
+
+// CheckArchive returns a [*ConfigError] if the file's archive section names an
+// environment variable that is not set. A service has no need of that section,
+// so [ParseConfig] lets it pass, and sets Archive.URL to "${NAME}", which cannot be opened.
+func (c Config) CheckArchive() error { return c.source.checkSet(archiveSection) }
+
+// CheckAlerts is [Config.CheckArchive] for the alerts section and Alerts.Webhook.
+func (c Config) CheckAlerts() error { return c.source.checkSet(alertsSection) }
+
+func (s *source) checkSet(section string) error {
+	if s == nil || s.unset[section].fault == nil {
+		return nil
+	}
+	return s.unset[section].fault
 }
 
 // errorf reports a fault at key or, if the file leaves it out, at its nearest parent.

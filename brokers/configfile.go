@@ -13,7 +13,16 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const maxConfigSize = 1 << 20
+const (
+	maxConfigSize   = 1 << 20
+	maxExpandedSize = 4 << 20
+	maxBrokers      = 100
+	maxConsumers    = 10_000
+
+	archiveSection, alertsSection = "archive", "alerts"
+)
+
+var errExpandsTooFar = errors.New("the config is over the limit of 4 MiB once its aliases, << and variables are written out: use fewer or shorter ones")
 
 // LoadConfig reads a YAML config file. See [ParseConfig].
 func LoadConfig(path string) (Config, error) {
@@ -31,23 +40,24 @@ func LoadConfig(path string) (Config, error) {
 
 // ParseConfig reads a YAML config of at most 1 MiB, which its errors call
 // name. In values it replaces ${VAR} and ${VAR:-default} from the environment.
-// Each fault is a [*ConfigError]; those that depend on the driver are left to [Open].
+// Each fault is a [*ConfigError]; those that depend on the driver are left to [Open],
+// and a variable that is not set under archive or alerts to [Config.CheckArchive] and [Config.CheckAlerts].
 func ParseConfig(name string, data []byte) (Config, error) {
 	root, err := parseDocument(name, data)
 	if err != nil {
 		return Config{}, err
 	}
-	cfg := Config{source: &source{file: name, lines: map[string]int{}}}
-	r := &reader{source: cfg.source, flattened: map[*yaml.Node][]entry{}}
+	cfg := Config{source: &source{file: name, lines: map[string]int{}, unset: map[string]unsetVariable{}}}
+	r := &reader{source: cfg.source, flattened: map[*yaml.Node][]entry{}, room: maxExpandedSize}
 	r.section(root, "", keys{
-		"brokers":   named(r, &cfg.Brokers, r.brokerKeys),
+		"brokers":   named(r, &cfg.Brokers, maxBrokers, r.brokerKeys),
 		"retry":     r.subsection(r.retryKeys(&cfg.Retry)),
-		"consumers": named(r, &cfg.Consumers, r.consumerKeys),
-		"archive": r.subsection(keys{
+		"consumers": named(r, &cfg.Consumers, maxConsumers, r.consumerKeys),
+		archiveSection: r.subsection(keys{
 			"url":       value(r, &cfg.Archive.URL, parseText),
 			"retention": value(r, &cfg.Archive.Retention, notZero(parseDuration)),
 		}),
-		"alerts": r.subsection(keys{
+		alertsSection: r.subsection(keys{
 			"webhook": value(r, &cfg.Alerts.Webhook, parseText),
 			"after":   value(r, &cfg.Alerts.After, notZero(parseDuration)),
 		}),
@@ -55,23 +65,50 @@ func ParseConfig(name string, data []byte) (Config, error) {
 	if err := errors.Join(r.errs...); err != nil {
 		return Config{}, err
 	}
-	if _, err := cfg.plan(); err != nil {
+	if err := cfg.firstFaults(); err != nil {
 		return Config{}, err
+	}
+	// An empty URL would pass for "no archive", and one with a part left out for another file.
+	if unset, ok := cfg.source.unset[archiveSection]; ok {
+		cfg.Archive.URL = "${" + unset.name + "}"
+	}
+	if unset, ok := cfg.source.unset[alertsSection]; ok {
+		cfg.Alerts.Webhook = "${" + unset.name + "}"
 	}
 	return cfg, nil
 }
 
+// firstFaults returns at most faultLimit of the faults that [Config.plan] finds.
+func (c Config) firstFaults() error {
+	// Each of these faults lists every broker, so they are not all gathered.
+	var faults []error
+	for _, name := range sortedKeys(c.Consumers) {
+		if _, err := c.brokerOf(name); err != nil && len(c.Brokers) > 0 {
+			faults = append(faults, err)
+		}
+		if len(faults) == faultLimit {
+			return errors.Join(faults...)
+		}
+	}
+	_, err := c.plan()
+	if joined, ok := err.(interface{ Unwrap() []error }); ok && len(joined.Unwrap()) > faultLimit {
+		return errors.Join(joined.Unwrap()[:faultLimit]...)
+	}
+	return err
+}
+
 func (r *reader) brokerKeys(b *BrokerConfig) keys {
 	return keys{
-		"url":                value(r, &b.URL, parseText),
-		"username":           value(r, &b.Username, parseText),
-		"password":           value(r, &b.Password, parseText),
-		"sasl":               value(r, &b.SASL, parseText),
-		"management_url":     value(r, &b.ManagementURL, parseText),
-		"provision":          value(r, &b.Provision, parseBool),
-		"exchange":           optional(r, &b.Exchange, parseText),
-		"partitions":         value(r, &b.Partitions, notZero(parseInt)),
-		"replication_factor": value(r, &b.ReplicationFactor, notZero(parseInt)),
+		"url":                   value(r, &b.URL, parseText),
+		"username":              value(r, &b.Username, parseText),
+		"password":              value(r, &b.Password, parseText),
+		"sasl":                  value(r, &b.SASL, parseText),
+		"management_url":        value(r, &b.ManagementURL, parseText),
+		"provision":             value(r, &b.Provision, parseBool),
+		"exchange":              optional(r, &b.Exchange, parseText),
+		"partitions":            value(r, &b.Partitions, notZero(parseInt)),
+		"replication_factor":    value(r, &b.ReplicationFactor, notZero(parseInt)),
+		"dead_letter_retention": value(r, &b.DeadLetterRetention, parseRetention),
 		"tls": func(node *yaml.Node, path string) {
 			on := true
 			if scalar := dealias(node); scalar.Kind == yaml.ScalarNode && !isNull(scalar) {

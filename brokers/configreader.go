@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,9 @@ import (
 // faultLimit keeps the report on a file that is no config at all short.
 const faultLimit = 10
 
+// entrySize is the least that an entry takes beside its key when it is written out.
+const entrySize = len(": x\n")
+
 // reader walks a YAML tree and gathers its faults. It stands in for the
 // parser's own decoding, which can neither tell a key's line afterwards nor
 // keep a variable's value from being read as YAML.
@@ -18,6 +22,8 @@ type reader struct {
 	source    *source
 	errs      []error
 	flattened map[*yaml.Node][]entry
+	// room is what is left of maxExpandedSize. All reading stops once it is negative.
+	room int
 }
 
 // setter reads the node at path into its place in the config.
@@ -28,21 +34,34 @@ type keys map[string]setter
 type entry struct{ key, value *yaml.Node }
 
 func (r *reader) failf(node *yaml.Node, path, format string, args ...any) {
-	if len(r.errs) < faultLimit {
-		r.errs = append(r.errs, &ConfigError{File: r.source.file, Line: node.Line, Key: path, Problem: fmt.Sprintf(format, args...)})
+	if !r.stopped() {
+		r.errs = append(r.errs, r.fault(node, path, fmt.Sprintf(format, args...)))
 	}
+}
+
+func (r *reader) fault(node *yaml.Node, path, problem string) *ConfigError {
+	return &ConfigError{File: r.source.file, Line: node.Line, Key: path, Problem: problem}
+}
+
+func (r *reader) stopped() bool { return len(r.errs) >= faultLimit || r.room < 0 }
+
+// count takes size bytes from the room, each time that they are read: a few
+// aliases can stand for gigabytes.
+func (r *reader) count(node *yaml.Node, path string, size int) {
+	if size > r.room {
+		r.failf(node, path, "%v", errExpandsTooFar)
+	}
+	r.room -= size
 }
 
 // section reads a mapping whose keys are fixed.
 func (r *reader) section(node *yaml.Node, path string, known keys) {
-	if len(r.errs) == faultLimit {
-		return
-	}
 	for _, e := range r.entries(node, path) {
 		name := e.key.Value
+		r.count(node, path, len(name))
 		set, ok := known[name]
 		switch {
-		case len(r.errs) == faultLimit:
+		case r.stopped():
 			return
 		case ok:
 			set(e.value, r.enter(path, e.key))
@@ -69,11 +88,20 @@ func (r *reader) subsection(known keys) setter {
 	return func(node *yaml.Node, path string) { r.section(node, path, known) }
 }
 
-// named reads a mapping from names that the user chooses to sections.
-func named[T any](r *reader, target *map[string]T, keysOf func(*T) keys) setter {
+// named reads a mapping from at most limit names, which the user chooses, to sections.
+func named[T any](r *reader, target *map[string]T, limit int, keysOf func(*T) keys) setter {
 	return func(node *yaml.Node, path string) {
 		*target = map[string]T{}
-		for _, e := range r.entries(node, path) {
+		entries := r.entries(node, path)
+		if len(entries) > limit {
+			r.failf(node, path, "has %d entries, over the limit of %d: split the config", len(entries), limit)
+			return
+		}
+		for _, e := range entries {
+			if len(e.key.Value) > maxNameLength {
+				r.failf(e.key, path, "a name is over the limit of %d bytes: shorten it", maxNameLength)
+				continue
+			}
 			var item T
 			r.section(e.value, r.enter(path, e.key), keysOf(&item))
 			(*target)[e.key.Value] = item
@@ -92,11 +120,15 @@ func value[T any](r *reader, target *T, parse func(string) (T, error)) setter {
 			r.failf(node, path, "must be a single value, not a list or a mapping")
 			return
 		}
-		text, err := expand(scalar.Value)
+		text, err := expand(scalar.Value, r.room)
+		r.count(node, path, max(len(text), len(scalar.Value)))
 		if err == nil {
 			*target, err = parse(text)
 		}
-		if err != nil {
+		section, _, _ := strings.Cut(path, ".")
+		if unset, ok := errors.AsType[unsetError](err); ok && (section == archiveSection || section == alertsSection) {
+			r.source.unset[section] = unsetVariable{string(unset), r.fault(node, path, err.Error())}
+		} else if err != nil {
 			r.failf(node, path, "%v", err)
 		}
 	}
@@ -120,7 +152,7 @@ func (r *reader) enter(parent string, key *yaml.Node) string {
 // a cycle of anchors and a tower of them.
 func (r *reader) entries(node *yaml.Node, path string) []entry {
 	mapping := dealias(node)
-	if done, ok := r.flattened[mapping]; ok || isNull(mapping) {
+	if done, ok := r.flattened[mapping]; ok || isNull(mapping) || r.stopped() {
 		return done
 	}
 	if mapping.Kind != yaml.MappingNode {
@@ -134,8 +166,12 @@ func (r *reader) entries(node *yaml.Node, path string) []entry {
 	lines := map[string]int{}
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		key, val := dealias(pair[0]), pair[1]
+		r.count(node, path, len(key.Value))
 		switch {
+		case r.stopped():
+			return nil
 		case key.Tag == "!!merge" && dealias(val).Kind == yaml.SequenceNode:
+			r.count(node, path, len(dealias(val).Content)*entrySize)
 			merged = append(merged, dealias(val).Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, val)
@@ -148,6 +184,10 @@ func (r *reader) entries(node *yaml.Node, path string) []entry {
 	}
 	for _, other := range merged {
 		for _, e := range r.entries(other, path) {
+			r.count(node, path, len(e.key.Value)+entrySize)
+			if r.stopped() {
+				return nil
+			}
 			if lines[e.key.Value] == 0 {
 				lines[e.key.Value] = e.key.Line
 				all = append(all, e)

@@ -13,12 +13,24 @@ import (
 var (
 	reference = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 	variable  = regexp.MustCompile(`^\$\{([A-Za-z_]\w*)(:-[^{]*)?\}$`)
+	days      = regexp.MustCompile(`[\d.]+d`)
 )
+
+// unsetError is the name of an environment variable that is not set.
+type unsetError string
+
+func (name unsetError) Error() string {
+	return fmt.Sprintf("the environment variable %.255s is not set: set it, or give a default with ${%.255[1]s:-default}", string(name))
+}
 
 // expand replaces ${VAR} and ${VAR:-default}, in one pass, so that nothing in
 // a variable's value has a meaning. $${ stands for ${, and any other $ for itself.
-func expand(text string) (expanded string, err error) {
+// It takes in no more values once they add up to more than room bytes.
+func expand(text string, room int) (expanded string, err error) {
 	expanded = reference.ReplaceAllStringFunc(text, func(ref string) string {
+		if room < 0 {
+			return ""
+		}
 		if ref == "$${" {
 			return "${"
 		}
@@ -34,8 +46,9 @@ func expand(text string) (expanded string, err error) {
 		case val == "" && fallback != "":
 			return strings.TrimPrefix(fallback, ":-")
 		case !set:
-			err = fmt.Errorf("the environment variable %s is not set: set it, or give a default with ${%[1]s:-default}", name)
+			err = unsetError(name)
 		}
+		room -= len(val)
 		return val
 	})
 	return expanded, err
@@ -71,14 +84,31 @@ func parseFloat(text string) (float64, error) {
 
 func parseDuration(text string) (time.Duration, error) {
 	text = strings.TrimSpace(text)
-	d, err := time.ParseDuration(text)
+	d, err := time.ParseDuration(days.ReplaceAllStringFunc(text, inHours))
 	if err == nil {
 		return d, nil
 	}
 	if _, err := parseFloat(text); err == nil {
-		return 0, fmt.Errorf("%.40s has no unit: write %.40[1]ss for seconds, or use ms, m or h", text)
+		return 0, fmt.Errorf("%.40s has no unit: write %.40[1]ss for seconds, or use ms, m, h or d", text)
 	}
-	return 0, fmt.Errorf("%.40q is not a duration: write a number and one of ms, s, m or h, such as 1m30s", text)
+	return 0, fmt.Errorf("%.40q is not a duration: write a number and one of ms, s, m, h or d, such as 1m30s", text)
+}
+
+// inHours respells a number of days for [time.ParseDuration], which has no such unit.
+func inHours(text string) string {
+	n, err := strconv.ParseFloat(strings.TrimSuffix(text, "d"), 64)
+	if err != nil {
+		return text
+	}
+	return strconv.FormatFloat(n*24, 'f', -1, 64) + "h"
+}
+
+func parseRetention(text string) (time.Duration, error) {
+	d, err := parseDuration(text)
+	if d < 0 {
+		return 0, fmt.Errorf("%v is negative: use a time such as 30d, or 0s for no limit", d)
+	}
+	return d, err
 }
 
 // notZero refuses a zero, which in a [Config] would silently mean the default.
