@@ -58,6 +58,9 @@ func listOf[V any](c codec[V]) codec[[]V] {
 	}
 }
 
+// maxStampSize is more than any time takes.
+const maxStampSize = 64
+
 var (
 	str     = text[string]()
 	integer = plain((*jx.Decoder).Int, (*jx.Encoder).Int)
@@ -86,7 +89,7 @@ var (
 		read: func(d *jx.Decoder) (t time.Time, err error) {
 			raw, err := d.StrBytes()
 			if err == nil {
-				err = t.UnmarshalText(raw)
+				err = t.UnmarshalText(raw[:min(len(raw), maxStampSize)]) // its error quotes the text twice
 			}
 			return t, err
 		},

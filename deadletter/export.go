@@ -4,13 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-faster/jx"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -20,6 +20,8 @@ const (
 	maxLineSize = 128 << 20
 	// An import sends its letters in batches of at most this many, and this size.
 	importBatch, importBatchBytes = 500, 8 << 20
+
+	lineCure = "each line must be one letter, as export writes it"
 )
 
 // Export writes the letters that match filter as JSON Lines, in the form of
@@ -61,7 +63,8 @@ func Import(ctx context.Context, store Store, filter Filter, r io.ReadSeeker) (a
 	if err != nil {
 		return 0, fmt.Errorf("an import reads its input twice, so it needs a file: %w", err)
 	}
-	if err := ReadExport(ctx, r, Filter{}, func(Letter) error { return nil }); err != nil {
+	var export exportReader
+	if err := export.each(ctx, r, Filter{}, func(Letter) error { return nil }); err != nil {
 		return 0, err
 	}
 	if _, err := r.Seek(start, io.SeekStart); err != nil {
@@ -73,11 +76,11 @@ func Import(ctx context.Context, store Store, filter Filter, r io.ReadSeeker) (a
 		if err := store.Add(ctx, batch); err != nil {
 			return fmt.Errorf("%w; %d letters were added and up to %d more may have been, which a second import would add again", err, added, len(batch))
 		}
-		added, batch, size = added+len(batch), batch[:0], 0
+		added, batch, size = added+len(batch), nil, 0
 		return nil
 	}
-	err = ReadExport(ctx, r, filter, func(letter Letter) error {
-		batch, size = append(batch, letter), size+len(letter.Payload)
+	err = export.each(ctx, r, filter, func(letter Letter) error {
+		batch, size = append(batch, letter), size+len(export.line)
 		if len(batch) < importBatch && size < importBatchBytes {
 			return nil
 		}
@@ -92,15 +95,29 @@ func Import(ctx context.Context, store Store, filter Filter, r io.ReadSeeker) (a
 // ReadExport calls visit for each letter in an export that matches filter. It
 // takes CRLF, a byte order mark and blank lines.
 func ReadExport(ctx context.Context, r io.Reader, filter Filter, visit func(Letter) error) error {
+	return new(exportReader).each(ctx, r, filter, visit)
+}
+
+// exportReader keeps its buffer from one reading to the next.
+type exportReader struct {
+	// line is the one that is being visited.
+	line []byte
+}
+
+func (e *exportReader) each(ctx context.Context, r io.Reader, filter Filter, visit func(Letter) error) error {
 	// The decoder also reads the UTF-16 that PowerShell's ">" writes.
-	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(make([]byte, 64<<10), maxLineSize)
-	number, matched := 0, 0
-	// After a failed read, the scanner still gives the part of a line that it has.
-	for lines.Scan() && lines.Err() == nil && ctx.Err() == nil {
-		number++
+	text := bufio.NewReaderSize(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), 64<<10)
+	for number, matched := 1, 0; ctx.Err() == nil; number++ {
+		switch err := e.readLine(text); {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, errLongLine):
+			return &LineError{number, err}
+		case err != nil:
+			return err
+		}
 		// Files that were joined keep a mark each.
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff")))
+		line := bytes.TrimSpace(bytes.TrimPrefix(e.line, []byte("\ufeff")))
 		if len(line) == 0 {
 			continue
 		}
@@ -118,31 +135,61 @@ func ReadExport(ctx context.Context, r io.Reader, filter Filter, visit func(Lett
 			return err
 		}
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return &LineError{number + 1, errors.New("it is over the limit of 128 MiB")}
+	return ctx.Err()
+}
+
+var errLongLine = errors.New("it is over the limit of 128 MiB: " + lineCure)
+
+// readLine stands in for [bufio.Scanner], which searches a long line again after
+// every read, and leaves as much garbage as the line is long.
+func (e *exportReader) readLine(text *bufio.Reader) error {
+	for e.line = e.line[:0]; ; {
+		part, err := text.ReadSlice('\n')
+		part = bytes.TrimSuffix(part, []byte("\n"))
+		size := len(e.line) + len(part)
+		if size > maxLineSize {
+			return errLongLine
+		}
+		if size > cap(e.line) {
+			// In steps of eight, which end at the limit.
+			e.line = append(make([]byte, 0, min(max(8*cap(e.line), maxLineSize>>9), maxLineSize)), e.line...)
+		}
+		e.line = append(e.line, part...)
+		if errors.Is(err, io.EOF) && size > 0 {
+			return nil
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
 	}
-	return errors.Join(lines.Err(), ctx.Err())
 }
 
 func parseLine(line []byte) (Letter, error) {
-	const cure = "each line must be one letter, as export writes it"
 	if !utf8.Valid(line) {
 		// The parser would quietly replace the bytes.
 		return Letter{}, errors.New("it is not UTF-8 text: save the file as UTF-8")
 	}
 	var letter Letter
 	if err := letter.UnmarshalJSON(line); err != nil {
-		return Letter{}, fmt.Errorf("%w: %s", err, cure)
+		return Letter{}, fmt.Errorf("%w: %s", err, lineCure)
 	}
-	var present fields
-	if letter.Payload == nil && (json.Unmarshal(line, &present) != nil || present["payload"] == nil) {
-		return Letter{}, fmt.Errorf(`it has no "payload": %s`, cure)
+	if letter.Payload == nil && !hasPayload(line) {
+		return Letter{}, fmt.Errorf(`it has no "payload": %s`, lineCure)
 	}
 	if err := letter.check(); err != nil {
-		return Letter{}, fmt.Errorf("%w: %s", err, cure)
+		return Letter{}, fmt.Errorf("%w: %s", err, lineCure)
 	}
 	if letter.ID == "" || letter.Reason == "" {
-		return Letter{}, fmt.Errorf(`it has no "id" or no "reason": %s`, cure)
+		return Letter{}, fmt.Errorf(`it has no "id" or no "reason": %s`, lineCure)
 	}
 	return letter, nil
+}
+
+// hasPayload tells a payload that is null from one that is missing.
+func hasPayload(line []byte) (found bool) {
+	_ = jx.DecodeBytes(line).ObjBytes(func(d *jx.Decoder, name []byte) error { // the line has been parsed
+		found = found || string(name) == "payload"
+		return d.Skip()
+	})
+	return found
 }

@@ -87,8 +87,8 @@ func (o object[T]) keep(d *jx.Decoder, name string, t *T) error {
 	if *unknown == nil {
 		*unknown = fields{}
 	}
-	var compact bytes.Buffer
-	err = json.Compact(&compact, raw)
+	compact := bytes.NewBuffer(make([]byte, 0, len(raw)))
+	err = json.Compact(compact, raw)
 	(*unknown)[name] = compact.Bytes()
 	return err
 }
@@ -119,6 +119,9 @@ func (o object[T]) marshal(t *T) []byte {
 }
 
 func (o object[T]) unmarshal(data []byte, t *T) error {
+	if err := checkParts(data); err != nil {
+		return err
+	}
 	d := jx.GetDecoder()
 	defer jx.PutDecoder(d)
 	d.ResetBytes(data)
@@ -130,9 +133,13 @@ func (o object[T]) unmarshal(data []byte, t *T) error {
 	if err == nil && d.Next() == jx.Invalid && errors.Is(d.Skip(), io.EOF) {
 		return nil
 	}
-	// encoding/json explains bad syntax better.
-	if syntax := json.Unmarshal(data, new(json.RawMessage)); syntax != nil {
-		return syntax
+	return explain(data, err)
+}
+
+// explain leaves bad syntax to encoding/json, which explains it better.
+func explain(data []byte, err error) error {
+	if !json.Valid(data) {
+		return json.Unmarshal(data, new(json.RawMessage))
 	}
 	return errors.New(strings.ReplaceAll(fmt.Sprint(err), "callback: ", ""))
 }
