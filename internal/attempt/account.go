@@ -37,6 +37,10 @@ func Open(header []byte, topic, consumer string) *Account {
 		account.Displaced = string(header)
 		return account
 	}
+	if len(header) > deadletter.MaxRecordSize {
+		// No consumer writes so much, and parsed it can take many times its size while the message waits.
+		record, _ = deadletter.ParseRecord(record.Encode(deadletter.MaxRecordSize))
+	}
 	if record.Reason != "" {
 		// Something else moved a dead letter back. It may have made several
 		// copies, so this one gives up the id.
@@ -44,11 +48,28 @@ func Open(header []byte, topic, consumer string) *Account {
 		record.Run, record.Probe, record.Format = "", "", ""
 		record.Redrives++
 	}
-	// No consumer asks for such a wait, even by a clock that is hours ahead.
-	if time.Until(record.RetryAt) > 2*retry.DelayLimit {
-		record.RetryAt = time.Time{}
-	}
+	record.RetryAt = cappedRetryAt(record)
 	return &Account{record}
+}
+
+// clockSkew is how far ahead the clock of a host that asks for the longest wait may run.
+const clockSkew = time.Hour
+
+// cappedRetryAt is no later than a consumer could have asked for. Any consumer
+// can ask for the longest wait, by [retry.After], whatever its policy.
+//
+// The cap never counts from now: a retry that waits by visibility comes back
+// with the same header, and would start its wait again each time.
+func cappedRetryAt(record deadletter.Record) time.Time {
+	due := record.RetryAt
+	latest := record.FailedAt.Add(retry.DelayLimit + time.Millisecond) // retryIn rounds up
+	if !record.FailedAt.IsZero() && due.After(latest) {
+		due = latest
+	}
+	if time.Until(due) > retry.DelayLimit+clockSkew {
+		return time.Time{}
+	}
+	return due
 }
 
 // Conceal gives msg the record header that it had before this consumer wrote its own.
