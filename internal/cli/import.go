@@ -50,7 +50,9 @@ func (a *app) importFrom(ctx context.Context, src source, filter deadletter.Filt
 		src.name = "the archive"
 	}
 	store := &countingStore{Store: src, bar: a.console.progress("Importing")}
-	store.bar.update(0, 0)
+	if in.file != nil { // a bar would overwrite lines that are being typed, or the bar of an export
+		store.bar.update(0, 0)
+	}
 	added, err := deadletter.Import(ctx, store, filter, file)
 	store.bar.end()
 	if is[*deadletter.LineError](err) && added == 0 {

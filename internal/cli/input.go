@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 )
@@ -49,18 +48,33 @@ func (in input) rewindable() (_ io.ReadSeeker, release func(), _ error) {
 	if info, err := in.file.Stat(); err == nil && info.Mode().IsRegular() {
 		return in.file, func() {}, nil
 	}
-	spool, err := os.CreateTemp("", "mulligan-*.jsonl")
+	file, err := os.CreateTemp("", "mulligan-*.jsonl")
 	if err != nil {
 		return nil, nil, err
 	}
-	release = func() { _, _ = spool.Close(), os.Remove(spool.Name()) }
-	_, copyErr := io.Copy(spool, in)
-	_, seekErr := spool.Seek(0, io.SeekStart)
-	if err := errors.Join(copyErr, seekErr); err != nil {
-		release()
-		return nil, nil, fmt.Errorf("read %s: %w", in.name, err)
+	return &spool{file: file, rest: in}, func() { _, _ = file.Close(), os.Remove(file.Name()) }, nil
+}
+
+// spool copies a pipe to a file as it is read, so that a bad line is refused
+// without waiting for the rest, which may have no end. It can seek within what has been read.
+type spool struct {
+	file *os.File
+	// rest is nil once it has ended: a terminal can be read on past its end.
+	rest io.Reader
+}
+
+func (s *spool) Seek(offset int64, whence int) (int64, error) { return s.file.Seek(offset, whence) }
+
+func (s *spool) Read(p []byte) (int, error) {
+	n, err := s.file.Read(p)
+	if !errors.Is(err, io.EOF) || s.rest == nil {
+		return n, err
 	}
-	return spool, release, nil
+	n, err = io.TeeReader(s.rest, s.file).Read(p)
+	if errors.Is(err, io.EOF) {
+		s.rest = nil
+	}
+	return n, err
 }
 
 type readerFunc func([]byte) (int, error)

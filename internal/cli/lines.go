@@ -15,7 +15,7 @@ const maxLine = 16 << 20
 // scanLines reads text as editors save it. With no byte order mark, it changes no byte of a line.
 func scanLines(r io.Reader) *bufio.Scanner {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxLine)
+	lines.Buffer(nil, len("\n")+maxLine+len("\r")) // the end of this line, and the rest of the one before
 	lines.Split(anyLineEnd())
 	return lines
 }
@@ -23,18 +23,30 @@ func scanLines(r io.Reader) *bufio.Scanner {
 // anyLineEnd splits at LF, CRLF or CR.
 func anyLineEnd() bufio.SplitFunc {
 	afterCR := false
+	// A line comes a few KiB at a time, and searching it again each time would take quadratic time.
+	searched := 0
 	return func(data []byte, atEOF bool) (int, []byte, error) {
 		start := 0
 		if afterCR && bytes.HasPrefix(data, []byte("\n")) {
 			start = 1
 		}
-		switch end := bytes.IndexAny(data[start:], "\r\n"); {
-		case end >= 0:
-			afterCR = data[start+end] == '\r'
-			return start + end + 1, data[start : start+end], nil
-		case atEOF && len(data) > start:
-			return len(data), data[start:], nil
+		end := max(start, searched)
+		if i := bytes.IndexAny(data[end:], "\r\n"); i >= 0 {
+			end += i
+		} else {
+			end = len(data)
+		}
+		switch {
+		case end-start > maxLine:
+			return 0, nil, bufio.ErrTooLong
+		case end < len(data):
+			afterCR, searched = data[end] == '\r', 0
+			return end + 1, data[start:end], nil
+		case atEOF && end > start:
+			searched = 0
+			return end, data[start:], nil
 		default:
+			searched = end
 			return 0, nil, nil
 		}
 	}

@@ -59,6 +59,9 @@ trying things out. Blank lines are left out.`,
 		if !ok || isBlank(name) {
 			return errors.New("write it as NAME=VALUE")
 		}
+		if first, repeated := p.headers[name]; repeated && first != value {
+			return fmt.Errorf("the header %q takes one value, and has one already", name)
+		}
 		p.headers.Set(name, value)
 		return nil
 	})
@@ -146,7 +149,7 @@ func (p *publication) sendLines(ctx context.Context, in input) error {
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return fmt.Errorf("%s: line %d is over the limit of 16 MiB", in.name, line)
+		return fmt.Errorf("%s: line %d is over the limit of 16 MiB: each line is sent as one message", in.name, line)
 	case err != nil:
 		return err
 	}

@@ -31,11 +31,11 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a check said no.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, args []string) error {
-			a.parsed = true
+			a.parsed, a.target.command = true, cmd.Name()
 			if cmd.Name() == cobra.ShellCompRequestCmd {
 				return nil
 			}
-			return refuseBlanks(cmd.Flags(), args)
+			return cmp.Or(refuseBlanks(cmd.Flags(), args), refuseRepeats(cmd.Flags(), a.Args))
 		},
 	}
 	// Nil would make cobra read os.Args.
@@ -94,6 +94,24 @@ func refuseBlanks(flags *pflag.FlagSet, args []string) (err error) {
 		}
 	})
 	return err
+}
+
+// refuseRepeats keeps a flag's second value from silently replacing its first.
+// It is no check in the flag itself, whose errors quote the value: a URL may hold a password.
+func refuseRepeats(flags *pflag.FlagSet, commandLine []string) error {
+	again := pflag.NewFlagSet("", pflag.ContinueOnError)
+	again.AddFlagSet(flags)
+	given := map[string]string{}
+	return again.ParseAll(commandLine, func(flag *pflag.Flag, value string) error {
+		_, isList := flag.Value.(pflag.SliceValue)
+		first, repeated := given[flag.Name]
+		given[flag.Name] = value
+		// A flag that is a function sees each value, and decides for itself.
+		if repeated && value != first && !isList && flag.Value.Type() != "func" {
+			return usagef("--%s is given twice, and takes one value: keep one", flag.Name)
+		}
+		return nil
+	})
 }
 
 func isBlank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -24,6 +24,8 @@ const (
 type target struct {
 	config, url, broker, queue string
 	consumer                   string
+	// command is the name of the one that runs.
+	command string
 }
 
 func (a *app) addBrokerFlags(cmd *cobra.Command) {
@@ -72,7 +74,19 @@ func (a *app) loadConfig() (brokers.Config, error) {
 	case err != nil:
 		return cfg, usageError{err}
 	}
-	return cfg, nil
+	return cfg, a.target.checkVariables(cfg)
+}
+
+// checkVariables refuses an unset variable in those of the archive and the alerts that the command needs.
+func (t *target) checkVariables(cfg brokers.Config) error {
+	switch {
+	case t.command == "serve":
+		return errors.Join(cfg.CheckArchive(), cfg.CheckAlerts())
+	case t.command == "publish", t.command == "provision", t.queue != "":
+		return nil
+	default:
+		return cfg.CheckArchive()
+	}
 }
 
 // brokerIn returns the name of the broker that t is on.
