@@ -12,7 +12,7 @@ func (h *Handler) activity(w http.ResponseWriter, _ *http.Request) error {
 		Runs []runState
 	}{h.frame("Activity"), h.runs.states()}
 	if page.Running > 0 {
-		page.Refresh = 2
+		page.Refresh = quickRefresh
 	}
 	return render(w, http.StatusOK, "activity", page)
 }

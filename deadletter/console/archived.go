@@ -19,7 +19,10 @@ var errForeignMark = refuse(http.StatusConflict, "That page was not of this arch
 type archived struct{ *archive.Archive }
 
 func (a archived) view(q query) *archive.Store {
-	store := a.Store(q.Consumer).Where(q.filter)
+	store := a.Store(q.Consumer).Where(deadletter.Filter{IDs: q.refs})
+	for _, filter := range q.filters {
+		store = store.Where(filter)
+	}
 	if q.mark != 0 {
 		return store.AsOf(q.mark)
 	}
@@ -32,7 +35,7 @@ func (a archived) glance(ctx context.Context, consumer string, w window) (glance
 		return glance{}, err
 	}
 	arrivals, err := a.Store(consumer).Arrivals(ctx, w.from, w.step, w.bars)
-	return glance{&summary, arrivals}, err
+	return glance{Summary: summary, arrivals: arrivals}, err
 }
 
 func (a archived) groups(ctx context.Context, consumer string) (g grouping, err error) {
@@ -48,8 +51,10 @@ func (a archived) groups(ctx context.Context, consumer string) (g grouping, err 
 
 func (a archived) list(ctx context.Context, q query) (l listing, err error) {
 	store := a.view(q)
+	var page archive.Page
 	if q.Resolved {
-		l.Page, err = store.Resolved(ctx, q.next, pageSize)
+		page, err = store.Resolved(ctx, q.next, pageSize)
+		l.Count = len(page.Items)
 	} else {
 		var summary archive.Summary
 		if summary, err = store.Summary(ctx); err != nil {
@@ -60,24 +65,45 @@ func (a archived) list(ctx context.Context, q query) (l listing, err error) {
 		}
 		l.mark, l.Count = cmp.Or(q.mark, summary.Mark), summary.Unresolved
 		if l.Count > 0 {
-			l.Page, err = store.AsOf(l.mark).Page(ctx, q.next, pageSize)
+			page, err = store.AsOf(l.mark).Page(ctx, q.next, pageSize)
 		}
 	}
 	if errors.Is(err, archive.ErrBadPage) {
 		err = errNoPage
 	}
+	for _, item := range page.Items {
+		l.Rows = append(l.Rows, row{item, item.ID})
+	}
+	l.Next = page.Next
 	return l, err
 }
 
-func (a archived) get(ctx context.Context, q query) (archive.Item, extent, error) {
-	item, err := a.Store(q.Consumer).Get(ctx, q.Get("id"))
+func (a archived) get(ctx context.Context, q query) (row, extent, error) {
+	item, err := a.Store(q.Consumer).Get(ctx, cmp.Or(q.Get("letter"), q.Get("id")))
 	switch {
 	case errors.Is(err, archive.ErrNotFound):
 		err = errNoLetter
 	case err == nil && q.mark != 0 && (item.Mark > q.mark || item.Note != nil):
 		err = errOutdated
 	}
-	return item, extent{mark: item.Mark}, err
+	return row{item, item.ID}, extent{mark: item.Mark}, err
+}
+
+func (a archived) relatives(ctx context.Context, consumer string, letter row) (original, edit *row, err error) {
+	original, err = a.find(ctx, consumer, letter.EditOf)
+	return original, nil, err
+}
+
+// find returns nil if the archive has no letter with that id.
+func (a archived) find(ctx context.Context, consumer, id string) (*row, error) {
+	if id == "" {
+		return nil, nil
+	}
+	item, err := a.Store(consumer).Get(ctx, id)
+	if errors.Is(err, archive.ErrNotFound) {
+		return nil, nil
+	}
+	return &row{item, item.ID}, err
 }
 
 func (a archived) shown(q query) (deadletter.Store, error) { return a.view(q), nil }
@@ -86,6 +112,8 @@ func (a archived) change(_ context.Context, q query, note archive.Note, act func
 	return act(a.view(q).Noting(note.Resolution, note.By))
 }
 
-func (archived) alone(_ context.Context, _ string, use func() error) error { return use() }
+func (archived) extentOf(q query) extent { return extent{mark: q.mark} }
+
+func (archived) betweenScans(_ context.Context, _ string, use func() error) error { return use() }
 
 func (archived) refresh(string) {}

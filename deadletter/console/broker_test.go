@@ -82,7 +82,7 @@ func TestBrokerThatIsDownSparesTheRest(t *testing.T) {
 	overview := s.get("").await(saying("Down")).await(saying("broker real at"))
 	require.NotContains(t, overview.text(), "guest", "the URL's credentials")
 	require.Equal(t, http.StatusServiceUnavailable, overview.follow(s.consumer).StatusCode)
-	require.Contains(t, overview.follow("billing").text(), "No dead letters")
+	overview.follow("billing").await(saying("No dead letters"))
 }
 
 func TestArchiveAnswersWhileTheBrokerHangs(t *testing.T) {

@@ -13,14 +13,38 @@ const readTimeout = 30 * time.Second
 type consumerFrame struct {
 	frame
 	standing
-	Q   query
-	Tab string
+	Q    query
+	Tab  string
+	From extent
 	// Run is the change that is under way, if any.
 	Run *runState
 }
 
-func (h *Handler) consumerFrame(ctx context.Context, q query, tab string, w window) consumerFrame {
-	return consumerFrame{h.frame(q.Consumer), h.standing(ctx, q.Consumer, w), q, tab, h.runs.activeAt(q.Consumer)}
+func (h *Handler) consumerFrame(ctx context.Context, q query, tab string, from extent, w window) consumerFrame {
+	queues := h.depths[q.Consumer].begin()()
+	return consumerFrame{h.frame(q.Consumer), h.standing(ctx, q.Consumer, queues, w), q, tab, from, h.runs.activeAt(q.Consumer)}
+}
+
+// Poll is the seconds after which the figures are out of date.
+func (f consumerFrame) Poll() int {
+	if f.Queues.Pending || f.Run != nil {
+		return quickRefresh
+	}
+	return slowRefresh
+}
+
+// Overtaken reports whether the broker has counted other letters than the page's scan did.
+func (f consumerFrame) Overtaken() bool {
+	s := f.From.Scan
+	return s != nil && f.Run == nil && !f.Uncounted && f.Queues.Asked.After(s.At) && f.Queued != s.Size
+}
+
+// figures is the parts of a consumer's page that change while it is open. It
+// scans nothing: the list stays as it is, since an action is for the letters shown.
+func (h *Handler) figures(w http.ResponseWriter, r *http.Request, q query) error {
+	ctx, cancel := context.WithTimeout(r.Context(), glanceTimeout)
+	defer cancel()
+	return render(w, http.StatusOK, "figures", h.consumerFrame(ctx, q, r.FormValue("tab"), h.source.extentOf(q), windowNamed("1h")))
 }
 
 func (h *Handler) groups(w http.ResponseWriter, r *http.Request, q query) error {
@@ -35,7 +59,14 @@ func (h *Handler) groups(w http.ResponseWriter, r *http.Request, q query) error 
 		consumerFrame
 		Found  grouping
 		Window window
-	}{h.consumerFrame(ctx, q, "groups", span), found, span})
+	}{h.consumerFrame(ctx, q, "groups", found.extent, span), found, span})
+}
+
+// alternative is a search near the one that was asked for, which has letters.
+type alternative struct {
+	Count         int
+	Resolved      bool
+	Payload, Link string
 }
 
 func (h *Handler) letters(w http.ResponseWriter, r *http.Request, q query) error {
@@ -45,20 +76,55 @@ func (h *Handler) letters(w http.ResponseWriter, r *http.Request, q query) error
 	if err != nil {
 		return err
 	}
+	others, err := h.alternatives(ctx, q, found.Count)
+	if err != nil {
+		return err
+	}
+	// A bar of the chart counts resolved letters too, and so stands for either list.
+	if found.Count == 0 && len(others) > 0 && (!others[0].Resolved || r.Form.Has("bar")) {
+		return redirect(w, others[0].Link)
+	}
 	tab := "letters"
 	if q.Resolved {
 		tab = "resolved"
 	}
 	return render(w, http.StatusOK, "letters", struct {
 		consumerFrame
-		Found listing
-		Later bool
-	}{h.consumerFrame(ctx, q, tab, windowNamed("")), found, q.next != ""})
+		Found  listing
+		Others []alternative
+		Next   string
+	}{h.consumerFrame(ctx, q, tab, found.extent, windowNamed("")), found, others, q.next})
+}
+
+// alternatives looks for q's JSON in other spacings, and for its letters among the resolved.
+func (h *Handler) alternatives(ctx context.Context, q query, found int) ([]alternative, error) {
+	var candidates []query
+	for _, text := range otherSpacings(q.Get("payload")) {
+		candidates = append(candidates, q.with("payload", text))
+	}
+	timed := q.Get("since") != "" || q.Get("until") != ""
+	if h.archive != nil && !q.Resolved && q.Narrowed() && (found == 0 || timed) {
+		candidates = append(candidates, q.with("resolved", "1"))
+	}
+	var others []alternative
+	for _, candidate := range candidates {
+		other, err := parseQuery(candidate.values)
+		if err != nil {
+			continue // more space has taken it over the limit of a search
+		}
+		list, err := h.source.list(ctx, other)
+		if err != nil {
+			return nil, err
+		}
+		if list.Count > 0 {
+			others = append(others, alternative{list.Count, other.Resolved != q.Resolved, other.Get("payload"), other.Link("letters")})
+		}
+	}
+	return others, nil
 }
 
 func (h *Handler) rescan(w http.ResponseWriter, r *http.Request, q query) error {
 	h.source.refresh(q.Consumer)
-	h.depths[q.Consumer].forget()
 	if r.FormValue("tab") == "letters" {
 		return redirect(w, q.Link("letters", "mark", ""))
 	}

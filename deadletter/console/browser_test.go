@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,8 @@ func startBrowser(t *testing.T) context.Context {
 	require.NoError(t, err)
 	// The defaults turn off background networking and sync. Chromium cannot start its sandbox as root.
 	opts := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.StartTimeout(2*patience),
+		// Back then loads a page again, as it does once a browser has dropped it.
+		chromedp.Flag("disable-back-forward-cache", true),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	ctx, stop := chromedp.NewExecAllocator(context.Background(), opts...)
@@ -86,6 +89,49 @@ func (t tab) strike(key string) {
 	t.Helper()
 	_, err := chromedp.Call(t.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kb.KeyDown, Key: key, Text: key})
 	require.NoError(t, err)
+}
+
+// visit opens a page of the console.
+func (t tab) visit(path string) {
+	t.Helper()
+	t.do(chromedp.Navigate(t.url(path)))
+}
+
+func (t tab) text() string { return evaluate[string](t, "document.body.innerText") }
+
+// choose clicks the first link or button that is shown and whose text starts with label.
+func (t tab) choose(label string) {
+	t.Helper()
+	control := fmt.Sprintf(`[...document.querySelectorAll("a, button")].find(e => e.checkVisibility() && e.textContent.startsWith(%q))`, label)
+	require.True(t, evaluate[bool](t, "!!"+control), "there is no %q in:\n%s", label, t.text())
+	t.load(chromedp.Evaluate[chromedp.Void](control + ".click()"))
+}
+
+// picture saves the page as it is, if pictures are wanted.
+func (t tab) picture(name string) {
+	if *screenshots != "" {
+		t.save(filepath.Join(*screenshots, name+".png"))
+	}
+}
+
+// inABrowser runs each test with a way to open sites in one browser.
+func inABrowser(t *testing.T, tests map[string]func(*testing.T, opener)) {
+	t.Parallel()
+	browser := startBrowser(t)
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) { test(t, func(s *site) tab { return openTab(browser, s) }) })
+	}
+}
+
+type opener func(*site) tab
+
+// withAndWithoutArchive makes a test of a console that allows changes, on both sources.
+func withAndWithoutArchive(test func(tab)) func(*testing.T, opener) {
+	return func(t *testing.T, open opener) {
+		for name, archived := range map[string]bool{"archive": true, "scan": false} {
+			t.Run(name, func(t *testing.T) { test(open(newSite(t, inMemory, archived, console.AllowChanges()))) })
+		}
+	}
 }
 
 func click(selector string) chromedp.Action[chromedp.Void] {
@@ -170,3 +216,6 @@ func TestInABrowser(t *testing.T) {
 
 	run("pages fit and follow the theme", tour)
 }
+
+// comeBackToTheTab spares a test the wait for a page's next update.
+var comeBackToTheTab = chromedp.Evaluate[chromedp.Void](`document.dispatchEvent(new Event("visibilitychange"))`)

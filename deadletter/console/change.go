@@ -42,7 +42,7 @@ func (h *Handler) look(r *http.Request, q query) (listing, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 	defer cancel()
 	found, err := h.source.list(ctx, q)
-	if err == nil && found.Count == 0 {
+	if err == nil && len(found.Rows) == 0 {
 		err = errOutdated
 	}
 	return found, err
@@ -55,15 +55,17 @@ func (h *Handler) confirm(v verb) func(http.ResponseWriter, *http.Request, query
 		if err != nil {
 			return err
 		}
-		found.Items = found.Items[:min(len(found.Items), examples)]
+		about := subjectOf(q, found)
+		found.Rows = found.Rows[:min(len(found.Rows), examples)]
 		return render(w, http.StatusOK, "confirm", struct {
 			frame
 			Q              query
 			Verb           verb
 			Found          listing
+			Subject        subject
 			Ticket         string
 			Canaries, More int
-		}{h.frame(v.Do), q, v, found, rand.Text(), min(defaultCanaries, found.Count), found.Count - len(found.Items)})
+		}{h.frame(v.Do), q, v, found, about, rand.Text(), min(defaultCanaries, found.Count), found.Count - len(found.Rows)})
 	}
 }
 
@@ -116,7 +118,7 @@ func (h *Handler) start(r *http.Request, ticket string, read func() (order, erro
 	if err != nil {
 		return err
 	}
-	run := newRun(ticket, o, cmp.Or(h.user(r), "console"), found.Count)
+	run := newRun(ticket, o, cmp.Or(h.user(r), "console"), found)
 	return h.runs.start(h.crew, run, func(ctx context.Context) error {
 		defer h.depths[run.Consumer].forget()
 		log := h.logger.With("action", o.verb.Path, "consumer", run.Consumer, "by", run.By)
@@ -137,15 +139,11 @@ func (h *Handler) carryOut(ctx context.Context, o order, store deadletter.Store,
 	if err != nil {
 		return err
 	}
-	var selection *deadletter.Selection
-	if o.redrive.Payload == nil {
-		selection, err = deadletter.SelectAll(ctx, store)
-	} else if selection, err = deadletter.Select(ctx, store, deadletter.Filter{Limit: 1}); err == nil && selection.Coverage.Matched == 0 {
-		err = errOutdated
-	}
+	selection, err := selectFor(ctx, o, store)
 	if err != nil {
 		return err
 	}
+	run.update(func() { run.Underway = true })
 	var result deadletter.Result
 	if o.verb == deleting {
 		result, err = deadletter.Purge(ctx, selection, run.progress)
@@ -155,4 +153,15 @@ func (h *Handler) carryOut(ctx context.Context, o order, store deadletter.Store,
 	}
 	run.progress(result)
 	return err
+}
+
+func selectFor(ctx context.Context, o order, store deadletter.Store) (*deadletter.Selection, error) {
+	if o.redrive.Payload == nil {
+		return deadletter.SelectAll(ctx, store)
+	}
+	selection, err := deadletter.Select(ctx, store, deadletter.Filter{Limit: 1})
+	if err == nil && selection.Coverage.Matched == 0 {
+		err = cmp.Or(selection.Coverage.Err(), errOutdated)
+	}
+	return selection, err
 }

@@ -23,7 +23,7 @@ func TestRedriveOfAGroupLeavesLaterArrivals(t *testing.T) {
 		s.requireReceived("timeout-0", "timeout-1", "timeout-2", "timeout-3", "timeout-4")
 		require.Equal(s, []string{"other", "late"}, s.left())
 		require.Contains(s, run.follow("Back").follow("Letters").text(), "2 letters")
-		require.Contains(s, run.follow("Activity").text(), "Redrive 5 letters of billing Done")
+		require.Contains(s, run.follow("Activity").text(), "Redrive 5 letters of billing Group: timeout for order * Done")
 	})
 }
 
@@ -32,7 +32,7 @@ func TestCanaryStopsARedriveByDefault(t *testing.T) {
 		s.consume("orders", false)
 		s.add(series("timeout", 10)...)
 		run := s.get("groups?consumer=billing").follow("Redrive").press("Redrive", url.Values{"canaries": nil}).ended()
-		require.Contains(s, run.text(), "Still failing3 of 10 redriven")
+		require.Contains(s, run.text(), "Still failing3 of 10 sent")
 		s.requireReceived("timeout-0", "timeout-1", "timeout-2")
 	})
 }
@@ -42,7 +42,7 @@ func TestALetterThatCameBackIsNotTheOneShown(t *testing.T) {
 		s.add(series("timeout", 2)...)
 		list := s.get("letters?consumer=billing")
 		stale := list.follow("Delete all")
-		list.press("Delete selected", url.Values{"pick": {"timeout-0"}}).press("Delete 1 letter", nil).ended()
+		list.press("Delete selected", list.ticks("timeout-0")).press("Delete 1 letter", nil).ended()
 		again := series("timeout", 1)[0]
 		again.Redrives = 1
 		s.add(again)
@@ -128,12 +128,14 @@ func TestCloseStopsARedriveAndWaits(t *testing.T) {
 	})
 }
 
+func onCall(*http.Request) string { return "on-call" }
+
 func TestArchiveNotesWhoResolvedALetter(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true, console.AllowChanges(), console.WithUser(func(*http.Request) string { return "on-call" }))
+	s := newSite(t, inMemory, true, console.AllowChanges(), console.WithUser(onCall))
 	s.add(letter("a\nb", "timeout", "{}"), letter("kept", "declined", "{}"))
 	list := s.get("letters?consumer=billing")
-	list.press("Delete selected", url.Values{"pick": {"a%0Ab"}}).press("Delete 1 letter", nil).ended()
+	list.press("Delete selected", list.ticks("a⟦U+000A⟧b")).press("Delete 1 letter", nil).ended()
 	require.Equal(t, []string{"kept"}, s.left())
 	resolved := list.follow("Resolved").follow("timeout").text()
 	require.Contains(t, resolved, "Deleted by on-call")

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/mulligan/mulligan/deadletter"
 )
 
 // window is the stretch of time that a chart covers.
@@ -35,11 +33,11 @@ func windowNamed(name string) window {
 
 func (w window) start(bar int) time.Time { return w.from.Add(time.Duration(bar) * w.step) }
 
-func (w window) count(letters []deadletter.Letter) []int {
+func (w window) count(letters []row) []int {
 	counts := make([]int, w.bars)
 	for i := range letters {
-		if at := letters[i].FailedAt; !at.Before(w.from) {
-			counts[min(int(at.Sub(w.from)/w.step), w.bars-1)]++
+		if at := letters[i].FailedAt; !at.Before(w.from) && at.Before(w.start(w.bars)) {
+			counts[at.Sub(w.from)/w.step]++
 		}
 	}
 	return counts
@@ -69,7 +67,7 @@ func (w window) chart(consumer string, arrivals []int) *chart {
 			c.Bars = append(c.Bars, bar{
 				X: 10*i + 1, Y: 100 - height, Height: height,
 				Label: fmt.Sprintf("%s from %s UTC", counted(count, "letter"), w.start(i).Format("2 Jan 15:04")),
-				Link:  link(consumer, "letters", "since", w.start(i).Format(inputTime), "until", w.start(i+1).Format(inputTime)),
+				Link:  link(consumer, "letters", "bar", "1", "since", w.start(i).Format(inputTime), "until", w.start(i+1).Format(inputTime)),
 			})
 		}
 	}

@@ -80,7 +80,7 @@ func New(client *brokers.Client, opts ...Option) *Handler {
 	if h.source = newScanner(client); h.archive != nil {
 		h.source = archived{h.archive}
 	}
-	h.health = &probe[struct{}]{crew: h.crew, ask: h.ping}
+	h.health = &probe[struct{}]{crew: h.crew, ask: h.ping, interval: healthInterval}
 	for _, name := range client.Consumers() {
 		h.depths[name] = &probe[brokers.Stats]{crew: h.crew, ask: func(ctx context.Context) (brokers.Stats, error) { return h.measure(ctx, name) }}
 	}
@@ -89,6 +89,8 @@ func New(client *brokers.Client, opts ...Option) *Handler {
 		"":            {get: h.overview},
 		"groups":      {get: h.about(h.groups)},
 		"letters":     {get: h.about(h.letters)},
+		"figures":     {get: h.about(h.figures)},
+		"record":      {get: h.about(h.record)},
 		"letter":      {get: h.about(h.letter)},
 		"payload":     {get: h.about(h.payload)},
 		"export":      {get: h.about(h.export)},

@@ -26,7 +26,8 @@ func (h *Handler) original(r *http.Request, q query) ([]byte, error) {
 		return nil, err
 	}
 	item, _, err := h.get(r, q)
-	if err == nil && len(item.Payload) > maxEditable {
+	// Invisible characters take up to twelve times their size in the editor.
+	if err == nil && (len(item.Payload) > maxEditable || len(spellingOf(item.Payload).spell(item.Payload)) > 3*maxEditable) {
 		err = refuse(http.StatusUnprocessableEntity, "This payload is too large to edit here",
 			"The limit is %s. Download it, and send it with mulligan redrive --id ID --payload FILE.", byteSize(maxEditable))
 	}
@@ -49,6 +50,10 @@ func (h *Handler) submitEdit(w http.ResponseWriter, r *http.Request, q query) er
 		opts, err := redriveOptions(r)
 		if err != nil {
 			return order{}, err
+		}
+		if h.archive == nil {
+			// Only a receipt lets the original leave its queue.
+			opts.Canaries = 1
 		}
 		page.Canary = opts.Canaries > 0
 		before, err := h.original(r, q)

@@ -10,7 +10,8 @@ import (
 )
 
 func (h *Handler) export(w http.ResponseWriter, r *http.Request, q query) error {
-	if _, err := h.look(r, q); err != nil {
+	found, err := h.look(r, q)
+	if err != nil {
 		return err
 	}
 	store, err := h.source.shown(q)
@@ -18,6 +19,9 @@ func (h *Handler) export(w http.ResponseWriter, r *http.Request, q query) error 
 		return err
 	}
 	file := &download{w: w, name: q.Consumer + "-dead-letters.jsonl", kind: "application/jsonl"}
+	if found.Scan != nil && found.Scan.Shortfall != "" && !q.named() {
+		file.name = q.Consumer + "-dead-letters-incomplete.jsonl"
+	}
 	_, err = deadletter.Export(r.Context(), store, deadletter.Filter{}, file)
 	switch {
 	case err != nil && file.begun:

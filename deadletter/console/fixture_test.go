@@ -292,6 +292,22 @@ func (p page) press(label string, changes url.Values) page {
 	return page{}
 }
 
+// ticks returns the fields that ticking the letters with these ids adds to a list's form.
+func (p page) ticks(ids ...string) url.Values {
+	fields := url.Values{}
+	for _, id := range ids {
+		for _, input := range p.all("input") {
+			if label, _ := attribute(input, "aria-label"); label == "Select letter "+id {
+				name, _ := attribute(input, "name")
+				value, _ := attribute(input, "value")
+				fields.Add(name, value)
+			}
+		}
+	}
+	require.Len(p.site, fields, len(ids))
+	return fields
+}
+
 func fieldsOf(form *html.Node) url.Values {
 	fields := url.Values{}
 	for node := range form.Descendants() {

@@ -2,113 +2,109 @@ package console
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"maps"
 	"net/http"
-	"time"
-
-	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/archive"
+	"slices"
 )
 
-func (h *Handler) get(r *http.Request, q query) (archive.Item, extent, error) {
-	if len(q.filter.IDs) != 1 {
-		return archive.Item{}, extent{}, badInput("This page is about one letter: open it from a list.")
+const (
+	// A page shows this many headers, and this much of an error or a stack.
+	maxShownHeaders = 100
+	maxShownBlock   = 16 << 10
+)
+
+func (h *Handler) get(r *http.Request, q query) (row, extent, error) {
+	if len(q.values["id"])+len(q.refs) != 1 {
+		return row{}, extent{}, badInput("This page is about one letter: open it from a list.")
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 	defer cancel()
 	return h.source.get(ctx, q)
 }
 
+type letterPage struct {
+	frame
+	Q        query
+	From     extent
+	Letter   row
+	Payload  payloadView
+	Timeline []event
+	Headers  []header
+	// MoreHeaders counts those that are left out.
+	MoreHeaders int
+	Edits       []editView
+}
+
 func (h *Handler) letter(w http.ResponseWriter, r *http.Request, q query) error {
-	item, from, err := h.get(r, q)
+	letter, from, err := h.get(r, q)
+	if errors.Is(err, errManyLetters) {
+		return redirect(w, q.Link("letters"))
+	}
 	if err != nil {
 		return err
 	}
-	return render(w, http.StatusOK, "letter", struct {
-		frame
-		Q        query
-		From     extent
-		Letter   archive.Item
-		Payload  payloadView
-		Timeline []event
-	}{h.frame("Letter of " + q.Consumer), q, from, item, viewPayload(item.Payload), timeline(&item)})
+	page := letterPage{frame: h.frame("Letter of " + q.Consumer), Q: q, From: from, Letter: letter, Payload: viewPayload(letter.Payload), Timeline: timeline(&letter.Item)}
+	page.Headers = headersOf(&letter)
+	if page.MoreHeaders = max(len(page.Headers)-maxShownHeaders, 0); page.MoreHeaders > 0 {
+		page.Headers = page.Headers[:maxShownHeaders]
+	}
+	if page.Edits, err = h.editsOf(r.Context(), q.Consumer, letter); err != nil {
+		return err
+	}
+	return render(w, http.StatusOK, "letter", page)
+}
+
+// header is a header or a property, and Tag says which kind.
+type header struct{ Name, Value, Tag string }
+
+func headersOf(letter *row) (headers []header) {
+	for _, h := range letter.Headers {
+		headers = append(headers, header{h.Name, string(h.Value), h.Type})
+	}
+	add := func(values map[string]string, tag string) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			headers = append(headers, header{name, values[name], tag})
+		}
+	}
+	add(letter.Properties, "property")
+	add(letter.Origin.Withheld, "not sent on")
+	return headers
+}
+
+// excerpt is as much of a text as a page shows.
+type excerpt struct {
+	Text string
+	// Rest counts the bytes that are left out.
+	Rest int
+}
+
+func excerptOf(limit int, text string) excerpt {
+	end := fitting(limit, text)
+	return excerpt{text[:end], len(text) - end}
 }
 
 func (h *Handler) payload(w http.ResponseWriter, r *http.Request, q query) error {
-	item, _, err := h.get(r, q)
+	letter, _, err := h.get(r, q)
 	if err != nil {
 		return err
 	}
 	file := &download{w: w, name: "payload.bin", kind: "application/octet-stream"}
-	_, _ = file.Write(item.Payload) // only a reader who has gone can fail it
+	_, _ = file.Write(letter.Payload) // only a reader who has gone can fail it
 	return nil
 }
 
-// event is one point on a letter's timeline.
-type event struct {
-	Kind, Title string
-	At          time.Time
-	// Gap is the time since the attempt before, and Error is empty if it was the same then.
-	Gap, Error string
-	Same       bool
-}
-
-var reasons = map[deadletter.Reason]string{
-	deadletter.ReasonExhausted:   "no attempt was left",
-	deadletter.ReasonPermanent:   "the error is permanent",
-	deadletter.ReasonCrashed:     "it kills the process that handles it",
-	deadletter.ReasonUndecodable: "it could not be decoded",
-	deadletter.ReasonBroker:      "the broker moved it",
-}
-
-func timeline(item *archive.Item) (events []event) {
-	if at := item.Origin.PublishedAt; !at.IsZero() {
-		events = append(events, event{Kind: "plain", Title: "Published", At: at})
+// record downloads a whole letter, resolved or not, as a line of an export.
+func (h *Handler) record(w http.ResponseWriter, r *http.Request, q query) error {
+	letter, _, err := h.get(r, q)
+	if err != nil {
+		return err
 	}
-	var before deadletter.Failure
-	omitted := item.HistoryOmitted
-	noteOmitted := func() {
-		if omitted > 0 {
-			events, omitted = append(events, event{Kind: "plain", Title: counted(omitted, "failure") + " not recorded"}), 0
-		}
+	line, err := letter.MarshalJSON()
+	if err != nil {
+		return err
 	}
-	for i, failure := range item.History {
-		e := event{Kind: "failure", Title: fmt.Sprintf("Attempt %d failed", failure.Attempt), At: failure.At, Error: failure.Error}
-		switch {
-		case failure.Redrives == before.Redrives && failure.Attempt == before.Attempt+1:
-			if !before.At.IsZero() && failure.At.After(before.At) {
-				e.Gap = span(failure.At.Sub(before.At))
-			}
-		case failure.Redrives != before.Redrives+1 || failure.Attempt != 1:
-			noteOmitted()
-		}
-		if failure.Redrives != before.Redrives {
-			events = append(events, event{Kind: "redrive", Title: fmt.Sprint("Redrive ", failure.Redrives)})
-		}
-		if i > 0 && failure.Error == before.Error {
-			e.Error, e.Same = "", true
-		}
-		events, before = append(events, e), failure
-	}
-	noteOmitted()
-	dead := event{Kind: "dead", Title: "Dead-lettered", At: item.FailedAt}
-	if why, known := reasons[item.Reason]; known {
-		dead.Title += ": " + why
-	}
-	events = append(events, dead)
-	if note := item.Note; note != nil {
-		events = append(events, event{Kind: "resolved", Title: resolution(note.Resolution) + " by " + note.By, At: note.At})
-	}
-	return events
-}
-
-func resolution(r archive.Resolution) string {
-	switch r {
-	case archive.Redriven:
-		return "Redriven"
-	case archive.Purged:
-		return "Deleted"
-	default:
-		return "Removed"
-	}
+	file := &download{w: w, name: "letter.jsonl", kind: "application/jsonl"}
+	_, _ = file.Write(append(line, '\n')) // only a reader who has gone can fail it
+	return nil
 }

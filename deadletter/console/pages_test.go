@@ -28,7 +28,7 @@ func TestLinksLeadFromTheOverviewToALetter(t *testing.T) {
 		list := groups.follow("timeout for order *")
 		require.NotContains(s, list.text(), "card declined")
 		require.Contains(s, list.follow("timeout for order 1").text(), "key-timeout-1")
-		require.Contains(s, overview.follow("emails").text(), "No dead letters")
+		require.Contains(s, overview.follow("emails").await(saying("No dead letters")).text(), "✓")
 	})
 }
 
@@ -58,8 +58,8 @@ func TestPagesHoldEveryLetterOnce(t *testing.T) {
 		var shown []string
 		for _, p := range []page{first, second, third} {
 			for _, input := range p.all("input") {
-				if name, _ := attribute(input, "name"); name == "pick" {
-					id, _ := attribute(input, "value")
+				label, _ := attribute(input, "aria-label")
+				if id, found := strings.CutPrefix(label, "Select letter "); found {
 					shown = append(shown, id)
 				}
 			}
@@ -136,13 +136,16 @@ func TestExportHoldsWhatWasShown(t *testing.T) {
 
 func TestPagesShareAScanUntilAskedForAnother(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, false)
+	s := newSite(t, inMemory, false, console.AllowChanges())
 	s.add(series("timeout", 2)...)
 	require.Contains(t, s.get("groups?consumer=billing").text(), "This covers the whole queue, 2 letters")
 	s.add(series("declined", 2100)...)
 	list := s.get("letters?consumer=billing")
-	require.Contains(t, list.text(), "This covers the whole queue, 2 letters")
-	require.Contains(t, list.press("Scan again", nil).text(), "This covers only 2,000 of about 2,102 letters")
+	list.await(saying("This covers 2 letters.")).await(saying("The queue now holds 2,102 letters"))
+	list = list.press("Scan again", nil)
+	require.Contains(t, list.text(), "This covers only 2,000 of about 2,102 letters")
+	require.Contains(t, list.follow("Delete all").text(), "there may be more like these")
+	require.Contains(t, list.follow("Export these 2,000").Header.Get("Content-Disposition"), "incomplete")
 }
 
 func TestScansAreBoundedInMemory(t *testing.T) {
@@ -166,7 +169,7 @@ func TestArchiveSaysWhatIsStillInTheQueue(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, inMemory, true)
 	require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
-	s.get("").await(saying("+2 in the queue"))
+	s.get("").await(saying("2 in the queue"))
 	require.Contains(t, s.get("groups?consumer=billing").text(), "not shown until archived: 2 letters")
 }
 
@@ -184,7 +187,7 @@ func TestLostArchiveIsShownAsDown(t *testing.T) {
 	s := newSite(t, inMemory, true)
 	require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
 	require.NoError(t, s.archive.Close())
-	overview := s.get("").await(saying("+2 in the queue"))
+	overview := s.get("").await(saying("2 in the queue"))
 	require.Equal(t, http.StatusOK, overview.StatusCode)
 	require.Contains(t, overview.text(), "The archive is down")
 	require.NotContains(t, overview.text(), "No dead letters")

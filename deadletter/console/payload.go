@@ -14,39 +14,43 @@ const (
 	maxShownText, maxShownBinary = 256 << 10, 16 << 10
 	// maxDepth bounds the indentation, which grows with the square of the depth.
 	maxDepth = 32
+	// maxValues bounds the markup, which is many times the size of a short value.
+	maxValues = 10_000
 )
 
 type payloadView struct {
 	// Kind is "null", "empty", "JSON", "text" or "binary".
 	Kind   string
 	Tokens []token
-	// Cut is how many bytes are shown, if not all.
-	Cut int
+	// Shown is how many of the payload's bytes are shown.
+	Size, Shown int
+	// Dense is set for JSON that is too large to lay out.
+	Dense bool
 }
 
 type token struct{ Class, Text string }
 
-func viewPayload(payload []byte) (view payloadView) {
-	binary, limit := isBinary(payload), maxShownText
-	if binary {
-		limit = maxShownBinary
-	}
-	if len(payload) > limit {
-		view.Cut = limit
-	}
-	var laidOut bytes.Buffer
+func viewPayload(payload []byte) payloadView {
 	switch {
 	case payload == nil:
-		view.Kind = "null"
+		return payloadView{Kind: "null"}
 	case len(payload) == 0:
-		view.Kind = "empty"
-	case binary:
-		view.Kind, view.Tokens = "binary", []token{{Text: hex.Dump(payload[:min(len(payload), limit)])}}
+		return payloadView{Kind: "empty"}
+	case isBinary(payload):
+		shown := payload[:min(len(payload), maxShownBinary)]
+		return payloadView{Kind: "binary", Tokens: []token{{Text: hex.Dump(shown)}}, Size: len(payload), Shown: len(shown)}
+	}
+	text := string(payload)
+	view := payloadView{Kind: "text", Tokens: []token{{Text: clip(maxShownText, text)}}, Size: len(text), Shown: fitting(maxShownText, text)}
+	if view.Shown < view.Size || !json.Valid(payload) {
+		return view
+	}
+	view.Kind, view.Dense = "JSON", true
+	var laidOut bytes.Buffer
 	// Indent moves only white space, so numbers, escapes and the order of keys stay.
-	case view.Cut == 0 && depthOf(payload) <= maxDepth && json.Indent(&laidOut, payload, "", "  ") == nil:
-		view.Kind, view.Tokens = "JSON", highlight(strings.TrimSpace(laidOut.String()))
-	default:
-		view.Kind, view.Tokens = "text", []token{{Text: clip(limit, string(payload))}}
+	if depthOf(payload) <= maxDepth && len(jsonValue.FindAllIndex(payload, maxValues+1)) <= maxValues &&
+		json.Indent(&laidOut, payload, "", "  ") == nil && laidOut.Len() <= 2*maxShownText {
+		view.Tokens, view.Dense = highlight(strings.TrimSpace(laidOut.String())), false
 	}
 	return view
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,7 +18,9 @@ const pageSize = 50
 // query is the letters of one consumer that a request is about.
 type query struct {
 	Consumer string
-	filter   deadletter.Filter
+	// A letter must match all the filters and, if there are any, one of the refs.
+	filters []deadletter.Filter
+	refs    []string
 	// mark fixes them to what a page showed: it is a point in the archive's
 	// arrivals, or the name of a scan. It is 0 for the present.
 	mark     archive.Mark
@@ -43,7 +46,8 @@ func (h *Handler) about(serve func(http.ResponseWriter, *http.Request, query) er
 
 func parseQuery(form url.Values) (q query, err error) {
 	q = query{Consumer: form.Get("consumer"), Resolved: form.Has("resolved"), next: form.Get("next"), values: url.Values{}}
-	for _, name := range []string{"consumer", "group", "error", "key", "payload", "since", "until", "mark", "all", "resolved"} {
+	// from and page say where Cancel leads.
+	for _, name := range []string{"consumer", "group", "error", "key", "payload", "since", "until", "mark", "all", "resolved", "from", "page"} {
 		value := form.Get(name)
 		if name == "error" || name == "since" || name == "until" {
 			value = strings.TrimSpace(value)
@@ -52,17 +56,16 @@ func parseQuery(form url.Values) (q query, err error) {
 			q.values.Set(name, value)
 		}
 	}
-	q.filter = deadletter.Filter{IDs: form["id"], Groups: q.values["group"], Keys: q.values["key"], Error: q.Get("error"), Contains: q.Get("payload")}
-	// A checkbox holds its id escaped, since a form would rewrite a line break in it.
-	for _, pick := range form["pick"] {
-		id, err := url.QueryUnescape(pick)
-		if err != nil {
-			return q, badInput("The selection is damaged: select the letters again.")
-		}
-		q.filter.IDs = append(q.filter.IDs, id)
+	if q.refs, err = refsIn(form); err != nil {
+		return q, err
 	}
-	if q.values["id"] = q.filter.IDs; len(q.filter.IDs) > pageSize {
+	if q.values["id"], q.values["letter"] = form["id"], q.refs; len(form["id"])+len(q.refs) > pageSize {
 		return q, badInput("At most %d letters can be named at once: act on a group or a search.", pageSize)
+	}
+	for _, texts := range form {
+		if slices.ContainsFunc(texts, func(text string) bool { return len(text) > maxSearchText }) {
+			return q, badInput("A search may be for at most %s of text.", byteSize(maxSearchText))
+		}
 	}
 	if text := q.Get("mark"); text != "" {
 		mark, err := strconv.ParseUint(text, 10, 63)
@@ -70,10 +73,40 @@ func parseQuery(form url.Values) (q query, err error) {
 			return q, badInput("The address is damaged: open the list again.")
 		}
 	}
-	if q.filter.Since, err = parseTime(q.Get("since")); err == nil {
-		q.filter.Until, err = parseTime(q.Get("until"))
-	}
+	q.filters, err = filtersOf(q.values)
 	return q, err
+}
+
+// refsIn returns the letters that a link names, or that are ticked.
+func refsIn(form url.Values) ([]string, error) {
+	refs := slices.Clone(form["letter"])
+	for _, name := range slices.Sorted(maps.Keys(form)) {
+		if !strings.HasPrefix(name, pickPrefix) {
+			continue
+		}
+		// A checkbox holds its ref escaped, since a form would rewrite a line break in it.
+		ref, err := url.QueryUnescape(form.Get(name))
+		if err != nil {
+			return nil, badInput("The selection is damaged: select the letters again.")
+		}
+		refs = append(refs, ref)
+	}
+	return refs, nil
+}
+
+func filtersOf(values url.Values) (_ []deadletter.Filter, err error) {
+	filter := deadletter.Filter{IDs: values["id"], Groups: values["group"], Contains: unspell(values.Get("payload"))}
+	if key := values.Get("key"); key != "" {
+		filter.Keys = []string{unspell(key)}
+	}
+	if filter.Since, err = parseTime(values.Get("since")); err != nil {
+		return nil, err
+	}
+	if filter.Until, err = parseTime(values.Get("until")); err != nil {
+		return nil, err
+	}
+	filters, err := errorFilters(values.Get("error"))
+	return append(filters, filter), err
 }
 
 // inputTime is how a datetime-local field spells a time.
@@ -96,7 +129,7 @@ func parseTime(text string) (time.Time, error) {
 // selection must never come to mean all of them.
 func (q query) checkFixed() error {
 	switch {
-	case len(q.filter.IDs) == 0 && !q.values.Has("all"):
+	case !q.named() && !q.values.Has("all"):
 		return refuse(http.StatusBadRequest, "No letter is selected", "Tick at least one letter, and try again.")
 	case q.mark == 0 || q.Resolved:
 		return badInput("The address does not say which letters were shown: open the list again.")
@@ -106,22 +139,56 @@ func (q query) checkFixed() error {
 
 func (q query) Get(name string) string { return q.values.Get(name) }
 
-// Searching reports whether anything but a group narrows q.
-func (q query) Searching() bool {
-	q.filter.Groups = nil
-	return !q.filter.IsZero()
-}
+// named reports whether q names its letters one by one.
+func (q query) named() bool { return len(q.values["id"])+len(q.refs) > 0 }
 
-// Link addresses a page about the same letters. changes are names and values in
-// turn, and an empty value removes its name.
-func (q query) Link(page string, changes ...string) string {
-	values := maps.Clone(q.values)
-	for i := 0; i < len(changes); i += 2 {
-		if values.Set(changes[i], changes[i+1]); changes[i+1] == "" {
-			values.Del(changes[i])
+// searchFields are what the search form and a group narrow a list by.
+var searchFields = []string{"group", "error", "key", "payload", "since", "until"}
+
+// Search returns the search fields that are set.
+func (q query) Search() map[string]string {
+	fields := map[string]string{}
+	for _, name := range searchFields {
+		if q.values.Has(name) {
+			fields[name] = q.Get(name)
 		}
 	}
-	return page + "?" + values.Encode()
+	return fields
+}
+
+// Narrowed reports whether q leaves out any letter.
+func (q query) Narrowed() bool { return q.named() || len(q.Search()) > 0 }
+
+// Searching reports whether anything but a group narrows q.
+func (q query) Searching() bool { return q.with("group", "").Narrowed() }
+
+// with changes the values that links carry. changes are names and values in
+// turn, and an empty value removes its name.
+func (q query) with(changes ...string) query {
+	q.values = maps.Clone(q.values)
+	for i := 0; i < len(changes); i += 2 {
+		if q.values.Set(changes[i], changes[i+1]); changes[i+1] == "" {
+			q.values.Del(changes[i])
+		}
+	}
+	return q
+}
+
+// Link addresses a page about the same letters, with changes as for [query.with].
+func (q query) Link(page string, changes ...string) string {
+	return page + "?" + q.with(changes...).values.Encode()
+}
+
+// Back addresses the page from which an action was chosen.
+func (q query) Back() string {
+	switch q.Get("from") {
+	case "groups":
+		return q.Tab("groups")
+	case "letter":
+		return q.Link("letter", "mark", "", "from", "")
+	default:
+		return q.Link("letters", "id", "", "letter", "", "all", "", "mark", "", "page", "", "next", q.Get("page"))
+	}
 }
 
 // Tab addresses a page about the same consumer, and keeps nothing else.

@@ -18,12 +18,17 @@ var files embed.FS
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"ago": ago, "stamp": stamp, "number": number, "counted": counted, "byteSize": byteSize,
-		"clip": clip, "firstLine": firstLine, "visible": visible, "visibleBlock": visibleBlock,
-		"link": link, "preview": preview, "resolution": resolution, "pick": url.QueryEscape,
+		"clip": clip, "firstLine": firstLine, "title": title, "span": span, "within": within, "visible": visible, "visibleBlock": visibleBlock,
+		"link": link, "preview": preview, "resolution": resolution, "escape": url.QueryEscape,
 		"string":  func(data []byte) string { return string(data) },
+		"field":   func(text any) excerpt { return excerptOf(maxShownField, fmt.Sprintf("%s", text)) },
+		"passage": func(text string) excerpt { return excerptOf(maxShownBlock, text) },
 		"windows": func() []window { return windows },
 	}).ParseFS(files, "templates/*.html"))
 })
+
+// A page asks for news after this many seconds, or sooner if it expects some.
+const slowRefresh, quickRefresh = 10, 2
 
 // frame is what every page shows around its content.
 type frame struct {

@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -24,6 +23,7 @@ type runFacts struct {
 	ID, Consumer, By string
 	Verb             verb
 	Total, Canaries  int
+	Subject          subject
 	Edited           bool
 	Began            time.Time
 }
@@ -31,11 +31,16 @@ type runFacts struct {
 type runProgress struct {
 	Result deadletter.Result
 	// Notes are what the redrive has had to say.
-	Notes    []note
+	Notes []note
+	// Underway is set once no other change is in the way.
+	Underway bool
 	Stopping bool
 	Ended    time.Time
 	Err      error
 }
+
+// maxNotes is far more than a redrive has to say.
+const maxNotes = 50
 
 type note struct {
 	At   time.Time
@@ -48,10 +53,11 @@ type runState struct {
 	runProgress
 }
 
-func newRun(id string, o order, by string, total int) *run {
-	r := &run{runFacts: runFacts{ID: id, Consumer: o.letters.Consumer, By: by, Verb: o.verb, Total: total, Began: time.Now()}}
+func newRun(id string, o order, by string, found listing) *run {
+	r := &run{runFacts: runFacts{ID: id, Consumer: o.letters.Consumer, By: by, Verb: o.verb, Total: found.Count, Began: time.Now()}}
+	r.Subject = subjectOf(o.letters, found)
 	if o.verb == redriving {
-		r.Canaries, r.Edited = min(o.redrive.Canaries, total), o.redrive.Payload != nil
+		r.Canaries, r.Edited = min(o.redrive.Canaries, r.Total), o.redrive.Payload != nil
 	}
 	return r
 }
@@ -79,64 +85,12 @@ func (n notebook) WithAttrs([]slog.Attr) slog.Handler     { return n }
 func (n notebook) WithGroup(string) slog.Handler          { return n }
 
 func (n notebook) Handle(_ context.Context, record slog.Record) error {
-	n.run.update(func() { n.run.Notes = append(slices.Clip(n.run.Notes), note{record.Time.UTC(), record.Message}) })
+	n.run.update(func() {
+		if len(n.run.Notes) < maxNotes {
+			n.run.Notes = append(slices.Clip(n.run.Notes), note{record.Time.UTC(), clip(1000, record.Message)})
+		}
+	})
 	return nil
 }
 
 func (s runState) Running() bool { return s.Ended.IsZero() }
-
-// Left counts the letters that the run has not removed.
-func (s runState) Left() int { return max(s.Total-s.Result.Done, 0) }
-
-type verdict struct {
-	// Tone is a class of the style sheet.
-	Tone, Word, Detail string
-}
-
-func (s runState) Verdict() verdict {
-	canary, refused := errors.AsType[*deadletter.CanaryError](s.Err)
-	const stay = "The letters that it had not reached are where they were."
-	switch {
-	case s.Running() && s.Stopping:
-		return verdict{"busy", "Stopping", "It is finishing the letters that are on their way."}
-	case s.Running():
-		return verdict{"busy", s.Verb.Doing, "You can leave this page: it goes on without you."}
-	case refused && canary.CameBack:
-		return verdict{"bad", "Still failing", "A letter failed again, so nothing more was sent. " + stay}
-	case refused:
-		return verdict{"warn", "No word from the consumer", "The canaries were sent, and nothing more. " + stay}
-	case s.Err != nil && s.Fault() == nil:
-		return verdict{"warn", "Stopped", stay}
-	case s.Err != nil:
-		return verdict{"bad", "Failed", "No letter was lost. " + stay}
-	case s.Result.Shortfall != "":
-		return verdict{"warn", "Done in part", counted(s.Left(), "letter") + " could not be reached: " + s.Result.Shortfall + "."}
-	case s.Result.Done == 0:
-		return verdict{"warn", "Nothing to do", "The letters had gone, changed or been taken by another reader since you looked."}
-	case s.Left() > 0:
-		return verdict{"warn", "Done in part", counted(s.Left(), "letter") + " had gone, changed or been taken by another reader since you looked."}
-	case s.Canaries >= s.Total:
-		return verdict{"good", "Done", "The consumer reported that it handled what was sent."}
-	case s.Canaries > 0:
-		return verdict{"good", "Done", "The canaries were handled, and no letter came back while the rest were sent."}
-	case s.Verb == redriving:
-		return verdict{"good", "Done", "Nothing watched the letters. Any that fail again will come back as dead letters."}
-	default:
-		return verdict{"good", "Done", "The letters will not be delivered again."}
-	}
-}
-
-// Fault is Err, unless that says no more than that the run was stopped.
-func (s runState) Fault() error {
-	if onlyCanceled(s.Err) {
-		return nil
-	}
-	return s.Err
-}
-
-func onlyCanceled(err error) bool {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return !slices.ContainsFunc(joined.Unwrap(), func(err error) bool { return !onlyCanceled(err) })
-	}
-	return errors.Is(err, context.Canceled)
-}

@@ -27,63 +27,89 @@ type scan struct {
 
 	consumer string
 	mark     archive.Mark
-	// letters has the latest failure first.
-	letters []deadletter.Letter
-	bytes   int
+	// rows has the latest failure first.
+	rows  []row
+	bytes int
 }
+
+// emptyMark is shared by the scans that found nothing, since no action can tell them apart.
+const emptyMark = 2
 
 func takeScan(ctx context.Context, consumer string, queue deadletter.Store) (*scan, error) {
 	// A random mark means nothing to another process, or to this one after a restart.
 	s := &scan{consumer: consumer, mark: archive.Mark(rand.Int64() | 1)}
 	bounded, cancel := context.WithTimeout(ctx, scanTime)
 	defer cancel()
-	full := errors.New("the scan is full")
+	tooMany, tooLarge := errors.New("a scan stops at "+counted(scanLetters, "letter")), errors.New("a scan stops at "+byteSize(scanBytes))
+	copies := map[round]int{}
 	var err error
-	s.Coverage, err = deadletter.Walk(bounded, queue, deadletter.Filter{Limit: scanLetters}, func(letter deadletter.Letter) error {
-		if s.letters, s.bytes = append(s.letters, letter), s.bytes+weigh(&letter); s.bytes >= scanBytes {
-			return full
+	// Only a letter beyond a bound shows that there are more: the queue's size may be an estimate.
+	s.Coverage, err = deadletter.Walk(bounded, queue, deadletter.Filter{}, func(letter deadletter.Letter) error {
+		switch {
+		case len(s.rows) == scanLetters:
+			return tooMany
+		case s.bytes >= scanBytes:
+			return tooLarge
 		}
+		r := roundOf(&letter)
+		copies[r]++
+		s.rows = append(s.rows, row{archive.Item{Letter: letter, PayloadSize: len(letter.Payload)}, digest(r, copies[r])})
+		s.bytes += weigh(letter)
 		return nil
 	})
 	switch {
-	case errors.Is(err, full):
-		s.Shortfall = "a scan stops at " + byteSize(scanBytes)
-	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && len(s.letters) > 0:
+	case errors.Is(err, tooMany):
+		s.Shortfall = tooMany.Error()
+	case errors.Is(err, tooLarge):
+		s.Shortfall = tooLarge.Error()
+	case errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil && len(s.rows) > 0:
 		s.Shortfall = "a scan stops after " + scanTime.String()
 	case err != nil:
 		return nil, err
-	case s.Scanned == scanLetters && s.Size > scanLetters:
-		s.Shortfall = "a scan stops at " + counted(scanLetters, "letter")
 	}
-	slices.Reverse(s.letters)
-	slices.SortStableFunc(s.letters, func(a, b deadletter.Letter) int { return b.FailedAt.Compare(a.FailedAt) })
+	if s.Size = max(s.Size, s.Scanned); s.Shortfall == "" {
+		s.Size = s.Scanned
+	}
+	if s.Scanned = len(s.rows); s.Scanned == 0 {
+		s.mark = emptyMark
+	}
+	slices.Reverse(s.rows)
+	slices.SortStableFunc(s.rows, func(a, b row) int { return b.FailedAt.Compare(a.FailedAt) })
 	s.At = time.Now()
 	return s, nil
 }
 
 // weigh estimates the memory that a letter takes.
-func weigh(letter *deadletter.Letter) int {
+func weigh(letter deadletter.Letter) int {
 	const fixed, perPart = 1024, 80
-	size := fixed + len(letter.Key) + len(letter.Payload) + len(letter.Error) + len(letter.Stack) + len(letter.Displaced)
-	for _, header := range letter.Headers {
-		size += perPart + len(header.Name) + len(header.Value)
-	}
-	for _, failure := range letter.History {
-		size += perPart + len(failure.Error)
-	}
-	return size
+	size := fixed + len(letter.Payload) + perPart*(len(letter.Headers)+len(letter.History))
+	letter.Payload = nil
+	text, _ := letter.MarshalJSON() // it cannot fail
+	return size + len(text)
 }
 
-// where returns the part of s that matches filter.
-func (s *scan) where(filter deadletter.Filter) *scan {
+// where returns the part of s that q is about.
+func (s *scan) where(q query) *scan {
 	part := *s
-	part.letters = nil
-	for i := range s.letters {
-		if filter.Match(&s.letters[i]) {
-			part.letters = append(part.letters, s.letters[i])
+	part.rows = nil
+	for i := range s.rows {
+		r := &s.rows[i]
+		refused := slices.ContainsFunc(q.filters, func(f deadletter.Filter) bool { return !f.Match(&r.Letter) })
+		if !refused && (len(q.refs) == 0 || slices.Contains(q.refs, r.Ref)) {
+			part.rows = append(part.rows, *r)
 		}
 	}
 	return &part
+}
+
+// FirstExpiry is when the broker will first delete one of the letters, or zero.
+func (s *scan) FirstExpiry() (first time.Time) {
+	for i := range s.rows {
+		if at := s.rows[i].ExpiresAt; !at.IsZero() && (first.IsZero() || at.Before(first)) {
+			first = at
+		}
+	}
+	return first
 }
 
 func (s *scan) extent() extent { return extent{s.mark, s} }
@@ -92,9 +118,9 @@ func (*scan) Add(context.Context, []deadletter.Letter) error { return errors.Err
 
 // Scan gives the earliest failure first, so that an import of an export keeps the order.
 func (s *scan) Scan(context.Context, deadletter.Access) (deadletter.Cursor, error) {
-	c := &replay{size: len(s.letters)}
-	for _, letter := range slices.Backward(s.letters) {
-		c.unread = append(c.unread, deadletter.Entry{Letter: letter})
+	c := &replay{size: len(s.rows)}
+	for _, r := range slices.Backward(s.rows) {
+		c.unread = append(c.unread, deadletter.Entry{Letter: r.Letter})
 	}
 	return c, nil
 }

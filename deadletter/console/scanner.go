@@ -30,8 +30,9 @@ var (
 // scanner is the queues as a source.
 type scanner struct {
 	client *brokers.Client
-	// turns lets one reader at a time at each queue, since readers hide letters from each other.
-	turns map[string]chan struct{}
+	// reading lets one scan or change at a time at each queue, since they hide letters
+	// from each other. counting keeps a scan and a measurement apart, for the same reason.
+	reading, counting map[string]turn
 
 	mu sync.Mutex
 	// kept has the latest first.
@@ -39,10 +40,23 @@ type scanner struct {
 	outdated, changing map[string]bool
 }
 
+// turn is a lock that can be waited for with a context.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context, use func() error) error {
+	select {
+	case t <- struct{}{}:
+		defer func() { <-t }()
+		return use()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func newScanner(client *brokers.Client) *scanner {
-	s := &scanner{client: client, turns: map[string]chan struct{}{}, outdated: map[string]bool{}, changing: map[string]bool{}}
+	s := &scanner{client: client, reading: map[string]turn{}, counting: map[string]turn{}, outdated: map[string]bool{}, changing: map[string]bool{}}
 	for _, name := range client.Consumers() {
-		s.turns[name] = make(chan struct{}, 1)
+		s.reading[name], s.counting[name] = make(turn, 1), make(turn, 1)
 	}
 	return s
 }
@@ -52,18 +66,14 @@ func (s *scanner) withQueue(ctx context.Context, consumer string, use func(deadl
 	if err != nil {
 		return err
 	}
-	return s.alone(ctx, consumer, func() error { return use(queue) })
+	return s.reading[consumer].take(ctx, func() error { return use(queue) })
 }
 
-func (s *scanner) alone(ctx context.Context, consumer string, use func() error) error {
-	select {
-	case s.turns[consumer] <- struct{}{}:
-		defer func() { <-s.turns[consumer] }()
-		return use()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+func (s *scanner) betweenScans(ctx context.Context, consumer string, use func() error) error {
+	return s.counting[consumer].take(ctx, use)
 }
+
+func (s *scanner) extentOf(q query) extent { return extent{q.mark, s.held(q.Consumer, q.mark)} }
 
 // held returns the kept scan with that mark, or the latest for 0. It may be nil.
 func (s *scanner) held(consumer string, mark archive.Mark) *scan {
@@ -77,18 +87,21 @@ func (s *scanner) held(consumer string, mark archive.Mark) *scan {
 	return nil
 }
 
-// recent returns nil if it is time for a new scan.
-func (s *scanner) recent(consumer string) (*scan, error) {
+// recent returns nil if it is time for a new scan. One that found nothing hid
+// nothing, so it serves only the pages that were asked for before it ended.
+func (s *scanner) recent(consumer string, asked time.Time) (*scan, error) {
 	latest := s.held(consumer, 0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.changing[consumer] && latest == nil:
 		return nil, errQueueBusy
-	case s.changing[consumer], latest != nil && !s.outdated[consumer] && time.Since(latest.At) < scanLife:
+	case s.changing[consumer]:
 		return latest, nil
+	case latest == nil, s.outdated[consumer], time.Since(latest.At) >= scanLife, len(latest.rows) == 0 && latest.At.Before(asked):
+		return nil, nil
 	}
-	return nil, nil
+	return latest, nil
 }
 
 // scanFor returns the scan that q names, or else a recent one.
@@ -96,17 +109,20 @@ func (s *scanner) scanFor(ctx context.Context, q query) (found *scan, err error)
 	if q.mark != 0 {
 		return s.marked(q)
 	}
-	if found, err = s.recent(q.Consumer); found != nil || err != nil {
+	asked := time.Now()
+	if found, err = s.recent(q.Consumer, asked); found != nil || err != nil {
 		return found, err
 	}
 	err = s.withQueue(ctx, q.Consumer, func(queue deadletter.Store) error {
-		if found, err = s.recent(q.Consumer); found != nil || err != nil {
+		if found, err = s.recent(q.Consumer, asked); found != nil || err != nil {
 			return err // another page has scanned meanwhile
 		}
-		if found, err = takeScan(ctx, q.Consumer, queue); err == nil {
-			s.keep(found)
-		}
-		return err
+		return s.counting[q.Consumer].take(ctx, func() error {
+			if found, err = takeScan(ctx, q.Consumer, queue); err == nil {
+				s.keep(found)
+			}
+			return err
+		})
 	})
 	return found, err
 }
@@ -124,6 +140,9 @@ func (s *scanner) keep(latest *scan) {
 	delete(s.outdated, latest.consumer)
 	kept, bytes := []*scan{latest}, latest.bytes
 	for _, older := range s.kept {
+		if older.consumer == latest.consumer && older.mark == latest.mark {
+			continue
+		}
 		if bytes += older.bytes; bytes > keptBytes || len(kept) == keptScans {
 			break
 		}
@@ -140,8 +159,9 @@ func (s *scanner) refresh(consumer string) {
 
 func (s *scanner) glance(_ context.Context, consumer string, w window) (g glance, _ error) {
 	if latest := s.held(consumer, 0); latest != nil {
-		g.arrivals = w.count(latest.letters)
+		g.arrivals = w.count(latest.rows)
 	}
+	g.scan, _ = s.recent(consumer, time.Time{}) // a queue that is in use and has no scan adds nothing
 	return g, nil
 }
 
@@ -151,7 +171,7 @@ func (s *scanner) groups(ctx context.Context, consumer string) (grouping, error)
 		return grouping{}, err
 	}
 	groups, _, err := deadletter.Groups(ctx, found, deadletter.Filter{})
-	return grouping{found.extent(), groups[:min(len(groups), maxGroups)], len(groups), len(found.letters)}, err
+	return grouping{found.extent(), groups[:min(len(groups), maxGroups)], len(groups), len(found.rows)}, err
 }
 
 func (s *scanner) list(ctx context.Context, q query) (listing, error) {
@@ -162,7 +182,7 @@ func (s *scanner) list(ctx context.Context, q query) (listing, error) {
 	if err != nil {
 		return listing{}, err
 	}
-	letters, from := found.where(q.filter).letters, 0
+	letters, from := found.where(q).rows, 0
 	if q.next != "" {
 		if from, err = strconv.Atoi(q.next); err != nil || from < 0 {
 			return listing{}, errNoPage
@@ -172,22 +192,43 @@ func (s *scanner) list(ctx context.Context, q query) (listing, error) {
 	if letters = letters[min(from, len(letters)):]; len(letters) > pageSize {
 		letters, l.Next = letters[:pageSize], strconv.Itoa(from+pageSize)
 	}
-	for _, letter := range letters {
-		l.Items = append(l.Items, archive.Item{Letter: letter, PayloadSize: len(letter.Payload)})
-	}
+	l.Rows = letters
 	return l, nil
 }
 
-func (s *scanner) get(ctx context.Context, q query) (archive.Item, extent, error) {
+func (s *scanner) get(ctx context.Context, q query) (row, extent, error) {
 	found, err := s.scanFor(ctx, q)
 	if err != nil {
-		return archive.Item{}, extent{}, err
+		return row{}, extent{}, err
 	}
-	i := slices.IndexFunc(found.letters, func(letter deadletter.Letter) bool { return letter.ID == q.Get("id") })
-	if i < 0 {
-		return archive.Item{}, extent{}, errNoLetter
+	switch rows := found.where(q).rows; {
+	case len(rows) == 1:
+		return rows[0], found.extent(), nil
+	case len(rows) > 1:
+		return row{}, extent{}, errManyLetters
+	case found.Shortfall != "":
+		return row{}, extent{}, refuse(http.StatusNotFound, "The scan did not find this letter",
+			"It may still be in the queue: %s.", clip(maxShownField, found.Shortfall))
+	default:
+		return row{}, extent{}, refuse(http.StatusNotFound, "No such letter",
+			"It was not in the queue when that was scanned, %s. It may have been redriven or deleted, or have arrived since.", ago(found.At))
 	}
-	return archive.Item{Letter: found.letters[i], PayloadSize: len(found.letters[i].Payload)}, found.extent(), nil
+}
+
+func (s *scanner) relatives(_ context.Context, consumer string, letter row) (original, edit *row, _ error) {
+	latest := s.held(consumer, 0)
+	if latest == nil {
+		return nil, nil, nil
+	}
+	for i := range slices.Backward(latest.rows) {
+		switch other := &latest.rows[i]; {
+		case letter.EditOf != "" && other.ID == letter.EditOf:
+			original = other
+		case other.EditOf != "" && other.EditOf == letter.ID:
+			edit = other
+		}
+	}
+	return original, edit, nil
 }
 
 func (s *scanner) shown(q query) (deadletter.Store, error) {
@@ -195,7 +236,7 @@ func (s *scanner) shown(q query) (deadletter.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return found.where(q.filter), nil
+	return found.where(q), nil
 }
 
 func (s *scanner) change(ctx context.Context, q query, _ archive.Note, act func(deadletter.Store) error) error {
@@ -206,7 +247,7 @@ func (s *scanner) change(ctx context.Context, q query, _ archive.Note, act func(
 	return s.withQueue(ctx, q.Consumer, func(queue deadletter.Store) error {
 		s.setChanging(q.Consumer, true)
 		defer s.setChanging(q.Consumer, false)
-		return act(sieve{queue, found.where(q.filter).letters})
+		return act(sieve{queue, found.where(q).rows})
 	})
 }
 

@@ -12,12 +12,18 @@ import (
 // in which it was shown.
 type sieve struct {
 	deadletter.Store
-	shown []deadletter.Letter
+	shown []row
 }
 
+// round is one message between two redrives. Different messages may share an id.
 type round struct {
 	id       string
+	message  deadletter.Fingerprint
 	redrives int
+}
+
+func roundOf(letter *deadletter.Letter) round {
+	return round{letter.ID, letter.Fingerprint(), letter.Redrives}
 }
 
 func (s sieve) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
@@ -27,7 +33,7 @@ func (s sieve) Scan(ctx context.Context, access deadletter.Access) (deadletter.C
 	}
 	wanted := map[round]int{}
 	for i := range s.shown {
-		wanted[round{s.shown[i].ID, s.shown[i].Redrives}]++
+		wanted[roundOf(&s.shown[i].Letter)]++
 	}
 	return &sieveCursor{Cursor: cursor, wanted: wanted, size: len(s.shown), missing: len(s.shown)}, nil
 }
@@ -47,7 +53,7 @@ func (c *sieveCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 	}
 	entries, err := c.Cursor.Next(ctx)
 	return slices.DeleteFunc(entries, func(e deadletter.Entry) bool {
-		r := round{e.ID, e.Redrives}
+		r := roundOf(&e.Letter)
 		if c.wanted[r] == 0 {
 			return true
 		}

@@ -16,20 +16,26 @@ type source interface {
 	groups(ctx context.Context, consumer string) (grouping, error)
 	list(ctx context.Context, q query) (listing, error)
 	// get returns the whole of the letter that q names.
-	get(ctx context.Context, q query) (archive.Item, extent, error)
+	get(ctx context.Context, q query) (row, extent, error)
+	// relatives returns the letter that this one is an edit of, and its own edit. Either may be nil.
+	relatives(ctx context.Context, consumer string, letter row) (original, edit *row, err error)
 	// shown holds, for reading, the letters that q fixes.
 	shown(q query) (deadletter.Store, error)
 	// change lends act a store of those letters and no others, from which to remove them.
 	change(ctx context.Context, q query, note archive.Note, act func(deadletter.Store) error) error
-	// alone runs use, which reads the consumer's queue, when that can hide no letter from a page.
-	alone(ctx context.Context, consumer string, use func() error) error
+	// betweenScans runs use when no page's scan hides the consumer's letters from it.
+	betweenScans(ctx context.Context, consumer string, use func() error) error
+	// extentOf says what the page with q's mark was read from, and reads nothing.
+	extentOf(q query) extent
 	// refresh makes the next page read the consumer's letters anew.
 	refresh(consumer string)
 }
 
 type glance struct {
-	// Summary is nil where only the broker can count the letters.
-	Summary *archive.Summary
+	// Summary is of the archive, if there is one.
+	archive.Summary
+	// scan is the queue's latest, if pages still share it.
+	scan *scan
 	// arrivals is nil where they are not known.
 	arrivals []int
 }
@@ -37,7 +43,7 @@ type glance struct {
 // extent says what an answer was read from.
 type extent struct {
 	mark archive.Mark
-	// Scan is nil for the archive.
+	// Scan is nil for the archive, and for a scan that has been forgotten.
 	Scan *scan
 }
 
@@ -55,14 +61,17 @@ type grouping struct {
 
 type listing struct {
 	extent
-	archive.Page
-	// Count is of all pages. Resolved letters are not counted.
+	Rows []row
+	// Next asks for the page that follows, and is empty on the last.
+	Next string
+	// Count is of all pages.
 	Count int
 }
 
 var (
-	errNoLetter = refuse(http.StatusNotFound, "No such letter", "It may have been redriven or deleted since the link was made.")
-	errNoPage   = badInput("There is no such page of letters: open the list again.")
-	errOutdated = refuse(http.StatusConflict, "These letters have changed",
+	errNoLetter    = refuse(http.StatusNotFound, "No such letter", "It may have been redriven or deleted since the link was made.")
+	errManyLetters = badInput("Several letters have this id: open one from the list.")
+	errNoPage      = badInput("There is no such page of letters: open the list again.")
+	errOutdated    = refuse(http.StatusConflict, "These letters have changed",
 		"What you were looking at has been redriven, deleted or replaced since. Nothing was done: open the list again.")
 )

@@ -62,10 +62,15 @@ func (s spelling) read(text string) ([]byte, error) {
 	if text = strings.ReplaceAll(text, "\r\n", "\n"); s == withCRLF {
 		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
-	return append([]byte{}, escapedRune.ReplaceAllStringFunc(text, func(escape string) string {
+	return append([]byte{}, readEscapes(text)...), nil
+}
+
+// readEscapes replaces each escape such as ⟦U+200B⟧ by its character.
+func readEscapes(text string) string {
+	return escapedRune.ReplaceAllStringFunc(text, func(escape string) string {
 		if code, _ := strconv.ParseInt(escapedRune.FindStringSubmatch(escape)[1], 16, 32); utf8.ValidRune(rune(code)) {
 			return string(rune(code))
 		}
 		return escape
-	})...), nil
+	})
 }

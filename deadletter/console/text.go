@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -41,17 +42,36 @@ func isInvisible(r rune) bool {
 		r > unicode.MaxLatin1 && r != emojiStyle && unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector)
 }
 
-// clip cuts text to about limit bytes, between characters, and marks the cut.
+// maxShownField bounds a name, an id or a header's value on a page.
+const maxShownField = 1 << 10
+
+// clip cuts text between characters, and marks the cut. What is left takes at
+// most limit bytes once [visibleBlock] has spelled it out.
 func clip(limit int, text string) string {
-	if len(text) <= limit {
-		return text
+	if end := fitting(limit, text); end < len(text) {
+		return text[:end] + "…"
 	}
-	end := limit
-	for end > limit-utf8.UTFMax && !utf8.RuneStart(text[end]) {
-		end--
-	}
-	return text[:end] + "…"
+	return text
 }
+
+// fitting returns how many bytes of text [clip] keeps.
+func fitting(limit int, text string) (end int) {
+	for end < len(text) {
+		r, size := utf8.DecodeRuneInString(text[end:])
+		width := size
+		if r < ' ' || r > '~' {
+			width = len(visibleBlock(text[end : end+size]))
+		}
+		if limit -= width; limit < 0 {
+			break
+		}
+		end += size
+	}
+	return end
+}
+
+// title is the line that stands for an error.
+func title(failure string) string { return cmp.Or(firstLine(failure), noError) }
 
 func firstLine(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
@@ -104,6 +124,14 @@ func ago(at time.Time) string {
 		return span(since) + " ago"
 	}
 	return "just now"
+}
+
+// within says how long it is until a time that may have passed.
+func within(at time.Time) string {
+	if left := time.Until(at); left >= time.Second {
+		return "in " + span(left)
+	}
+	return "now"
 }
 
 func stamp(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") }

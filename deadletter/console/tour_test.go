@@ -26,7 +26,7 @@ func tour(t tab) {
 	t.add(badDay(time.Now())...)
 	require.NoError(t, t.archive.Store("shipping").Add(t.Context(), badDay(time.Now().Add(-9 * time.Hour))[200:231]))
 	list := t.get("letters?consumer=billing")
-	list.press("Delete selected", map[string][]string{"pick": {deadletter.NewID("2/0")}}).press("Delete", nil).ended()
+	t.get("letter?consumer=billing&id="+deadletter.NewID("2/0")).follow("Delete").press("Delete", nil).ended()
 	run := t.get("letter?consumer=billing&id="+deadletter.NewID("2/1")).follow("Redrive").press("Redrive", nil).ended()
 	_, err := t.archive.Store("billing").Collect(t.Context(), t.queue())
 	require.NoError(t, err)

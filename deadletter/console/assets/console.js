@@ -2,7 +2,7 @@
 "use strict";
 
 const all = (selector) => [...document.querySelectorAll(selector)];
-const picks = () => all("[name=pick]");
+const picks = () => all(".pick");
 
 for (const control of all(".scripted")) control.hidden = false;
 
@@ -39,13 +39,18 @@ function press(key) {
   return true;
 }
 
+// A key that went down on the page before is still repeating, and is not meant for this one.
+let pressedHere = false;
+
 addEventListener("keydown", (event) => {
+  pressedHere ||= !event.repeat;
+  if (!pressedHere) return event.preventDefault();
   if (event.ctrlKey && !event.altKey || event.metaKey || event.altKey && !event.ctrlKey) return;
   if (event.target.matches("textarea, input:not([type=checkbox])")) {
     if (event.key === "Escape") event.target.blur();
   } else if (event.key === "j" || event.key === "k") {
     move(event.key === "j" ? 1 : -1);
-  } else if (press(event.key)) {
+  } else if (!event.repeat && press(event.key)) {
     event.preventDefault();
   }
 });
@@ -63,38 +68,49 @@ function patch(old, fresh) {
   [...old.childNodes].forEach((child, i) => patch(child, children[i]));
 }
 
-const pause = (seconds) => new Promise((resume) => setTimeout(resume, seconds * 1000));
+// pause ends early when the tab is shown again, since a hidden one is not updated.
+function pause(seconds) {
+  const paused = new AbortController();
+  return new Promise((resume) => {
+    setTimeout(resume, seconds * 1000);
+    document.addEventListener("visibilitychange", resume, { signal: paused.signal });
+  }).finally(() => paused.abort());
+}
 
 async function load(address) {
-  const reply = await fetch(address);
+  const reply = await fetch(address, { signal: AbortSignal.timeout(20_000) });
   return new DOMParser().parseFromString(await reply.text(), "text/html");
 }
 
-async function refresh() {
-  const page = await load(location.pathname + location.search);
-  if (!page.querySelector("main[data-refresh]")) throw new Error("not a page of the console");
+// update patches parts of this page from the page at address, which must have the first of them.
+async function update(address, parts) {
+  const page = await load(address);
+  if (!page.querySelector(parts[0])) throw new Error("not the page that was expected");
   document.title = page.title;
-  for (const part of ["main", "#nav"]) patch(document.querySelector(part), page.querySelector(part));
-}
-
-async function keepFresh() {
-  for (let seconds; (seconds = Number(document.querySelector("main").dataset.refresh)); ) {
-    await pause(seconds);
-    if (document.hidden) continue;
-    document.getElementById("offline").hidden = await refresh().then(() => true, () => false);
+  for (const part of parts) {
+    const old = document.querySelector(part);
+    if (old) patch(old, page.querySelector(part));
   }
 }
 
-// awaitBroker fills in a consumer's figures alone: an action is for the letters that were shown.
-async function awaitBroker() {
-  for (let address, seconds = 1; (address = document.querySelector(".figures")?.dataset.asking); seconds = Math.min(seconds + 1, 10)) {
-    await pause(seconds);
+async function keepFresh(seconds, refresh) {
+  while (seconds()) {
+    await pause(seconds());
     if (document.hidden) continue;
-    const page = await load(address).catch(() => null);
-    if (!page?.querySelector(".figures")) continue;
-    for (const part of [".figures", "#queues"]) patch(document.querySelector(part), page.querySelector(part));
+    const connected = await refresh().then(() => true, () => false);
+    document.getElementById("offline").hidden = connected;
+    document.body.classList.toggle("offline", !connected);
   }
 }
 
-keepFresh();
-awaitBroker();
+const figures = () => document.getElementById("figures")?.dataset;
+
+keepFresh(
+  () => Number(document.querySelector("main").dataset.refresh),
+  () => update(location.pathname + location.search, ["main[data-refresh]", "#nav"]),
+);
+// A consumer's list is never updated: an action is for the letters that were shown.
+keepFresh(
+  () => Number(figures()?.poll),
+  () => update(figures().source, ["#figures", "#notices", "#clear", "#nav"]),
+);
