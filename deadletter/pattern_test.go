@@ -1,12 +1,10 @@
 package deadletter_test
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -57,18 +55,4 @@ func TestPatternsKeepCausesApart(t *testing.T) {
 // People keep group ids in scripts.
 func TestAGroupIDIsTheStartOfThePatternsSHA256(t *testing.T) {
 	assert.Equal(t, "3d757d8da5", deadletter.Record{Error: "order 17 not found"}.GroupID())
-}
-
-func TestGroupsPastTheLimitAreCountedAsOne(t *testing.T) {
-	letters := make([]deadletter.Letter, 10_005)
-	for i := range letters {
-		letters[i].Error = strings.Map(func(digit rune) rune { return digit - '0' + 'g' }, fmt.Sprint(i%10_003))
-	}
-	store := storeOf(t, letters...)
-	store.pageSize = len(letters)
-	groups, _, err := deadletter.Groups(t.Context(), store, deadletter.Filter{})
-	require.NoError(t, err)
-	assert.Len(t, groups, 10_001)
-	assert.Equal(t, deadletter.Group{Pattern: "(all other errors)", Count: 3, ExampleError: "hgggg"}, groups[0])
-	assert.Equal(t, 2, groups[1].Count, "a known pattern still joins its group")
 }

@@ -14,7 +14,8 @@ func (a *app) groups() *cobra.Command {
 		Use:   "groups CONSUMER",
 		Short: "Group dead letters by their cause",
 		Long: `Group dead letters by their last error, with ids, numbers and addresses folded
-to *. The largest group comes first. Give a group's id to --group in any command.`,
+to *. The largest group comes first. Give a group's id to --group in any command.
+A count that ends in + is a lower bound; list --group finds all of its letters.`,
 		Example: `  mulligan groups billing
   mulligan groups billing --since 2h --reason exhausted
   mulligan groups --url amqp://localhost --queue orders.dlq`,
@@ -45,9 +46,16 @@ func printGroups(out *output, groups []deadletter.Group) {
 	t := table{out: out, columns: []column{{title: "GROUP"}, {title: "COUNT", numeric: true}, {title: "FIRST"}, {title: "LAST"}, {title: "ERROR"}}}
 	for _, g := range groups {
 		t.add(row{
-			cells:  []string{g.ID, number(g.Count), out.when(g.First), out.when(g.Last), g.Pattern},
+			cells:  []string{g.ID, countOf(g), out.when(g.First), out.when(g.Last), g.Pattern},
 			remark: fmt.Sprintf("e.g. %s: %s", g.ExampleID, headline(g.ExampleError)),
 		})
 	}
 	t.flush()
+}
+
+func countOf(g deadletter.Group) string {
+	if g.AtLeast {
+		return number(g.Count) + "+"
+	}
+	return number(g.Count)
 }
