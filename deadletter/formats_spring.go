@@ -8,6 +8,42 @@ import (
 	"time"
 )
 
+var springTools = []tool{
+	{
+		format:  FormatSpringKafka,
+		wrote:   hasAny("kafka_dlt-*", "kafka_exception-*", "kafka_key-exception-*"),
+		headers: []string{"kafka_dlt-*", "kafka_original-*", "kafka_exception-*", "kafka_key-exception-*", "retry_topic-*"},
+		read:    readSpringKafka,
+	},
+	{
+		format:  FormatSpringAMQP,
+		wrote:   wroteSpringAMQP,
+		headers: []string{"x-exception-message", "x-exception-stacktrace", "x-original-exchange", "x-original-routingKey"},
+		read:    readSpringAMQP,
+	},
+	{
+		format: FormatSpringCloudStream,
+		wrote:  wroteCloudStream,
+		headers: []string{
+			"x-exception-message", "x-exception-stacktrace", "x-exception-fqcn",
+			"x-original-topic", "x-original-partition", "x-original-offset", "x-original-timestamp", "x-original-timestamp-type",
+		},
+		read: readCloudStream,
+	},
+}
+
+func wroteCloudStream(msg Message) bool {
+	return msg.has("x-original-topic") && hasAny("x-exception-fqcn", "x-exception-message", "x-exception-stacktrace")(msg)
+}
+
+// wroteSpringAMQP allows for Spring Cloud Stream's Kafka binder, which gives its exception the same names.
+func wroteSpringAMQP(msg Message) bool {
+	if msg.has("x-original-exchange") {
+		return hasAny("x-original-routingKey", "x-exception-message", "x-exception-stacktrace")(msg)
+	}
+	return msg.has("x-exception-stacktrace") && !wroteCloudStream(msg)
+}
+
 // readSpringKafka takes the origin from the first of any repeated headers, since
 // each recoverer on the way may add its own, and the exception from the last.
 func readSpringKafka(msg Message, r *Record) {
@@ -28,14 +64,8 @@ func readSpringKafka(msg Message, r *Record) {
 	if _, cause, found := strings.Cut(r.Error, "; "); found && isSpringWrapper(last("exception-fqcn")) {
 		r.Error = cause
 	}
-	r.Error = cmp.Or(r.Error, r.ErrorType)
 	r.Stack = unwrappedStack(cmp.Or(last("exception-stacktrace"), last("key-exception-stacktrace")))
-	if partition, ok := bigEndian(first("original-partition")); ok && partition == int64(int32(partition)) {
-		r.Origin.Partition = new(int32(partition))
-	}
-	if offset, ok := bigEndian(first("original-offset")); ok {
-		r.Origin.Offset = &offset
-	}
+	r.Origin.setBinaryPosition(first("original-partition"), first("original-offset"))
 	for _, value := range [][]byte{first("original-timestamp"), []byte(msg.Header("retry_topic-original-timestamp"))} {
 		if millis, ok := bigEndian(value); ok {
 			r.Origin.PublishedAt = time.UnixMilli(millis)
@@ -44,6 +74,29 @@ func readSpringKafka(msg Message, r *Record) {
 	// Spring stores the number of the attempt that would have come next.
 	if next, ok := bigEndian([]byte(msg.Header("retry_topic-attempts"))); ok && next > 0 && next <= countLimit {
 		r.Attempts = int(next - 1)
+	}
+}
+
+// readCloudStream takes the last of repeated headers, which each failure appends.
+func readCloudStream(msg Message, r *Record) {
+	r.Topic, r.Error, r.ErrorType = msg.Header("x-original-topic"), msg.Header("x-exception-message"), msg.Header("x-exception-fqcn")
+	r.Stack = unwrappedStack(msg.Header("x-exception-stacktrace"))
+	// The wrapper's message may quote the whole of the failed message, so the trace is the better source.
+	if class := thrownClass(r.Stack); isSpringWrapper(r.ErrorType) && class != "" && !isSpringWrapper(class) {
+		r.ErrorType, r.Error = class, strings.TrimPrefix(firstLine(r.Stack[len(class):]), ": ")
+	}
+	r.Origin.setBinaryPosition([]byte(msg.Header("x-original-partition")), []byte(msg.Header("x-original-offset")))
+	if millis, ok := bigEndian([]byte(msg.Header("x-original-timestamp"))); ok {
+		r.Origin.PublishedAt = plausible(time.UnixMilli(millis))
+	}
+}
+
+func (o *Origin) setBinaryPosition(partition, offset []byte) {
+	if n, ok := bigEndian(partition); ok && n == int64(int32(n)) {
+		o.Partition = new(int32(n))
+	}
+	if n, ok := bigEndian(offset); ok {
+		o.Offset = &n
 	}
 }
 
@@ -61,13 +114,14 @@ func bigEndian(data []byte) (int64, bool) {
 func readSpringAMQP(msg Message, r *Record) {
 	r.Stack = unwrappedStack(msg.Header("x-exception-stacktrace"))
 	r.ErrorType = thrownClass(r.Stack)
-	headline, _, _ := strings.Cut(r.Stack, "\n")
-	r.Error = cmp.Or(msg.Header("x-exception-message"), strings.TrimSpace(headline), "an exception with no message")
+	r.Error = cmp.Or(msg.Header("x-exception-message"), firstLine(r.Stack), "an exception with no message")
 	r.Origin.Exchange, r.Origin.RoutingKey = msg.Header("x-original-exchange"), msg.Header("x-original-routingKey")
 }
 
 // springWrappers are the exceptions that Spring puts around what a listener threw.
-var springWrappers = []string{".ListenerExecutionFailedException", ".TimestampedException"}
+var springWrappers = []string{
+	".ListenerExecutionFailedException", ".TimestampedException", ".MessageHandlingException", ".MessagingException", ".RetryException",
+}
 
 func isSpringWrapper(class string) bool {
 	return strings.HasPrefix(class, "org.springframework.") &&

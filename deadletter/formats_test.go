@@ -26,7 +26,9 @@ func headers(pairs ...string) (msg deadletter.Message) {
 type sample struct {
 	Message deadletter.Letter
 	Move    *deadletter.Move
-	Want    map[string]json.RawMessage
+	// Sent is the message as a redrive sends it. Without it, that is the payload and no header.
+	Sent *deadletter.Letter
+	Want map[string]json.RawMessage
 }
 
 func samples(t testing.TB) map[string]sample {
@@ -50,13 +52,21 @@ func TestOtherToolsLettersAreRead(t *testing.T) {
 			letter := deadletter.Raw{Message: s.Message.Message, Move: s.Move, Identity: "m-17", At: tenOClock}.Letter()
 			assert.Equal(t, s.Message.Message, letter.Message)
 			assert.Equal(t, deadletter.NewID("m-17"), letter.ID)
-			assert.Equal(t, tenOClock, letter.FailedAt)
-			assert.Equal(t, []deadletter.Failure{{Attempt: letter.Attempts, At: tenOClock, Error: letter.Error}}, letter.History)
+			assert.Equal(t, []deadletter.Failure{{Attempt: letter.Attempts, At: letter.FailedAt, Error: letter.Error}}, letter.History)
 
 			var got map[string]json.RawMessage
 			require.NoError(t, json.Unmarshal(letter.Encode(deadletter.MaxRecordSize), &got))
-			for _, common := range []string{"v", "id", "redrives", "first_failed_at", "failed_at", "history"} {
+			for _, common := range []string{"v", "id", "redrives", "history"} {
 				delete(got, common)
+			}
+			// A sample gives the times only where the tool does.
+			if s.Want["failed_at"] == nil {
+				assert.Equal(t, tenOClock, letter.FailedAt)
+				delete(got, "failed_at")
+			}
+			if s.Want["first_failed_at"] == nil {
+				assert.Equal(t, letter.FailedAt, letter.FirstFailedAt)
+				delete(got, "first_failed_at")
 			}
 			want, err := json.Marshal(s.Want)
 			require.NoError(t, err)
@@ -65,6 +75,23 @@ func TestOtherToolsLettersAreRead(t *testing.T) {
 			assert.JSONEq(t, string(want), string(have))
 		})
 	}
+}
+
+func TestARedriveDropsTheToolsHeadersAndNoOthers(t *testing.T) {
+	all := samples(t)
+	for name, s := range all {
+		t.Run(name, func(t *testing.T) {
+			letter := deadletter.Raw{Message: s.Message.Message, Move: s.Move}.Letter()
+			want := deadletter.Message{Payload: letter.Payload}
+			if s.Sent != nil {
+				want = s.Sent.Message
+			}
+			got := letter.Format.Stripped(letter.Message)
+			assert.Equal(t, string(want.Payload), string(got.Payload))
+			assert.Equal(t, want.Headers, append([]deadletter.Header(nil), got.Headers...))
+		})
+	}
+	assert.Equal(t, samples(t), all, "the letters that stay are unchanged")
 }
 
 func TestACompleteRecordIsTakenAsItIs(t *testing.T) {

@@ -53,30 +53,88 @@ func (raw Raw) Letter() Letter {
 		}
 	}
 
-	r := Record{Version: RecordVersion, Reason: ReasonUnknown, FailedAt: raw.At, Origin: raw.Origin, Format: FormatNone}
-	switch tool := toolOf(raw.Message); {
-	case damage != nil:
-		r.Format, r.Error, r.Displaced = FormatDamaged, damage.Error(), string(raw.Record)
-	case tool != nil:
-		r.Format = tool.format
-		tool.read(raw.Message, &r)
-	case raw.Record != nil:
-		// A waiting retry, which something other than its consumer has moved here.
-		r = own
-		r.Reason, r.Format, r.RetryAt = cmp.Or(r.Reason, ReasonBroker), FormatBroker, time.Time{}
-	case raw.Move != nil:
-		r.Reason, r.Format, r.Attempts = ReasonBroker, FormatBroker, raw.Move.Deliveries
-		r.Error = "moved by the broker: " + raw.Move.Why
-	default:
-		r.Error = "no failure record"
-	}
-	if raw.Move != nil {
-		r.ReturnTo = cmp.Or(r.ReturnTo, raw.Move.Queue)
+	var r Record
+	if damage != nil {
+		r = raw.unexplained(FormatDamaged, damage.Error())
+		r.Displaced = string(raw.Record)
+	} else {
+		r = raw.lastFailure(own)
 	}
 	if r.ID == "" && raw.Identity != "" {
 		r.ID = NewID(raw.Identity)
 	}
 	return Letter{Record: r.tidied(), Message: raw.Message, ExpiresAt: raw.ExpiresAt}
+}
+
+// lastFailure describes what put the message here. It may bear the marks of
+// another tool, of a waiting retry and of the broker, of which the latest decides.
+func (raw Raw) lastFailure(own Record) Record {
+	var other report
+	if reports := reportsOn(raw.Message, raw.Origin); len(reports) > 0 {
+		other = lastOf(reports, raw.Message, raw.Origin)
+	}
+	switch {
+	case raw.Record != nil && (other.tool == nil || raw.retriedSince(other, own)):
+		// A waiting retry, which something other than its consumer has moved here.
+		own.Reason, own.Format, own.RetryAt = cmp.Or(own.Reason, ReasonBroker), FormatBroker, time.Time{}
+		own.ReturnTo = cmp.Or(own.ReturnTo, raw.movedFrom())
+		return own
+	case other.tool != nil && !raw.movedSince(other):
+		return raw.reportedBy(other)
+	case raw.Move != nil:
+		r := raw.unexplained(FormatBroker, "moved by the broker: "+raw.Move.Why)
+		r.Reason, r.Attempts, r.Displaced = ReasonBroker, raw.Move.Deliveries, string(raw.Record)
+		if other.tool != nil {
+			r.Error += "; before that: " + other.Error
+		}
+		return r
+	default:
+		return raw.unexplained(FormatNone, "no failure record")
+	}
+}
+
+// retriedSince reports whether a Mulligan consumer had the message after the other tool.
+func (raw Raw) retriedSince(other report, own Record) bool {
+	if other.FailedAt.IsZero() {
+		// No other tool reads a retry that waits. One may read a redriven message, which has no RetryAt.
+		return other.tool.fresh || !own.RetryAt.IsZero() || raw.Move != nil
+	}
+	return own.FailedAt.After(other.FailedAt)
+}
+
+// clockSlack is how far a tool's clock may be behind the broker's.
+const clockSlack = time.Minute
+
+// movedSince reports whether the broker is known to have moved the message after
+// the other tool gave it up. A tool may copy the marks of an earlier move.
+func (raw Raw) movedSince(other report) bool {
+	return raw.Move != nil && (other.tool.fresh || !other.FailedAt.IsZero() && raw.At.After(other.FailedAt.Add(clockSlack)))
+}
+
+func (raw Raw) reportedBy(other report) Record {
+	r := other.Record
+	r.Version, r.Reason, r.Displaced = RecordVersion, ReasonUnknown, string(raw.Record)
+	if r.FailedAt.IsZero() {
+		r.FailedAt, r.ReturnTo = raw.At, cmp.Or(r.ReturnTo, raw.movedFrom())
+	} else {
+		// These are from a move that came before the failure.
+		r.Origin.Exchange, r.Origin.RoutingKey = "", ""
+	}
+	return r
+}
+
+func (raw Raw) unexplained(format Format, why string) Record {
+	return Record{
+		Version: RecordVersion, Reason: ReasonUnknown, Format: format, Error: why,
+		FailedAt: raw.At, Origin: raw.Origin, ReturnTo: raw.movedFrom(),
+	}
+}
+
+func (raw Raw) movedFrom() string {
+	if raw.Move == nil {
+		return ""
+	}
+	return raw.Move.Queue
 }
 
 // tidied returns r as it would be read back once stored, so that a letter is
