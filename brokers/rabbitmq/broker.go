@@ -21,11 +21,9 @@ type broker struct {
 	publisher  *publisher
 	// introduced is the set of consumers whose queue has been remarked on.
 	introduced sync.Map
-	// mayDrop is the set of queues that may have a delivery limit, and warned the
-	// set of those that have been read all the same.
-	mayDrop, warned sync.Map
-	// limitless has the arguments that each of the others was last found to have.
-	limitless sync.Map
+	// removers has the latest open removing cursor of each queue.
+	removers sync.Map
+	history  history
 }
 
 func (b *broker) Ping(ctx context.Context) error { return b.publisher.ping(ctx) }

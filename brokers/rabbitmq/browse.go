@@ -2,8 +2,9 @@ package rabbitmq
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,116 +14,139 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// turnWait is how long a pass waits for another reader to leave the queue.
-const turnWait = 2 * time.Second
+const (
+	// turnWait is how long a pass waits for another reader to leave the queue.
+	turnWait = 2 * time.Second
+	// maxCopiedInVain is the longest queue that is copied although the management API
+	// shows no delivery limit. It is seconds late to show a new policy.
+	maxCopiedInVain = 5000
+)
 
 func (b *broker) Browse(ctx context.Context, queue string, access deadletter.Access) (driver.Cursor, error) {
 	conn, err := b.endpoint.dial(ctx, "browser")
 	if err != nil {
 		return nil, err
 	}
-	var q *browser
-	err = conn.within(ctx, func() (err error) {
-		if b.roles[queue] == holdsSuspects && b.provision && access == deadletter.Removing {
-			if _, err := conn.provide([]part{suspectPart(queue, conn.majorVersion())}); err != nil {
-				return err
-			}
-		}
-		if q, err = newBrowser(conn, queue); err != nil {
-			return err
-		}
-		if q.start, err = q.watch(turnWait, func(now amqp.Queue) bool { return now.Consumers == 0 }); err == nil && q.start.Messages > 0 {
-			q.limitless = b.vet(conn, queue)
-		}
-		return err
-	})
-	if err != nil {
-		conn.close()
+	c := &cursor{
+		id: rand.Text()[:12], removing: access == deadletter.Removing, limit: b.scanLimit, holdLimit: b.holdLimit,
+		pacer: pacer{length: firstPage}, pages: map[int]*page{}, copied: map[*page][]uint64{},
+		browser: &browser{conn: conn, queue: queue},
+	}
+	c.closed = func() { b.removers.CompareAndDelete(queue, c) }
+	if err := conn.within(ctx, func() error { return b.begin(ctx, c) }); err != nil {
+		c.hangUp()
 		return nil, err
 	}
-	return q.cursor(b.scanLimit), nil
+	if c.removing {
+		b.removers.Store(queue, c)
+	}
+	return c, nil
 }
 
-// vet is keepsAll, and warns once of a queue that may not.
-func (b *broker) vet(c *connection, queue string) bool {
-	if b.keepsAll(c, queue) {
-		return true
-	}
-	if _, done := b.warned.LoadOrStore(queue, struct{}{}); !done {
-		b.log.Warn("reading a queue whose delivery limit is not known to be off: every read counts as a delivery, and from RabbitMQ 4.0 "+
-			"a quorum queue drops a message after 20 unless told otherwise; give it a policy with delivery-limit -1", "queue", queue)
-	}
-	return false
-}
-
-// keepsAll reports whether a queue that exists is known to have no delivery
-// limit. AMQP cannot read arguments, but a declaration succeeds, and changes
-// nothing, only if they are the same. A refusal is remembered, since the broker logs it.
-func (b *broker) keepsAll(c *connection, queue string) bool {
-	if _, refused := b.mayDrop.Load(queue); refused {
-		return false
-	}
-	var guesses []amqp.Table
-	if args, known := b.limitless.Load(queue); known {
-		guesses = append(guesses, args.(amqp.Table))
-	}
-	for _, version := range slices.Compact([]int{max(c.majorVersion(), anyVersion), anyVersion}) {
-		if b.roles[queue] == holdsSuspects {
-			guesses = append(guesses, suspectPart(queue, version).args)
-		} else {
-			guesses = append(guesses, unlimited(version))
+func (b *broker) begin(ctx context.Context, c *cursor) (err error) {
+	if b.roles[c.queue] == holdsSuspects && b.provision && c.removing {
+		if _, err := c.conn.provide([]part{suspectPart(c.queue, c.conn.majorVersion())}); err != nil {
+			return err
 		}
 	}
-	for _, args := range append(guesses, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic}) {
-		if c.declare(part{name: queue, args: args}) == nil {
-			b.limitless.Store(queue, args)
-			return true
+	if c.channel, err = c.conn.Channel(); err != nil {
+		return err
+	}
+	learn := sync.OnceValue(func() traits { return b.traitsOf(ctx, c.conn, c.queue) })
+	if err := c.awaitTurn(learn); err != nil {
+		return err
+	}
+	var first *intake
+	if c.Size() == 0 && !c.shared {
+		if first, err = c.confirmEmpty(); err != nil {
+			return err
 		}
 	}
-	b.mayDrop.Store(queue, struct{}{})
-	return false
-}
-
-// browser is a connection that looks at one queue.
-type browser struct {
-	conn  *connection
-	queue string
-	// start is the queue as the pass found it.
-	start amqp.Queue
-	// limitless is set if the queue is known to have no delivery limit.
-	limitless bool
-
-	// asking guards channel, on which one question may be open at a time.
-	asking  sync.Mutex
-	channel *amqp.Channel
-}
-
-func newBrowser(conn *connection, queue string) (*browser, error) {
-	channel, err := conn.Channel()
-	return &browser{conn: conn, queue: queue, channel: channel}, err
-}
-
-func (q *browser) cursor(limit int) *cursor {
-	return &cursor{browser: q, limit: limit, pacer: pacer{length: firstPage}, pages: map[int]*page{}}
-}
-
-func (q *browser) look() (amqp.Queue, error) {
-	q.asking.Lock()
-	defer q.asking.Unlock()
-	state, err := lookAt(q.channel, q.queue)
-	if refusedWith(err, amqp.NotFound) {
-		err = driver.Missing(fmt.Sprintf("queue %q", q.queue))
+	if c.Size() == 0 {
+		return nil
 	}
-	return state, err
+	c.traits = learn()
+	// A refusal comes before any letter is taken, unless the count was false.
+	if err := b.prepareReading(ctx, c); err != nil || first == nil {
+		return err
+	}
+	return first.end(1)
 }
 
-// watch returns the queue's state once it is as wanted, or once limit has passed.
-func (q *browser) watch(limit time.Duration, wanted func(amqp.Queue) bool) (amqp.Queue, error) {
-	deadline := time.Now().Add(limit)
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		if state, err := q.look(); err != nil || wanted(state) || time.Now().After(deadline) {
-			return state, err
+// awaitTurn waits for other readers to leave, and sets the pass's size. A classic
+// queue does not always show a reader that is removing letters, but its lock does.
+func (c *cursor) awaitTurn(learn func() traits) (err error) {
+	deadline := time.Now().Add(turnWait)
+	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		if c.start, err = c.look(); err != nil {
+			return err
+		}
+		c.shared = c.start.Consumers > 0 || !c.removing && c.conn.seesLock(c.queue) && learn().classic
+		if !c.shared || time.Now().After(deadline) {
+			return nil
 		}
 		time.Sleep(pause)
 	}
+}
+
+// confirmEmpty asks for a message, since a queue with no leader has a count of 0
+// at once. It returns what it has taken if that count was false or is out of date.
+func (c *cursor) confirmEmpty() (*intake, error) {
+	p, err := c.openPage()
+	if err != nil {
+		return nil, err
+	}
+	in := &intake{cursor: c, page: p, place: c.sort, single: true}
+	err = p.get(c.queue, 1, in.add)
+	if refusedWith(err, amqp.ResourceLocked) {
+		return c.confirmEmptyByConsumer()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("confirm that queue %q is empty: %w", c.queue, err)
+	}
+	if len(in.batch) == 0 {
+		return nil, p.channel.Close()
+	}
+	c.start.Messages = 1 + int(in.batch[0].MessageCount)
+	return in, nil
+}
+
+// confirmEmptyByConsumer is for a quorum queue with a single active consumer,
+// which refuses basic.get.
+func (c *cursor) confirmEmptyByConsumer() (*intake, error) {
+	p, err := c.openPage()
+	if err != nil {
+		return nil, err
+	}
+	in := &intake{cursor: c, page: p, place: c.sort, single: true}
+	if err := p.consume(c.queue, 1, func() {}, in.add); err != nil {
+		return nil, err
+	}
+	if len(in.batch) == 0 {
+		return nil, p.channel.Close()
+	}
+	rest, err := c.look()
+	c.start.Messages = 1 + rest.Messages
+	return in, err
+}
+
+// prepareReading chooses how to read the queue without harm, or says why there is no way.
+func (b *broker) prepareReading(ctx context.Context, c *cursor) (err error) {
+	switch t := c.traits; {
+	case t.dropsAtOnce:
+		return errors.New("its delivery limit is 0, so it drops any letter that is read and not removed: " +
+			"raise the limit, or move the letters to a queue that has none")
+	case t.classic, t.limitless && c.Size() > maxCopiedInVain:
+		return nil
+	}
+	var lifetime time.Duration
+	if b.roles[c.queue] == holdsSuspects {
+		lifetime, c.unordered = driver.SuspectRetention, true
+	}
+	c.copier, err = b.openCopier(ctx, c.queue, lifetime)
+	if err == nil || c.traits.limitless {
+		return nil
+	}
+	return fmt.Errorf("it may have a delivery limit, so it is read only while letters can be replaced by copies, "+
+		"or management_url shows that it has none: %w", err)
 }

@@ -20,8 +20,6 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-const limitWarning = "delivery limit is not known to be off"
-
 func limitless(t testing.TB) amqp.Table {
 	if isVersion3(t) {
 		return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(math.MaxInt32)}
@@ -101,44 +99,8 @@ func TestBrowsingAgainAndAgainChangesNothing(t *testing.T) {
 				require.Equal(t, numbers(first), numbers(again))
 				require.Equal(t, first, again)
 			}
-			assert.NotContains(t, s.log.String(), limitWarning)
 		})
 	}
-}
-
-func TestQueueThatMayDropIsWarnedOfAndNotDated(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	s.declareQueue(deadLetters, amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": 2})
-	s.provision()
-	s.publishRaw(topic, "", amqp.Publishing{Expiration: "1"})
-	s.await("the letter", func() bool { return s.inspect(deadLetters).Messages == 1 })
-	client := s.open()
-	for range 5 {
-		stats, err := client.Stats(t.Context(), "billing")
-		require.NoError(t, err)
-		require.Equal(t, brokers.Stats{Backlog: new(0), Waiting: new(0), DeadLetters: new(1)}, stats)
-	}
-	letters, _ := s.list(s.store())
-	assert.Len(t, letters, 1)
-	assert.Contains(t, s.log.String(), limitWarning)
-}
-
-func TestStatsDateTheOldestLetter(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	s.provision()
-	oldest := time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC)
-	for _, age := range []time.Duration{time.Hour, 0, time.Minute} {
-		record := deadletter.Record{Version: 1, ID: age.String(), Reason: deadletter.ReasonExhausted, FailedAt: oldest.Add(age)}
-		require.NoError(t, s.store().Add(t.Context(), []deadletter.Letter{{Record: record}}))
-	}
-	s.fill(queue, 4, 10)
-	s.fill(queue+"-retry-2h", 2, 10)
-	stats, err := s.open().Stats(t.Context(), "billing")
-	require.NoError(t, err)
-	assert.Equal(t, brokers.Stats{Backlog: new(4), Waiting: new(2), DeadLetters: new(3), Oldest: &oldest}, stats)
-	assert.Equal(t, 3, s.inspect(deadLetters).Messages)
 }
 
 func TestLettersThatAReaderHoldsAreNotCountedAsNone(t *testing.T) {
@@ -257,4 +219,37 @@ func TestLargeLettersBehindSmallOnesKeepMemoryFlat(t *testing.T) {
 	assert.Len(t, seen, small+large)
 	assert.Less(t, peak, uint64(80<<20))
 	assert.Equal(t, small+large, s.inspect("letters").Messages)
+}
+
+func TestLookingNeitherDeletesAQueueNorStopsAtItsFirstLetters(t *testing.T) {
+	t.Parallel()
+	single := func(kind string) amqp.Table {
+		return amqp.Table{"x-queue-type": kind, "x-single-active-consumer": true}
+	}
+	for name, shape := range map[string]struct {
+		autoDelete bool
+		args       amqp.Table
+	}{
+		"auto-delete":                         {autoDelete: true},
+		"classic with single active consumer": {args: single("classic")},
+		"quorum with single active consumer":  {args: single("quorum")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t)
+			s.raw(func(channel *amqp.Channel) error {
+				_, err := channel.QueueDeclare("letters", true, shape.autoDelete, false, false, shape.args)
+				return err
+			})
+			_, coverage := s.list(s.storeIn("letters"))
+			require.Zero(t, coverage)
+			s.fill("letters", 50, 10)
+			may := &grant{"^$", `^amq\.default$`, "^letters$"}
+			for _, user := range []*site{s, s.as("management", may), s.as("", may)} {
+				_, coverage := user.list(user.storeIn("letters"))
+				require.Equal(t, deadletter.Coverage{Size: 50, Scanned: 50, Matched: 50}, coverage)
+			}
+			assert.Equal(t, 50, s.inspect("letters").Messages)
+		})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,11 @@ type connection struct {
 	*amqp.Connection
 	socket net.Conn
 	// alarm holds the broker's reason while it refuses to read from us.
-	alarm   atomic.Pointer[string]
+	alarm atomic.Pointer[string]
+	// cutOnAlarm is set on a connection that must fail rather than wait out an alarm.
+	cutOnAlarm atomic.Bool
+	// reading is locked to stop taking bytes from the socket.
+	reading sync.Mutex
 	watched chan struct{}
 }
 
@@ -40,11 +45,26 @@ func (c *connection) watch(blocked <-chan amqp.Blocking, closed <-chan *amqp.Err
 				return
 			case blocking.Active:
 				c.alarm.Store(&blocking.Reason)
+				if c.cutOnAlarm.Load() {
+					return
+				}
 			default:
 				c.alarm.Store(nil)
 			}
 		}
 	}
+}
+
+// pausable is a socket that is not read while paused is locked.
+type pausable struct {
+	net.Conn
+	paused *sync.Mutex
+}
+
+func (s pausable) Read(p []byte) (int, error) {
+	s.paused.Lock()
+	s.paused.Unlock() //nolint:staticcheck // it only waits
+	return s.Conn.Read(p)
 }
 
 func (c *connection) cut() { _ = c.socket.Close() }

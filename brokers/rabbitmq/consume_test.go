@@ -232,6 +232,11 @@ func TestOnAPrivateNode(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, publisher.Publish("alarmed", orders(300)...))
 
+		s.declareQueue("limited", limitedTo(1))
+		s.fill("limited", 5, 10)
+		limited := s.storeIn("limited")
+		s.list(limited)
+
 		control(t, "set_vm_memory_high_watermark", "0")
 		var publishing sync.WaitGroup
 		publishing.Go(func() {
@@ -250,11 +255,40 @@ func TestOnAPrivateNode(t *testing.T) {
 		s.serve(handled.handle)
 		s.await("consuming to go on", func() bool { return handled.distinct() == 300 })
 
+		_, err = deadletter.Select(t.Context(), limited, deadletter.Filter{})
+		assert.ErrorContains(t, err, "alarm")
+		assert.Equal(t, 5, s.inspect("limited").Messages)
+
 		control(t, "set_vm_memory_high_watermark", "0.6")
 		s.await("health", func() bool { return client.Health(t.Context()) == nil })
 		assert.NoError(t, publisher.Publish("alarmed", order("0")))
 		require.NoError(t, client.Close())
 		publishing.Wait()
+	})
+
+	t.Run("a leader that does not answer is not taken for an empty queue", func(t *testing.T) {
+		s := siteAt(t, node.Env[testbrokers.EnvRabbitMQ])
+		s.consumer.Topic = "frozen"
+		s.provision()
+		s.fill("frozen-billing-dlq", 25, 10)
+		client, store := s.open(), s.store()
+		const leader = "'%2F_frozen-billing-dlq'"
+
+		control(t, "eval", "sys:suspend("+leader+").")
+		require.Zero(t, s.inspect("frozen-billing-dlq").Messages)
+		stats, err := client.Stats(t.Context(), "billing")
+		assert.NoError(t, err)
+		assert.Equal(t, brokers.Stats{Backlog: new(0), Waiting: new(0)}, stats)
+
+		control(t, "eval", "{ok, _} = timer:apply_after(2000, sys, resume, ["+leader+"]), ok.")
+		_, coverage := s.list(store)
+		assert.Equal(t, deadletter.Coverage{Size: 25, Scanned: 25, Matched: 25}, coverage)
+
+		// With no process at all, the broker's zeros come at once.
+		control(t, "eval", "ra:stop_server(quorum_queues, {"+leader+", node()}).")
+		require.Zero(t, s.inspect("frozen-billing-dlq").Messages)
+		_, err = deadletter.Select(t.Context(), store, deadletter.Filter{})
+		assert.ErrorContains(t, err, "confirm that queue")
 	})
 
 	control(t, "eval", "application:set_env(rabbit, consumer_timeout, 3000), application:set_env(rabbit, channel_tick_interval, 200).")

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/internal/wait"
@@ -22,22 +22,43 @@ import (
 // sooner, but a redrive that is interrupted must still remove what it has sent.
 type cursor struct {
 	*browser
-	limit int
-	tasks sync.WaitGroup
-	// taken counts the messages that have been read, removed ones included.
-	taken atomic.Int64
+	// id marks the copies that this pass makes.
+	id       string
+	removing bool
+	// unordered is set for a queue whose order does not matter.
+	unordered bool
+	traits    traits
+	// copier is nil where the queue is known to have no delivery limit.
+	copier    *copier
+	limit     int
+	holdLimit time.Duration
+	tasks     sync.WaitGroup
+	// closed is called at the end of Close.
+	closed func()
+
+	// received counts the pass's letters and copies that have been read, and arrived
+	// the other messages. added counts the copies that have been made.
+	received, arrived, added atomic.Int64
+	keptSize                 atomic.Int64
+	// oldest is the first page that still holds a message, or nil.
+	oldest atomic.Pointer[page]
 
 	// These belong to Next and to its one task.
 	pacer     pacer
 	reading   chan reading
 	shortfall string
-	// amongReturned is set if a quorum queue had delivered the latest message before.
-	amongReturned bool
+	lastPage  int
+	found     []driver.Found
+	// originals counts the pass's own letters that have been read, moved those that
+	// went to the back of the queue, and owed those that are to be read there.
+	originals, moved, owed int
+	// due are waiting for a copy, and copied has the tags of those that have one.
+	due    []heldLetter
+	copied map[*page][]uint64
 
-	mu sync.Mutex
-	// pages are numbered in the order of their reading.
-	pages    map[int]*page
-	lastPage int
+	mu      sync.Mutex
+	pages   map[int]*page
+	removed int
 }
 
 type reading struct {
@@ -72,14 +93,30 @@ func (c *cursor) Next(ctx context.Context) ([]driver.Found, error) {
 }
 
 func (c *cursor) read() reading {
-	if err := c.lapse(); err != nil {
-		return reading{err: err}
+	for {
+		if err := c.lapse(); err != nil {
+			return reading{err: err}
+		}
+		if err := c.replaceDue(); err != nil && !c.canMakeRoom(err) {
+			return reading{err: err}
+		}
+		if found := c.found; len(found) > 0 {
+			c.found = nil
+			return reading{found: found}
+		}
+		if more, end := c.advance(); !more {
+			return end
+		}
 	}
-	unread := c.Size() - int(c.taken.Load())
-	if unread == 0 && c.start.Consumers > 0 {
-		return reading{shortfall: "another reader was on the queue, and the messages that it held were neither counted nor read"}
+}
+
+// advance takes the next page, or says how the pass ends.
+func (c *cursor) advance() (more bool, end reading) {
+	unread := c.Size() - c.originals + c.owed
+	if unread == 0 && c.shared {
+		return false, reading{shortfall: "another reader was on the queue, and the messages that it held were neither counted nor read"}
 	} else if unread == 0 {
-		return reading{}
+		return false, reading{}
 	}
 	// A new consumer goes through the queue's log behind the emptied pages' last
 	// acknowledgements, so they are closed after it unless their channels are needed.
@@ -89,51 +126,13 @@ func (c *cursor) read() reading {
 	defer c.closePages(c.emptyPages())
 	held, room := c.holding()
 	if room == 0 {
-		return reading{shortfall: fmt.Sprintf("RabbitMQ hides the messages that are being read, and %d are as many as one pass may hold: %d were not reached", held, unread)}
+		return false, reading{shortfall: fmt.Sprintf("RabbitMQ hides the messages that are being read, and %d are as many as one pass may hold: %d were not reached", held, unread)}
 	}
-	for {
-		state, err := c.look()
-		if err != nil {
-			return reading{err: err}
-		}
-		found, err := c.take(min(c.pacer.length, unread, room, state.Messages))
-		switch {
-		case errors.Is(err, errOverflow):
-		case err == nil && len(found) == 0:
-			return reading{shortfall: fmt.Sprintf("%d of the messages were taken by another reader, or expired, before they were reached", unread)}
-		default:
-			return reading{found: found, err: err}
-		}
+	taken, err := c.takePage(min(c.pacer.length, unread, room), c.sort)
+	if err == nil && taken == 0 {
+		return false, reading{shortfall: fmt.Sprintf("%d of the messages were taken by another reader, or expired, before they were reached", unread)}
 	}
-}
-
-func (c *cursor) take(count int) ([]driver.Found, error) {
-	if count == 0 {
-		return nil, nil
-	}
-	p, err := openPage(c.conn)
-	if err != nil {
-		return nil, err
-	}
-	deliveries, size, err := p.fill(c.queue, count)
-	if errors.Is(err, errOverflow) {
-		c.pacer.overflowed(count, size)
-	}
-	if len(deliveries) == 0 {
-		c.giveBack([]*page{p})
-		return nil, err
-	}
-	c.pacer.filled(len(deliveries), size)
-	last := &deliveries[len(deliveries)-1]
-	_, counted := deliveryCount(last)
-	c.amongReturned = last.Redelivered && counted
-	c.taken.Add(int64(len(deliveries)))
-	prefix := strconv.Itoa(c.keep(p)) + "/"
-	found := make([]driver.Found, len(deliveries))
-	for i := range deliveries {
-		found[i] = driver.Found{Raw: rawOf(&deliveries[i]), Handle: prefix + strconv.FormatUint(deliveries[i].DeliveryTag, 10)}
-	}
-	return found, nil
+	return err == nil, reading{err: err}
 }
 
 func (c *cursor) Remove(ctx context.Context, handles []string) error {
@@ -150,10 +149,14 @@ func (c *cursor) Remove(ctx context.Context, handles []string) error {
 	_, err := await(ctx, &c.tasks, func() (struct{}, error) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		defer c.noteOldest()
 		var errs []error
 		for number, tags := range tags {
 			if p := c.pages[number]; p != nil {
+				held, kept := len(p.held), p.keptSize()
 				errs = append(errs, p.remove(tags))
+				c.removed += held - len(p.held)
+				c.keptSize.Add(p.keptSize() - kept)
 			}
 		}
 		return struct{}{}, errors.Join(slices.Compact(errs)...)
@@ -161,21 +164,32 @@ func (c *cursor) Remove(ctx context.Context, handles []string) error {
 	return err
 }
 
-// Arrivals counts too few while a page is on its way, and never too many of its own.
+// Arrivals counts too few while a page or a copy is on its way, and never too many of its own.
 func (c *cursor) Arrivals(ctx context.Context) (int, error) {
-	unread := c.Size() - int(c.taken.Load())
+	own := c.received.Load()
+	arrived := c.arrived.Load()
 	state, err := await(ctx, &c.tasks, c.look)
-	return max(state.Messages-unread, 0), err
+	expected := int64(c.Size()) + c.added.Load() - own
+	return int(arrived + max(int64(state.Messages)-expected, 0)), err
 }
 
 func (c *cursor) Close(ctx context.Context) error {
-	defer c.conn.close()
+	defer c.hangUp()
+	if c.copier != nil {
+		defer context.AfterFunc(ctx, c.copier.conn.cut)()
+	}
 	return c.conn.within(ctx, func() error {
 		c.tasks.Wait()
-		c.readOn()
-		c.closePages(slices.Sorted(maps.Keys(c.pages)))
-		return nil
+		return c.finish()
 	})
+}
+
+func (c *cursor) hangUp() {
+	c.conn.close()
+	if c.copier != nil {
+		c.copier.conn.close()
+	}
+	c.closed()
 }
 
 // await is wait.For, with an error that names the broker if ctx ends first.

@@ -80,6 +80,12 @@ func (e *endpoint) dial(ctx context.Context, name string) (*connection, error) {
 
 func (e *endpoint) dialHost(ctx context.Context, host int, name string) (*connection, error) {
 	url, config := e.settingsFor(host, name)
+	if name == lockConnection {
+		// The heartbeat is what frees the lock of a frozen process.
+		query := url.Query()
+		query.Set("heartbeat", lockHeartbeat)
+		url.RawQuery = query.Encode()
+	}
 	c := &connection{watched: make(chan struct{})}
 	shake := watchHandshake(config.TLSClientConfig)
 	open := config.Dial
@@ -94,7 +100,7 @@ func (e *endpoint) dialHost(ctx context.Context, host int, name string) (*connec
 			return nil, err
 		}
 		disarm = context.AfterFunc(ctx, c.cut)
-		shake.Conn = c.socket
+		shake.Conn = pausable{c.socket, &c.reading}
 		return shake, nil
 	}
 

@@ -11,3 +11,8 @@ func WithPatience(patience time.Duration) Option {
 func WithScanLimit(limit int) Option {
 	return func(o *options) { o.scanLimit = limit }
 }
+
+// WithHoldLimit sets how long a redrive may hold a letter.
+func WithHoldLimit(limit time.Duration) Option {
+	return func(o *options) { o.holdLimit = limit }
+}

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -33,12 +34,47 @@ func (c *cursor) holding() (held, room int) {
 	return held, c.limit - held
 }
 
-func (c *cursor) keep(p *page) (number int) {
+func (c *cursor) keep(p *page) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lastPage++
-	c.pages[c.lastPage] = p
-	return c.lastPage
+	c.pages[p.number] = p
+	c.noteOldest()
+}
+
+// handOver stops the consumers of the earlier pages. On a queue with a single
+// active consumer, the next page would otherwise get nothing.
+func (c *cursor) handOver() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.pages {
+		_ = p.stop() // it fails only with its channel, which lapse reports
+	}
+}
+
+// noteOldest must be called, with c.mu held, after any change to what is held.
+func (c *cursor) noteOldest() {
+	var oldest *page
+	for _, p := range c.pages {
+		if len(p.held) > 0 && (oldest == nil || p.number < oldest.number) {
+			oldest = p
+		}
+	}
+	c.oldest.Store(oldest)
+}
+
+// overdue returns an error once what the pass holds may go back to the queue. A
+// letter that is sent after that cannot be removed, and so would be sent again.
+func (c *cursor) overdue() error {
+	switch p := c.oldest.Load(); {
+	case p == nil:
+		return nil
+	case p.channel.IsClosed():
+		return p.explain(amqp.ErrClosed)
+	case time.Since(p.opened) > c.holdLimit:
+		return fmt.Errorf("letters have been held for %v, and the broker takes them back at its consumer_timeout: "+
+			"run the command again for the rest, at a higher rate or with a limit", c.holdLimit)
+	}
+	return nil
 }
 
 func (c *cursor) emptyPages() (numbers []int) {
@@ -59,6 +95,7 @@ func (c *cursor) closePages(numbers []int) {
 		pages[i] = c.pages[number]
 		delete(c.pages, number)
 	}
+	c.noteOldest()
 	c.mu.Unlock()
 	c.giveBack(pages)
 }
@@ -82,25 +119,6 @@ func (c *cursor) giveBack(pages []*page) {
 			back := func(now amqp.Queue) bool { return now.Messages >= before.Messages+len(p.held) }
 			after, _ := c.watch(returnWait, back)
 			waiting = back(after)
-		}
-	}
-}
-
-// A pass that stops early reads on only where that is quick.
-const (
-	maxReadOn  = 5000
-	readOnTime = 2 * time.Second
-)
-
-// readOn keeps the order of a quorum queue, which puts what is given back
-// behind whatever was given back before. So that must be given back again.
-func (c *cursor) readOn() {
-	if held, _ := c.holding(); held == 0 || !c.limitless || c.Size()-int(c.taken.Load()) > maxReadOn {
-		return
-	}
-	for deadline := time.Now().Add(readOnTime); c.amongReturned && time.Now().Before(deadline); {
-		if len(c.read().found) == 0 {
-			return
 		}
 	}
 }

@@ -12,15 +12,11 @@ import (
 
 const (
 	pageConsumer = "mulligan-browse"
-	// pageOverflow is the most bytes of a page to keep, if it has several messages.
-	pageOverflow = 32 << 20
 	// pageLull is how long a page waits for a delivery before it asks whether any can come.
 	pageLull = 2 * time.Second
 	// maxLulls ends the wait on a queue that serves another consumer first.
 	maxLulls = 5
 )
-
-var errOverflow = errors.New("the page is too large to keep")
 
 // page is a run of messages that a cursor holds, on a channel of its own.
 //
@@ -29,67 +25,86 @@ var errOverflow = errors.New("the page is too large to keep")
 // in turn gives the messages back in order, where a nack would send them to the
 // back of a quorum queue.
 type page struct {
+	// number is the page's place in the order of reading.
+	number  int
+	opened  time.Time
 	channel *amqp.Channel
 	// cause waits for the channel to close.
 	cause func() *amqp.Error
-	// consuming stays set on a full page: its consumer shows the pass to other readers.
+	// consuming stays set on the latest page: its consumer shows the pass to other readers.
 	consuming bool
 	// held is the set of delivery tags that have not been removed.
 	held map[uint64]struct{}
+	// kept has those of them that must be renewed unless they are removed.
+	kept map[uint64]*stored
 }
 
-func openPage(c *connection) (*page, error) {
-	channel, err := c.Channel()
+func (c *cursor) openPage() (*page, error) {
+	channel, err := c.conn.Channel()
 	if err != nil {
 		return nil, err
 	}
 	closes := channel.NotifyClose(make(chan *amqp.Error, 1))
-	p := &page{channel: channel, cause: sync.OnceValue(func() *amqp.Error { return <-closes }), held: map[uint64]struct{}{}}
+	c.lastPage++
+	p := &page{
+		number: c.lastPage, opened: time.Now(), channel: channel, cause: sync.OnceValue(func() *amqp.Error { return <-closes }),
+		held: map[uint64]struct{}{}, kept: map[uint64]*stored{},
+	}
 	// A commit is the only answer that AMQP gives to acknowledgements.
 	return p, channel.Tx()
 }
 
-// fill takes count messages, or fewer if another reader gets them first.
-func (p *page) fill(queue string, count int) (taken []amqp.Delivery, size int, _ error) {
+// get takes count messages, or as many as there are, with no consumer. Unlike a
+// count, its "none" comes from the queue's leader.
+func (p *page) get(queue string, count int, receive func(amqp.Delivery)) error {
+	for len(p.held) < count {
+		d, found, err := p.channel.Get(queue, false)
+		if err != nil || !found {
+			return err
+		}
+		p.held[d.DeliveryTag] = struct{}{}
+		receive(d)
+	}
+	return nil
+}
+
+// consume takes count messages, or fewer if another reader gets them first. It
+// calls started once its consumer is on the queue.
+func (p *page) consume(queue string, count int, started func(), receive func(amqp.Delivery)) error {
 	if err := p.channel.Qos(count, 0, false); err != nil {
-		return nil, 0, err
+		return err
 	}
 	incoming, err := p.channel.Consume(queue, pageConsumer, false, false, false, false, nil)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
 	p.consuming = true
+	started()
 	lull := time.NewTimer(pageLull)
 	defer lull.Stop()
 	for lulls := 0; len(p.held) < count; {
 		select {
 		case d, ok := <-incoming:
 			if !ok && p.consuming {
-				return nil, 0, p.explain(errCancelled)
+				return p.explain(errCancelled)
 			} else if !ok {
-				count = len(p.held)
-				break
+				return nil
 			}
 			p.held[d.DeliveryTag] = struct{}{}
-			// The rest of an overflowing page is read and dropped, or amqp091 would keep it.
-			if size += sizeOf(&d); size <= pageOverflow || count == 1 {
-				taken = append(taken, d)
-			}
+			receive(d)
 		case <-lull.C:
 			state, err := lookAt(p.channel, queue)
-			if lulls++; err == nil && (state.Messages == 0 || lulls >= maxLulls) {
+			// A count without this consumer is not the leader's.
+			if lulls++; err == nil && (state.Messages == 0 && state.Consumers > 0 || lulls >= maxLulls) {
 				err = p.stop()
 			}
 			if err != nil {
-				return nil, 0, p.explain(err)
+				return p.explain(err)
 			}
 		}
 		lull.Reset(pageLull)
 	}
-	if len(taken) < len(p.held) {
-		return nil, size, errOverflow
-	}
-	return taken, size, nil
+	return nil
 }
 
 func (p *page) stop() error {
@@ -126,8 +141,16 @@ func (p *page) remove(tags []uint64) error {
 	}
 	for _, tag := range tags {
 		delete(p.held, tag)
+		delete(p.kept, tag)
 	}
 	return nil
+}
+
+func (p *page) keptSize() (size int64) {
+	for _, s := range p.kept {
+		size += int64(s.size)
+	}
+	return size
 }
 
 // explain replaces err with the reason why the channel closed, if it has.

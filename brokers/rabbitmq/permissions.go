@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -31,16 +30,9 @@ func (s *stream) tryWrites(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
 	defer c.close()
 	// An alarm holds up whoever publishes, and must not keep a consumer from starting.
-	blocked := c.NotifyBlocked(make(chan amqp.Blocking, 1))
-	watcher.Go(func() {
-		for range blocked {
-			c.cut()
-		}
-	})
+	c.cutOnAlarm.Store(true)
 	defer context.AfterFunc(ctx, c.cut)()
 
 	if err := c.rehearse(""); isDenied(err) {

@@ -80,7 +80,7 @@ func TestDocumentedPermissionsSuffice(t *testing.T) {
 
 	stats, err := operator.open().Stats(t.Context(), "billing")
 	require.NoError(t, err)
-	assert.NotNil(t, stats.Oldest)
+	assert.Equal(t, new(1), stats.DeadLetters)
 	assert.Empty(t, operator.troubles())
 	store := operator.store()
 	letters, _ := operator.list(store)
@@ -94,7 +94,6 @@ func TestDocumentedPermissionsSuffice(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "1", next(t, handled))
 	assert.NotContains(t, consumer.log.String()+operator.log.String(), "permission")
-	assert.NotContains(t, operator.log.String(), limitWarning)
 }
 
 func TestMissingPermissionIsNamed(t *testing.T) {

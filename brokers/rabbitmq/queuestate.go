@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -40,6 +41,11 @@ type queueState struct {
 	OperatorPolicy string `json:"operator_policy"`
 	// Effective merges the two policies. It is nil until the queue has reported.
 	Effective table `json:"effective_policy_definition"`
+
+	// The rest is up to 5 s old, and missing while statistics are off.
+	State     string
+	Consumers int
+	Unacked   *int `json:"messages_unacknowledged"`
 }
 
 // queue waits until deadline for the queue's policy to be shown.
@@ -58,6 +64,30 @@ func (c *vhostReader) queue(ctx context.Context, name string, deadline time.Time
 		}
 		wait.Sleep(ctx, statisticsPoll) // if ctx has ended, the next request says so
 	}
+}
+
+// glanceTimeout bounds a request whose answer the caller can do without.
+const glanceTimeout = 2 * time.Second
+
+// glance returns nil unless the management API shows the queue at once.
+func (c *vhostReader) glance(ctx context.Context, name string) *queueState {
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	defer cancel()
+	state := new(queueState)
+	if found, _ := c.get(ctx, "queues", name, "", state); !found {
+		return nil
+	}
+	return state
+}
+
+// ailing reports a queue that may have no leader.
+func (q *queueState) ailing() bool {
+	return slices.Contains([]string{"down", "stopped", "crashed", "minority"}, q.State)
+}
+
+// ttl is 0 if the queue has none.
+func (q *queueState) ttl() time.Duration {
+	return time.Duration(q.limit("message-ttl", 0).value) * time.Millisecond
 }
 
 func (q *queueState) quorum() bool { return q.Type == amqp.QueueTypeQuorum }

@@ -5,7 +5,7 @@
 // cross both ways with watermill-amqp, whose marshalers are the codec.
 //
 // The package moves bytes: when to retry and when to give up is left to package
-// brokers. It needs no plugin: only its checks ask the management API, if given one.
+// brokers. It needs no plugin, but asks the management API, if given one, what AMQP cannot tell.
 package rabbitmq
 
 import (
@@ -32,6 +32,8 @@ type options struct {
 	patience time.Duration
 	// scanLimit is the most messages that a cursor holds.
 	scanLimit int
+	// holdLimit is how long a redrive may hold a letter: less than the default consumer_timeout.
+	holdLimit time.Duration
 }
 
 // WithMarshaler replaces watermill-amqp's default marshaler. Unmarshal is given
@@ -60,7 +62,7 @@ func WithConfig(edit func(*amqp.Config)) Option {
 
 // Driver returns the driver, to be passed to brokers.Open.
 func Driver(opts ...Option) driver.Driver {
-	d := &rabbitDriver{options{codec: codec{wamqp.DefaultMarshaler{}}, patience: 2 * time.Minute, scanLimit: driver.ScanLimit}}
+	d := &rabbitDriver{options{codec: codec{wamqp.DefaultMarshaler{}}, patience: 2 * time.Minute, scanLimit: driver.ScanLimit, holdLimit: 25 * time.Minute}}
 	for _, opt := range opts {
 		opt(&d.options)
 	}

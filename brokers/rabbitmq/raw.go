@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -48,6 +49,28 @@ func rawOf(d *amqp.Delivery) deadletter.Raw {
 		raw.Origin.RoutingKey = asText(keys[0])
 	}
 	return raw
+}
+
+// expiryOf returns the earliest that the broker may delete s, in a queue whose
+// TTL is ttl or 0. It is zero if never, or if nothing dates s.
+func expiryOf(s *stored, raw *deadletter.Raw, ttl time.Duration) time.Time {
+	if ttl == 0 && s.Expiration == "" {
+		return time.Time{}
+	}
+	// AMQP does not say when a message arrived, but it was no sooner than this.
+	arrived := cmp.Or(raw.Letter().FailedAt, raw.Origin.PublishedAt)
+	var ends []time.Time
+	if ttl > 0 {
+		ends = append(ends, cmp.Or(s.note.latest, arrived).Add(ttl))
+	}
+	if s.expiration() > 0 {
+		ends = append(ends, cmp.Or(s.note.first, arrived).Add(s.expiration()))
+	}
+	// A letter that has outlived its date came later than it says, as an imported one does.
+	if len(ends) == 0 || slices.ContainsFunc(ends, time.Now().After) {
+		return time.Time{}
+	}
+	return slices.MinFunc(ends, time.Time.Compare).UTC()
 }
 
 func recordOf(d *amqp.Delivery) []byte {

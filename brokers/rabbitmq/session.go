@@ -159,7 +159,7 @@ func closedBy(cause *amqp.Error) error {
 }
 
 func (s *session) accept(raw amqp.Delivery) *delivery {
-	d := newDelivery(s, raw)
+	d := newDelivery(s, uncopied(raw).Delivery)
 	s.ledger.hold(d)
 	if errand := d.errand(); errand != nil {
 		d.claim()

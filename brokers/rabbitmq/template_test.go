@@ -53,7 +53,6 @@ func TestImportedTemplateServesAConsumer(t *testing.T) {
 			letters, _ := s.list(s.store())
 			require.Len(t, letters, 1)
 			assert.Equal(t, 3, letters[0].Attempts)
-			assert.NotContains(t, s.log.String(), limitWarning)
 			assert.NotContains(t, s.log.String(), "doing without")
 			assert.Empty(t, s.troubles())
 		})

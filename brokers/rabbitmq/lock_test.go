@@ -1,0 +1,111 @@
+package rabbitmq_test
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq"
+	"github.com/mulligan/mulligan/deadletter"
+)
+
+// bare opens the driver with no routes, as for a queue that no config knows.
+func (s *site) bare() driver.Broker {
+	s.Helper()
+	broker, err := rabbitmq.Driver(s.options...).Open(driver.Settings{
+		URL: s.broker.URL, Username: s.broker.Username, Password: s.broker.Password, Logger: slog.New(slog.DiscardHandler),
+	})
+	require.NoError(s, err)
+	s.Cleanup(func() { assert.NoError(s, broker.Close()) })
+	return broker
+}
+
+func (s *site) lock(broker driver.Broker) driver.Lock {
+	s.Helper()
+	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
+	defer cancel()
+	lock, err := broker.Lock(ctx, deadLetters)
+	require.NoError(s, err)
+	s.Cleanup(func() { assert.NoError(s, lock.Release(context.Background())) })
+	return lock
+}
+
+func TestLockKeepsOthersOutWithTheDocumentedPermissions(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.provision()
+	operator := s.as("", new(documented(t, "operator"))).bare()
+	withoutConfigure := s.as("", &grant{"^$", `^amq\.default$`, ".*"}).bare()
+	held := s.lock(operator)
+	for _, other := range []driver.Broker{operator, withoutConfigure} {
+		brief, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		_, err := other.Lock(brief, deadLetters)
+		cancel()
+		require.ErrorIs(t, err, deadletter.ErrBusy)
+	}
+	require.NoError(t, held.Err())
+	require.NoError(t, held.Release(t.Context()))
+	assert.NoError(t, s.lock(withoutConfigure).Err())
+
+	_, err := s.bare().Lock(t.Context(), "nowhere")
+	assert.ErrorContains(t, err, `queue "nowhere"`)
+}
+
+func TestLockOfAFrozenHolderEndsWhateverItsHeartbeat(t *testing.T) {
+	t.Parallel()
+	if testing.Short() {
+		t.Skip("it waits for the heartbeat")
+	}
+	s := newSite(t)
+	s.declareQueue(deadLetters, nil)
+	s.broker.URL += "?heartbeat=600"
+	frozen := s.lock(s.bare())
+	s.proxy.Stall(true)
+	other := newSite(t)
+	other.lock(other.bare())
+	assert.Error(t, frozen.Err())
+}
+
+func TestLockStopsItsHolderBeforeTheBrokerTakesLettersBack(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.declareQueue(deadLetters, nil)
+	s.fill(deadLetters, 5, 10)
+	s.options = []rabbitmq.Option{rabbitmq.WithHoldLimit(time.Nanosecond)}
+	broker := s.bare()
+	lock := s.lock(broker)
+	cursor, err := broker.Browse(t.Context(), deadLetters, deadletter.Removing)
+	require.NoError(t, err)
+	require.NoError(t, lock.Err())
+	found, err := cursor.Next(t.Context())
+	require.NoError(t, err)
+	assert.ErrorContains(t, lock.Err(), "consumer_timeout")
+
+	// The classic queue now shows no consumer, though a letter is held.
+	require.NoError(t, cursor.Remove(t.Context(), []string{found[0].Handle}))
+	_, coverage := s.list(s.storeIn(deadLetters))
+	assert.Contains(t, coverage.Shortfall, "another reader")
+	require.NoError(t, cursor.Close(t.Context()))
+}
+
+func TestIdentityIsTheClusterAndVirtualHostAtAnyAddress(t *testing.T) {
+	t.Parallel()
+	identify := func(s *site) driver.Identity {
+		identity, err := s.bare().(driver.Identifier).Identify(t.Context(), driver.Route{})
+		require.NoError(t, err)
+		return identity
+	}
+	s := newSite(t)
+	conn, err := amqp.Dial(s.direct)
+	require.NoError(t, err)
+	defer conn.Close()
+	want := driver.Identity{ID: conn.Properties["cluster_name"].(string) + s.address().Path, Changeable: true}
+	assert.Equal(t, want, identify(s))
+	assert.Equal(t, want, identify(s.as("", &grant{"^$", "^$", "^$"})))
+}
