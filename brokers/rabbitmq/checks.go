@@ -96,9 +96,9 @@ func (q *examinee) checkDeliveryLimit(context.Context) driver.Finding {
 	case limit.from == unset:
 		return passed("it has no delivery limit within reach")
 	case q.duty == keepingLetters:
-		return fault(fmt.Sprintf("%v: every look at a dead letter counts, and past the limit it is dropped", limit), q.cure(limit.from))
+		return fault(fmt.Sprintf("%v: a look at a dead letter with another tool counts, and past the limit it is dropped", limit), q.cure(limit.from))
 	case q.duty == keepingSuspects:
-		return warning(fmt.Sprintf("%v: a note on a message that kills its process may be dropped early", limit), q.cure(limit.from))
+		return warning(fmt.Sprintf("%v: repeated crashes may drop a note on a message that kills its process", limit), q.cure(limit.from))
 	case limit.value < defaultDeliveryLimit:
 		return warning(fmt.Sprintf("%v: repeated stops can make the broker give up a healthy message", limit), q.cure(limit.from))
 	default:
