@@ -69,14 +69,16 @@ func TestDeletedRecordsAreNoLetters(t *testing.T) {
 	d.fill("a", "b", "c", "d", "e")
 	d.purge("a")
 	d.purge("d")
-	overtaken, whollyOvertaken := d.choose(), d.choose()
+	overtaken := d.choose()
 
 	require.NoError(t, d.admin().DeleteRecords(d.deadLetterTopic, map[int32]int64{0: 2}))
 	d.holds("c", "e")
 	assert.Equal(t, 2, d.redrive(overtaken))
 	d.holds()
 
-	d.fill("f", "g")
+	d.fill("f")
+	whollyOvertaken := d.choose()
+	d.fill("g")
 	require.NoError(t, d.admin().DeleteRecords(d.deadLetterTopic, map[int32]int64{0: 6}))
 	assert.Zero(t, d.redrive(whollyOvertaken))
 	d.holds("g")

@@ -2,6 +2,8 @@ package kafka_test
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -27,7 +29,14 @@ func (a *app) openBroker() driver.Broker {
 }
 
 func (a *app) openBrokerWith(routes []driver.Route) driver.Broker {
-	b, err := a.driver.Open(driver.Settings{URL: a.broker.URL, Provision: a.broker.Provision, Logger: slog.New(slog.NewTextHandler(a.log, nil))})
+	settings := driver.Settings{URL: a.broker.URL, Provision: a.broker.Provision, Logger: slog.New(slog.NewTextHandler(a.log, nil))}
+	if a.broker.TLS != nil {
+		authority, err := os.ReadFile(a.broker.TLS.CAFile)
+		require.NoError(a.t, err)
+		settings.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
+		settings.TLS.RootCAs.AppendCertsFromPEM(authority)
+	}
+	b, err := a.driver.Open(settings)
 	require.NoError(a.t, err)
 	a.t.Cleanup(func() { _ = b.Close() })
 	require.NoError(a.t, b.Resolve(routes))

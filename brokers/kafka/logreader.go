@@ -82,7 +82,7 @@ func persistently[T any](ctx context.Context, l *logReader, topic string, read f
 
 // extents returns what each partition of topic holds now.
 func (l *logReader) extents(ctx context.Context, topic string) ([]extent, error) {
-	return persistently(ctx, l, topic, func() ([]extent, error) {
+	extents, err := persistently(ctx, l, topic, func() ([]extent, error) {
 		partitions, err := l.client.Partitions(topic)
 		if err != nil {
 			return nil, err
@@ -100,6 +100,10 @@ func (l *logReader) extents(ctx context.Context, topic string) ([]extent, error)
 		}
 		return extents, nil
 	})
+	if has[sarama.KError](err) {
+		err = fmt.Errorf("topic %q: %w", topic, err)
+	}
+	return extents, err
 }
 
 // before returns the start of e, up to its first record with a timestamp of at or later.

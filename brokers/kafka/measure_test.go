@@ -9,6 +9,8 @@ import (
 	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -113,4 +115,27 @@ func TestACommitPastTheEndOfTheLogHidesNoBacklog(t *testing.T) {
 	require.EqualValues(t, 100, committed)
 
 	assert.Equal(t, []int{2, 0}, d.depths())
+}
+
+func TestAPartitionWithNoLeaderIsNeverCountedAsEmpty(t *testing.T) {
+	t.Parallel()
+	fake, err := kfake.NewCluster(kfake.NumBrokers(1))
+	require.NoError(t, err)
+	t.Cleanup(fake.Close)
+	a := newAppOn(clusterAt(t, "kafka://"+fake.ListenAddrs()[0]))
+	a.broker.Partitions = 2
+	d := a.desk()
+	d.fill("a")
+	dropLeader := func(topic string, partition int32) {
+		fake.Fault(kfake.Fault{Topic: topic, Partitions: []int32{partition}, Err: kerr.LeaderNotAvailable, Count: -1})
+	}
+
+	dropLeader(d.topic, 1)
+	stats := d.stats()
+	assert.Equal(t, []*int{nil, nil, new(1)}, []*int{stats.Backlog, stats.Waiting, stats.DeadLetters})
+
+	dropLeader(d.deadLetterTopic+"-resolved", 0)
+	_, err = d.client.Stats(t.Context(), "billing")
+	require.ErrorIs(t, err, sarama.ErrLeaderNotAvailable)
+	assert.ErrorContains(t, err, d.deadLetterTopic+"-resolved")
 }

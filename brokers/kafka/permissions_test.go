@@ -179,9 +179,9 @@ func (s secured) othersAreToldWhatTheyLack(t *testing.T) {
 	require.ErrorContains(t, publish(onTopics(read, root.topic)), lacks("Write", "topic", root.topic)+" or, before Kafka 2.8, IdempotentWrite on the cluster")
 	require.ErrorContains(t, publish(onTopics(write, "another")), lacks("Write", "topic", root.topic))
 
-	_, err := deadletter.Select(t.Context(), s.as(root, root.onEveryTopic(describe)).desk().queue, deadletter.Filter{Keys: []string{"a"}})
+	_, err := s.as(root, root.onEveryTopic(describe)).desk().queue.Scan(t.Context(), deadletter.ReadOnly)
 	require.ErrorContains(t, err, lacks("Read", "topic", root.deadLetterTopic))
-	_, err = deadletter.SelectAll(t.Context(), s.as(root, root.toList()).desk().queue)
+	_, err = s.as(root, root.toList()).openBroker().Lock(t.Context(), root.deadLetterTopic)
 	require.ErrorContains(t, err, lacks("Write", "topic", root.deadLetterTopic+"-resolved"))
 	_, err = s.as(root, root.onEveryTopic(read)).open().Stats(t.Context(), "billing")
 	require.ErrorContains(t, err, lacks("Describe", "group", root.group))
@@ -219,4 +219,40 @@ func (s secured) aCheckWithoutPermissionIsNotMade(t *testing.T) {
 	plan := a.plan()
 	assert.Nil(t, plan[a.topic].Exists)
 	assert.Equal(t, new(true), plan[a.deadLetterTopic].Exists)
+}
+
+func (s secured) marksThatCannotBeReadAreNotTakenForNone(t *testing.T) {
+	root := newAppOn(s.root(t))
+	d := root.desk()
+	d.fill("purged")
+	d.purge()
+	marks := root.deadLetterTopic + "-resolved"
+	for operation, permissions := range map[string][]permission{"Describe": nil, "Read": onTopics(describe, marks)} {
+		blind := s.as(root, onTopics(read, root.deadLetterTopic), permissions).desk()
+		_, err := deadletter.Walk(t.Context(), blind.queue, deadletter.Filter{}, func(deadletter.Letter) error { return nil })
+		require.ErrorContains(t, err, lacks(operation, "topic", marks))
+		_, err = blind.client.Stats(t.Context(), "billing")
+		require.ErrorContains(t, err, lacks(operation, "topic", marks))
+	}
+}
+
+func (s secured) trimmingAndExpiryNeedNoPermission(t *testing.T) {
+	root := newAppOn(s.root(t))
+	root.broker.DeadLetterRetention = 30 * day
+	root.desk().fillAged(15*day, "a")
+	toPurge := slices.Concat(root.toList(), root.onCompanions(write, "-dlq-resolved"))
+
+	least := s.as(root, toPurge).desk()
+	assert.Zero(t, least.onlyLetter().ExpiresAt)
+	assert.Equal(t, 1, least.purge())
+	b := least.openBroker()
+	least.trim(b)
+	assert.Equal(t, []string{"a"}, root.stored())
+	identity, err := b.(driver.Identifier).Identify(t.Context(), driver.Route{})
+	require.NoError(t, err)
+	assert.NotEmpty(t, identity.ID)
+
+	deleter := s.as(root, toPurge, root.onCompanions(sarama.AclOperationDelete, "-dlq"))
+	deleter.trim(deleter.openBroker())
+	assert.Empty(t, root.stored())
 }

@@ -59,13 +59,15 @@ func TestOnASecuredBroker(t *testing.T) {
 	s.root(t).grant("nobody", onTopics(sarama.AclOperationDescribe, "nothing")) // once this shows, so do the users
 
 	for name, test := range map[string]func(*testing.T){
-		"each login works":                       s.eachLoginWorks,
-		"each mistake is named":                  s.eachMistakeIsNamed,
-		"the least permissions suffice":          s.leastPermissionsSuffice,
-		"a consumer is told what it lacks":       s.aConsumerIsToldWhatItLacks,
-		"others are told what they lack":         s.othersAreToldWhatTheyLack,
-		"a check without permission is not made": s.aCheckWithoutPermissionIsNotMade,
-		"letters for a closed topic are skipped": s.lettersForAClosedTopicAreSkipped,
+		"each login works":                        s.eachLoginWorks,
+		"each mistake is named":                   s.eachMistakeIsNamed,
+		"the least permissions suffice":           s.leastPermissionsSuffice,
+		"a consumer is told what it lacks":        s.aConsumerIsToldWhatItLacks,
+		"others are told what they lack":          s.othersAreToldWhatTheyLack,
+		"a check without permission is not made":  s.aCheckWithoutPermissionIsNotMade,
+		"letters for a closed topic are skipped":  s.lettersForAClosedTopicAreSkipped,
+		"unreadable marks are not taken for none": s.marksThatCannotBeReadAreNotTakenForNone,
+		"trimming and expiry need no permission":  s.trimmingAndExpiryNeedNoPermission,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -50,7 +50,7 @@ func (b *broker) look(ctx context.Context, topics ...string) (survey, error) {
 			if topic.Uuid != (sarama.Uuid{}) {
 				s.ids[topic.Name] = topic.Uuid.String()
 			}
-			s.leaderless = s.leaderless || slices.ContainsFunc(topic.Partitions, func(p *sarama.PartitionMetadata) bool { return p.Leader < 0 })
+			s.leaderless = s.leaderless || slices.ContainsFunc(topic.Partitions, hasNoLeader)
 		case sarama.ErrLeaderNotAvailable:
 			s.leaderless = true
 		case sarama.ErrUnknownTopicOrPartition:
@@ -65,6 +65,10 @@ func (b *broker) look(ctx context.Context, topics ...string) (survey, error) {
 	slices.Sort(s.missing)
 	slices.Sort(s.hidden)
 	return s, nil
+}
+
+func hasNoLeader(p *sarama.PartitionMetadata) bool {
+	return p.Leader < 0 || p.Err == sarama.ErrLeaderNotAvailable
 }
 
 // replicas counts those of the partition that has fewest.
