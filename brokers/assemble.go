@@ -75,6 +75,7 @@ func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error
 	for _, route := range routes {
 		route.Inlet = cmp.Or(route.Inlet, route.Queue)
 		added := &consumer{broker: b, route: route, rules: attempt.Rules{Policy: route.Policy, Timeout: cfg.Consumers[route.Consumer].Timeout}}
+		added.brokerName.init(url)
 		c.consumers[route.Consumer] = added
 		b.consumers = append(b.consumers, added)
 		owners[cfg.route(route.Consumer).DeadLetterQueue] = added

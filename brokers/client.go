@@ -63,6 +63,7 @@ type consumer struct {
 	// deadLettersOf is the consumer whose dead-letter queue this one reads, if any.
 	deadLettersOf *consumer
 	provisioned   atomic.Bool
+	brokerName    brokerName
 }
 
 // Open checks cfg and connects to each of its brokers, through the drivers
@@ -85,12 +86,16 @@ func Open(ctx context.Context, cfg Config, opts ...Option) (*Client, error) {
 
 // call runs fn against a broker, within callTimeout and the client's life.
 func (c *Client) call(ctx context.Context, fn func(context.Context) error) error {
+	return c.callWithin(ctx, callTimeout, fn)
+}
+
+func (c *Client) callWithin(ctx context.Context, timeout time.Duration, fn func(context.Context) error) error {
 	c.calls.RLock()
 	defer c.calls.RUnlock()
 	if c.closed.Err() != nil {
 		return ErrClosed
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	defer context.AfterFunc(c.closed, cancel)()
 	return fn(ctx)

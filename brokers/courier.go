@@ -26,10 +26,10 @@ type itinerary struct {
 func (q *DeadLetterQueue) itinerary(letter *deadletter.Letter) (itinerary, error) {
 	var way itinerary
 	switch origin := letter.Origin; {
+	case q.owner != nil && (q.to == "" || q.to == q.owner.route.Inlet):
+		way = itinerary{driver.Address{Queue: q.owner.route.Inlet}, true}
 	case q.to != "":
 		way.address.Queue = q.to
-	case q.owner != nil:
-		way = itinerary{driver.Address{Queue: q.owner.route.Inlet}, true}
 	case letter.ReturnTo != "":
 		way = itinerary{driver.Address{Queue: letter.ReturnTo}, letter.Consumer != "" && (letter.Format == "" || letter.Format == deadletter.FormatBroker)}
 	case letter.Topic != "":
@@ -54,7 +54,7 @@ func (q *DeadLetterQueue) Destination(letter *deadletter.Letter) (deadletter.Des
 	case err != nil:
 		return deadletter.Destination{}, err
 	case way.mulligan && q.owner != nil:
-		return deadletter.Destination{Name: "consumer " + q.owner.route.Consumer}, nil
+		return deadletter.Destination{Name: "consumer " + q.owner.route.Consumer, Chosen: q.to != ""}, nil
 	case way.mulligan:
 		return deadletter.Destination{Name: "consumer " + letter.Consumer}, nil
 	case to.Exchange != "":
@@ -62,7 +62,7 @@ func (q *DeadLetterQueue) Destination(letter *deadletter.Letter) (deadletter.Des
 	case to.Topic != "":
 		return deadletter.Destination{Name: fmt.Sprintf("topic %q", to.Topic), Shared: q.broker.Shares(to)}, nil
 	default:
-		return deadletter.Destination{Name: fmt.Sprintf("%q", to.Queue), Shared: q.broker.Shares(to)}, nil
+		return deadletter.Destination{Name: fmt.Sprintf("%q", to.Queue), Shared: q.broker.Shares(to), Chosen: q.to != ""}, nil
 	}
 }
 

@@ -14,7 +14,9 @@ import (
 // cursor reads a driver's raw messages as letters.
 type cursor struct {
 	driver.Cursor
-	owner *consumer
+	queue *DeadLetterQueue
+	// lock is nil for a pass that only reads.
+	lock driver.Lock
 	// twins counts the messages with no identity by their content.
 	twins map[uint64]uint32
 }
@@ -29,11 +31,22 @@ func (c *cursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 		if letter.ID == "" {
 			letter.ID, entries[i].Unnamed = c.nameByContent(letter), true
 		}
-		if c.owner != nil && letter.Format != "" {
-			letter.Topic, letter.Consumer = cmp.Or(letter.Topic, c.owner.route.Topic), cmp.Or(letter.Consumer, c.owner.route.Consumer)
+		entries[i].Lock = c.lock
+		if owner := c.queue.strayOwner(&letter.Record, found[i].Move); owner != "" {
+			entries[i].Stray = c.queue.describeStray(owner)
+		} else if owner := c.queue.owner; owner != nil && letter.Format != "" {
+			letter.Topic, letter.Consumer = cmp.Or(letter.Topic, owner.route.Topic), cmp.Or(letter.Consumer, owner.route.Consumer)
 		}
+		letter.ImportedFor = ""
 	}
 	return entries, err
+}
+
+func (c *cursor) Close(ctx context.Context) error {
+	lock := c.lock
+	c.lock = nil
+	defer c.queue.unlock(ctx, lock)
+	return c.Cursor.Close(ctx)
 }
 
 // nameByContent gives a letter that nothing identifies an id that is the same

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/lease"
 )
 
 // DeadLetterQueue is a [deadletter.Store] on a broker, and the
@@ -22,7 +25,8 @@ type DeadLetterQueue struct {
 }
 
 // DeadLetters returns the dead-letter queue of the named consumer. A redrive
-// takes its letters to that consumer and no other.
+// takes its letters to that consumer and no other. If the queue holds another
+// consumer's letters too, they are listed, and no change touches them.
 func (c *Client) DeadLetters(consumer string) (*DeadLetterQueue, error) {
 	owner, err := c.consumer(consumer)
 	if err != nil {
@@ -42,6 +46,10 @@ func (c *Client) DeadLettersIn(broker, queue string) (*DeadLetterQueue, error) {
 	if queue == "" || !usableName(queue) {
 		return nil, errors.New("a queue's name must be 1 to 255 bytes of printable text")
 	}
+	isOwn := slices.ContainsFunc(b.consumers, func(c *consumer) bool { return c.route.DeadLetterQueue == queue })
+	if driver.IsRetryQueue(queue) && !isOwn {
+		return nil, fmt.Errorf("%q holds waiting retries, which their consumer will still handle, and no dead letters: name a dead-letter queue", queue)
+	}
 	return &DeadLetterQueue{client: c, broker: b, name: queue}, nil
 }
 
@@ -50,30 +58,103 @@ func (q *DeadLetterQueue) Name() string { return q.name }
 
 // Scan implements [deadletter.Store].
 func (q *DeadLetterQueue) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
+	c := &cursor{queue: q, twins: map[uint64]uint32{}}
+	var err error
 	if access == deadletter.Removing {
-		if err := q.provision(ctx); err != nil {
+		if c.lock, err = q.lock(ctx); err != nil {
 			return nil, err
 		}
 	}
-	var raw driver.Cursor
-	err := q.client.call(ctx, func(ctx context.Context) (err error) {
-		raw, err = q.broker.Browse(ctx, q.name, access)
+	err = q.client.call(ctx, func(ctx context.Context) (err error) {
+		c.Cursor, err = q.broker.Browse(ctx, q.name, access)
 		return err
 	})
 	if err != nil {
+		q.unlock(ctx, c.lock)
 		return nil, fmt.Errorf("read the dead letters in %q: %w", q.name, err)
 	}
-	return &cursor{Cursor: raw, owner: q.owner, twins: map[uint64]uint32{}}, nil
+	if q.owner != nil {
+		q.owner.brokerName.askAgain()
+	}
+	return c, nil
 }
 
-// Add implements [deadletter.Store]. After an error some letters may have been added.
+// lock makes q ready for a change, and waits for its turn.
+func (q *DeadLetterQueue) lock(ctx context.Context) (lock driver.Lock, _ error) {
+	if err := q.checkIsNotLive(); err != nil {
+		return nil, err
+	}
+	if err := q.provision(ctx); err != nil {
+		return nil, err
+	}
+	err := q.client.callWithin(ctx, lease.Patience, func(ctx context.Context) (err error) {
+		lock, err = q.broker.Lock(ctx, q.name)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("change %q: %w", q.name, err)
+	}
+	return lock, nil
+}
+
+// unlockTimeout is short, since a lock ends by itself.
+const unlockTimeout = 10 * time.Second
+
+// unlock takes nil for no lock.
+func (q *DeadLetterQueue) unlock(ctx context.Context, lock driver.Lock) {
+	if lock == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
+	defer cancel()
+	if err := lock.Release(ctx); err != nil {
+		q.client.logger.Warn("cannot release the lock on the dead letters, so the next change may have to wait", "queue", q.name, "error", err)
+	}
+}
+
+// checkIsNotLive refuses a queue that a consumer works from. To remove a message
+// there would lose it or, on Kafka, not keep it from being handled.
+func (q *DeadLetterQueue) checkIsNotLive() error {
+	if slices.ContainsFunc(q.broker.consumers, func(c *consumer) bool { return c.route.DeadLetterQueue == q.name }) {
+		return nil
+	}
+	for _, c := range q.broker.consumers {
+		if slices.Contains([]string{c.route.Topic, c.route.Queue, c.route.ReceiptQueue, c.route.SuspectQueue}, q.name) {
+			return fmt.Errorf("%q holds messages that consumer %s works with, and no dead letters of the config: name a dead-letter queue", q.name, c.route.Consumer)
+		}
+	}
+	return nil
+}
+
+// Trim deletes old letters that were redriven or purged, where the broker goes on
+// storing those and the permissions allow. It never deletes another letter.
+func (q *DeadLetterQueue) Trim(ctx context.Context) error {
+	trimmer, ok := q.broker.Broker.(driver.Trimmer)
+	if !ok {
+		return nil
+	}
+	lock, err := q.lock(ctx)
+	if err != nil {
+		return err
+	}
+	defer q.unlock(ctx, lock)
+	return q.client.call(ctx, func(ctx context.Context) error { return trimmer.Trim(ctx, q.name) })
+}
+
+// Add implements [deadletter.Store]. The letters become this consumer's, whatever
+// names they carry. After an error some may have been added.
 func (q *DeadLetterQueue) Add(ctx context.Context, letters []deadletter.Letter) error {
 	if err := q.provision(ctx); err != nil {
 		return err
 	}
 	shipments := make([]shipment, len(letters))
 	for i := range letters {
-		shipments[i] = shipment{withShape(q.broker, letters[i].Message), &letters[i].Record}
+		record := letters[i].Record
+		record.ImportedFor = ""
+		if q.strayOwner(&record, nil) != "" {
+			record.ImportedFor = q.owner.route.Consumer
+		}
+		shipments[i] = shipment{withShape(q.broker, letters[i].Message), &record}
 	}
 	for i, err := range q.ship(ctx, driver.Address{Queue: q.name}, shipments) {
 		if err != nil {

@@ -24,6 +24,8 @@ type Destination struct {
 	Name string
 	// Shared is set where consumers that did not fail may see the message again.
 	Shared bool
+	// Chosen is set where the operator named it, whatever the letter says.
+	Chosen bool
 }
 
 var (

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // RedriveOptions shape a [Redrive]. The zero value sends at full speed, unwatched.
@@ -22,7 +24,9 @@ type RedriveOptions struct {
 	Canaries int
 	// CanaryTimeout is how long to wait for that evidence. The default is 30 seconds.
 	CanaryTimeout time.Duration
-	// Payload, unless it is nil, replaces the payload of a selection of one letter.
+	// Payload, unless it is nil, is sent in place of the payload of a selection of
+	// one letter, as a new letter. In a queue, the original stays until a receipt
+	// says that the edit was handled, so the edit goes as a canary.
 	Payload []byte
 	// Progress is called as letters go, one call at a time.
 	Progress func(Result)
@@ -36,10 +40,11 @@ type RedriveOptions struct {
 // a redrive that ctx, a fault or a kill cuts short loses nothing and can be run
 // again. After a fault or a kill, that may send some letters twice.
 //
-// The error is a [*CanaryError] if the canaries or the watch said no, and wraps
-// [ErrUndeliverable] if the redrive ran to its end but skipped letters.
+// The error is a [*CanaryError] if the canaries or the watch said no. If the
+// redrive ran to its end, it wraps [ErrUndeliverable] for letters that were
+// skipped, and [ErrIncomplete] for any that were missed.
 func Redrive(ctx context.Context, selection *Selection, courier Courier, opts RedriveOptions) (Result, error) {
-	if err := opts.check(selection); err != nil {
+	if err := cmp.Or(opts.check(selection), checkOwner(ctx, selection.store, courier)); err != nil {
 		return Result{}, errors.Join(err, selection.Close(ctx))
 	}
 	opts.CanaryTimeout, opts.Logger = cmp.Or(opts.CanaryTimeout, 30*time.Second), cmp.Or(opts.Logger, slog.Default())
@@ -50,11 +55,8 @@ func Redrive(ctx context.Context, selection *Selection, courier Courier, opts Re
 		r.step = int(min(max(opts.Rate/50, 1), 1000))
 		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), r.step)
 	}
-	result, err := sweep(ctx, selection, opts.Progress, r.act)
-	if err == nil && result.Skipped > 0 {
-		err = fmt.Errorf("%d of the letters stay; the first: %w", result.Skipped, r.firstSkip)
-	}
-	return result, err
+	r.sweeper = newSweeper(selection, opts.Progress)
+	return r.sweeper.conclude(r.sweeper.sweep(ctx, r.act))
 }
 
 func (o RedriveOptions) check(selection *Selection) error {
@@ -78,47 +80,88 @@ type redrive struct {
 	step int
 
 	// watch is nil without canaries, and until the first is about to go.
-	watch     *watch
-	warned    map[string]bool
-	firstSkip error
+	watch  *watch
+	warned map[string]bool
 }
 
-func (r *redrive) act(ctx context.Context, s *sweeper) error {
-	r.sweeper = s
-	defer func() { r.watch.stop() }()
-	for entries := range s.found {
+func (r *redrive) act(ctx context.Context) error {
+	err := r.sendAll(ctx)
+	if r.watch == nil {
+		return err
+	}
+	if err == nil && ctx.Err() == nil {
+		err = r.watch.finish(ctx)
+	}
+	if cameBack := r.watch.stop(ctx); cameBack > 0 {
+		r.sweeper.count(func(result *Result) { result.CameBack = cameBack })
+		err = cmp.Or(err, r.watch.alarm())
+	}
+	return err
+}
+
+func (r *redrive) sendAll(ctx context.Context) error {
+	for entries := range r.sweeper.found {
 		for entries = r.deliverable(entries); len(entries) > 0; {
+			if r.Payload != nil && !entries[0].Retained {
+				return r.sendEdit(ctx, entries[0])
+			}
 			n := min(len(entries), r.step)
 			if missing := r.Canaries - r.watch.canariesSent(); missing > 0 {
 				n = min(n, missing)
 			}
-			if err := r.advance(ctx, entries[:n]); err != nil {
+			if err := r.advance(ctx, entries[:n], r.sweeper.remove); err != nil {
 				return err
 			}
 			entries = entries[n:]
 		}
 	}
-	if r.watch == nil || ctx.Err() != nil {
-		return nil
-	}
-	return r.watch.finish(ctx)
+	return nil
 }
 
-// advance sends one step's letters, if all is still well.
-func (r *redrive) advance(ctx context.Context, entries []Entry) (err error) {
-	if r.Canaries > 0 && r.watch == nil {
-		if r.watch, err = startWatch(ctx, r, &entries[0].Letter); err != nil {
-			return err
+// sendEdit removes the original, of which there is no other copy, only on the
+// consumer's word that it has handled the edit.
+func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
+	if r.Canaries == 0 {
+		receipts, err := r.courier.Receipts(ctx, &original.Letter)
+		if err == nil {
+			r.watch = startWatch(ctx, r, receipts)
+		} else {
+			r.Logger.Warn("nothing will say whether the edit is handled, so the original stays: purge it once you know", "cause", err)
 		}
+	}
+	if r.Canaries > 0 || r.watch != nil {
+		r.Canaries = 1
+	}
+	var kept []Entry
+	err := r.advance(ctx, []Entry{original}, func(sent []Entry) {
+		kept = sent
+		r.sweeper.count(func(result *Result) { result.Kept = len(kept) })
+	})
+	if err == nil && r.watch != nil && !r.watch.blind {
+		r.sweeper.count(func(result *Result) { result.Kept = 0 })
+		r.sweeper.remove(kept)
+	}
+	return err
+}
+
+// advance sends one step's letters, if all is still well, and passes on those
+// that the broker has confirmed.
+func (r *redrive) advance(ctx context.Context, entries []Entry, confirmed func([]Entry)) error {
+	if r.Canaries > 0 && r.watch == nil {
+		// Listening comes before any send, so that no receipt is missed.
+		receipts, err := r.courier.Receipts(ctx, &entries[0].Letter)
+		if errors.Is(err, ErrNoReceipts) {
+			receipts = nil
+		} else if err != nil {
+			return fmt.Errorf("listen for the canaries' receipts: %w", err)
+		}
+		r.watch = startWatch(ctx, r, receipts)
 	}
 	if r.limiter != nil {
 		// WaitN would give up ahead of a deadline, with an error of its own.
-		select {
-		case <-time.After(r.limiter.ReserveN(time.Now(), len(entries)).Delay()):
-		case <-ctx.Done():
-		}
+		wait.Sleep(ctx, r.limiter.ReserveN(time.Now(), len(entries)).Delay())
 	}
-	if err := cmp.Or(context.Cause(ctx), r.watch.alarm()); err != nil {
+	if err := cmp.Or(context.Cause(ctx), r.watch.alarm(), lockErr(entries)); err != nil {
 		return err
 	}
 
@@ -129,7 +172,9 @@ func (r *redrive) advance(ctx context.Context, entries []Entry) (err error) {
 	if r.watch.canariesSent() < r.Canaries {
 		probe = ProbeCanary
 	}
-	if err := r.send(ctx, entries, probe); err != nil {
+	sent, err := r.send(ctx, entries, probe)
+	confirmed(sent)
+	if err != nil {
 		return err
 	}
 	if probe == ProbeCanary && r.watch.canariesSent() == r.Canaries {
@@ -139,7 +184,7 @@ func (r *redrive) advance(ctx context.Context, entries []Entry) (err error) {
 }
 
 // send ignores an interrupt, which would leave it unknown what was stored.
-func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (failure error) {
+func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (sent []Entry, failure error) {
 	letters := make([]Letter, len(entries))
 	for i := range entries {
 		letters[i] = r.renew(entries[i].Letter, probe)
@@ -147,10 +192,13 @@ func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (failu
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
 
-	sent := make([]Entry, 0, len(entries))
+	sent = make([]Entry, 0, len(entries))
 	for i, err := range r.courier.Send(ctx, letters) {
 		switch {
 		case err == nil:
+			if r.Payload != nil {
+				entries[i].Edit = &letters[i]
+			}
 			sent = append(sent, entries[i])
 			if probe == ProbeCanary {
 				r.watch.expect(letters[i].ID)
@@ -161,13 +209,16 @@ func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (failu
 			failure = cmp.Or(failure, err)
 		}
 	}
-	r.sweeper.remove(sent)
-	return failure
+	return sent, failure
 }
 
 // renew starts a letter's next round. What another tool wrote on it goes,
 // since that tool would count the old attempts against the new round.
 func (r *redrive) renew(letter Letter, probe Probe) Letter {
+	if r.Payload != nil {
+		letter.EditOf, letter.ID = letter.ID, NewID("")
+		letter.Payload, letter.EditedAt = r.Payload, time.Now().UTC()
+	}
 	if letter.Format != "" {
 		letter.Headers = letter.Format.strip(letter.Headers)
 		// The id may have been made from the content, which two messages can share.
@@ -176,9 +227,6 @@ func (r *redrive) renew(letter Letter, probe Probe) Letter {
 	letter.Reason, letter.Attempts, letter.RetryAt = "", 0, time.Time{}
 	letter.Run, letter.Probe = r.run, probe
 	letter.Redrives++
-	if r.Payload != nil {
-		letter.Payload, letter.EditedAt = r.Payload, time.Now().UTC()
-	}
 	return letter
 }
 
@@ -187,6 +235,9 @@ func (r *redrive) deliverable(entries []Entry) []Entry {
 	kept := entries[:0]
 	for i := range entries {
 		destination, err := r.courier.Destination(&entries[i].Letter)
+		if err == nil && entries[i].Stray != "" && !destination.Chosen {
+			err = fmt.Errorf("%w: %s", ErrUndeliverable, entries[i].Stray)
+		}
 		if err != nil {
 			r.skip(&entries[i].Letter, err)
 			continue
@@ -201,9 +252,7 @@ func (r *redrive) deliverable(entries []Entry) []Entry {
 }
 
 func (r *redrive) skip(letter *Letter, err error) {
-	if r.firstSkip == nil {
-		r.firstSkip = fmt.Errorf("letter %s %w", letter.ID, err)
+	if first := r.sweeper.skip(letter, err); first {
 		r.Logger.Warn("skipping letters that cannot be sent", "id", letter.ID, "error", err)
 	}
-	r.sweeper.count(func(result *Result) { result.Skipped++ })
 }

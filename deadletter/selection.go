@@ -3,7 +3,9 @@ package deadletter
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/maphash"
+	"io"
 )
 
 // Selection is a set of letters that is fixed when it is made, so that it can
@@ -14,6 +16,8 @@ type Selection struct {
 	Coverage Coverage
 	// Groups is nil for [SelectAll], which reads no letter.
 	Groups []Group
+	// Absent counts the letters of the export, for [SelectExported], that were not found.
+	Absent int
 
 	store  Store
 	filter Filter
@@ -23,38 +27,103 @@ type Selection struct {
 	seed    maphash.Seed
 	cursor  Cursor
 	spent   bool
+	// sharedID is an id in the filter that different messages have.
+	sharedID string
 	// run is the redrive that is using the selection.
 	run string
 }
 
-// mark stands for a letter in one round, in less memory than its id.
+// mark stands for one message in one round, in less memory than its id.
 type mark uint64
 
 // Select reads store and fixes the letters that match filter. It changes nothing.
 func Select(ctx context.Context, store Store, filter Filter) (*Selection, error) {
-	s := &Selection{store: store, filter: filter, members: map[mark]int32{}, seed: maphash.MakeSeed()}
-	groups := tally{}
-	var err error
-	s.Coverage, err = Walk(ctx, store, filter, func(letter Letter) error {
-		s.members[s.markOf(&letter)]++
-		groups.add(&letter)
-		return nil
+	s := newSelection(store, filter)
+	contents := map[string]Fingerprint{}
+	err := s.fill(ctx, filter, func(letter *Letter) bool {
+		if len(filter.IDs) > 0 {
+			content := letter.Fingerprint()
+			if earlier, seen := contents[letter.ID]; seen && earlier != content {
+				s.sharedID = letter.ID
+			}
+			contents[letter.ID] = content
+		}
+		return true
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.Groups = groups.sorted()
 	return s, nil
 }
 
+// SelectExported fixes those letters of an export that match filter and are in
+// store just as they were exported. One that has been redriven and has failed
+// again since is not among them. A bad line is a [*LineError].
+func SelectExported(ctx context.Context, store Store, filter Filter, export io.Reader) (*Selection, error) {
+	s := newSelection(store, Filter{})
+	exported := map[mark]int32{}
+	err := ReadExport(ctx, export, filter, func(letter Letter) error {
+		exported[s.markOf(&letter)]++
+		s.Absent++
+		return nil
+	})
+	if err != nil || s.Absent == 0 {
+		return s, err
+	}
+	err = s.fill(ctx, Filter{}, func(letter *Letter) bool {
+		m := s.markOf(letter)
+		if exported[m] == 0 {
+			return false
+		}
+		exported[m]--
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.Absent -= s.Coverage.Matched; s.Absent == 0 {
+		s.Coverage.Shortfall = ""
+	}
+	return s, nil
+}
+
+func newSelection(store Store, filter Filter) *Selection {
+	return &Selection{store: store, filter: filter, members: map[mark]int32{}, seed: maphash.MakeSeed()}
+}
+
+// fill adds the letters that match filter and that wanted accepts.
+func (s *Selection) fill(ctx context.Context, filter Filter, wanted func(*Letter) bool) (err error) {
+	groups, members := tally{}, 0
+	s.Coverage, err = Walk(ctx, s.store, filter, func(letter Letter) error {
+		if wanted(&letter) {
+			s.members[s.markOf(&letter)]++
+			groups.add(&letter)
+			members++
+		}
+		return nil
+	})
+	s.Coverage.Matched, s.Groups = members, groups.sorted()
+	return err
+}
+
+// Err wraps [ErrIncomplete] if letters that were asked for may be missing from
+// the selection, and is otherwise nil.
+func (s *Selection) Err() error {
+	if s.Absent > 0 && s.Coverage.Shortfall == "" {
+		return fmt.Errorf("%w: %d of the exported letters are not there any more, or have failed again since", ErrIncomplete, s.Absent)
+	}
+	return s.Coverage.Err()
+}
+
 // SelectAll fixes all the letters that are present now without reading them,
-// so no limit on a scan applies. Close the selection if it goes unused.
+// so no limit on a scan applies. Other changes wait from now on, so close the
+// selection if it goes unused.
 func SelectAll(ctx context.Context, store Store) (*Selection, error) {
 	cursor, err := store.Scan(ctx, Removing)
 	if err != nil {
 		return nil, err
 	}
-	return &Selection{Coverage: Coverage{Size: cursor.Size(), Matched: cursor.Size()}, cursor: cursor}, nil
+	return &Selection{Coverage: Coverage{Size: cursor.Size(), Matched: cursor.Size()}, store: store, cursor: cursor}, nil
 }
 
 // Close gives up a selection. After a redrive or a purge it does nothing.
@@ -82,8 +151,9 @@ func (s *Selection) markOf(letter *Letter) mark {
 	type round struct {
 		id       string
 		redrives int
+		content  Fingerprint
 	}
-	return mark(maphash.Comparable(s.seed, round{letter.ID, letter.Redrives}))
+	return mark(maphash.Comparable(s.seed, round{letter.ID, letter.Redrives, letter.Fingerprint()}))
 }
 
 // take reports whether letter is in the selection, and strikes it off.
@@ -92,8 +162,11 @@ func (s *Selection) take(letter *Letter) bool {
 		// A broker with no order cannot always tell a letter that has come back.
 		return s.run == "" || letter.Run != s.run
 	}
+	if !s.filter.Match(letter) {
+		return false
+	}
 	m := s.markOf(letter)
-	if s.members[m] == 0 || !s.filter.Match(letter) {
+	if s.members[m] == 0 {
 		return false
 	}
 	if s.members[m]--; s.members[m] == 0 {

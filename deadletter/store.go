@@ -49,7 +49,8 @@ const (
 	// ReadOnly creates and changes nothing.
 	ReadOnly Access = iota
 	// Removing makes Scan fail if letters could not be removed, so that a
-	// redrive finds that out before it has sent any.
+	// redrive finds that out before it has sent any. A store has one such pass at
+	// a time: Scan waits for another to be closed, or fails with [ErrBusy].
 	Removing
 )
 
@@ -80,6 +81,23 @@ type Entry struct {
 	// Unnamed is set when nothing identifies the letter, so that its ID is made
 	// from its content. Once it has gone, another letter may get the same.
 	Unnamed bool `json:"-"`
+	// Stray is set for a letter that is not the store's consumer's, and says whose
+	// it is. Only a redrive that names a destination removes such a letter.
+	Stray string `json:"-"`
+	// Retained is set where the store goes on keeping a letter that is removed.
+	Retained bool `json:"-"`
+	// Edit, for [Cursor.Remove], is the edited letter that was sent in this one's place.
+	Edit *Letter `json:"-"`
+	// Lock, unless it is nil, reports an error once another pass may have begun.
+	Lock interface{ Err() error } `json:"-"`
+}
+
+// lockErr is the reason not to act on entries of one batch, if there is one.
+func lockErr(entries []Entry) error {
+	if len(entries) == 0 || entries[0].Lock == nil {
+		return nil
+	}
+	return entries[0].Lock.Err()
 }
 
 // Named returns the letter with an ID that no other will ever have.

@@ -1,6 +1,7 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // Result is the count of a [Redrive] or a [Purge]. It is valid beside an error too.
@@ -28,38 +31,6 @@ type Result struct {
 	Shortfall string `json:"shortfall,omitempty"`
 }
 
-// Purge deletes the selected letters for good. progress, which may be nil, is
-// called as they go. If ctx ends, the letters that are left stay.
-func Purge(ctx context.Context, selection *Selection, progress func(Result)) (Result, error) {
-	return sweep(ctx, selection, progress, func(ctx context.Context, s *sweeper) error {
-		for entries := range s.found {
-			if ctx.Err() != nil {
-				break
-			}
-			s.remove(entries)
-		}
-		return nil
-	})
-}
-
-// Transfer adds the selected letters to another store, and removes each only once
-// that store has it. A fault may leave a letter in both.
-func Transfer(ctx context.Context, selection *Selection, to Store) (Result, error) {
-	return sweep(ctx, selection, nil, func(ctx context.Context, s *sweeper) error {
-		for entries := range s.found {
-			letters := make([]Letter, len(entries))
-			for i := range entries {
-				letters[i] = entries[i].Named()
-			}
-			if err := to.Add(ctx, letters); err != nil {
-				return err
-			}
-			s.remove(entries)
-		}
-		return nil
-	})
-}
-
 // stepTimeout bounds a write that goes on after an interrupt.
 const stepTimeout = time.Minute
 
@@ -75,15 +46,28 @@ type sweeper struct {
 	mu       sync.Mutex
 	result   Result
 	progress func(Result)
+	// firstSkip says why the first letter that was skipped stays.
+	firstSkip error
+	// unfound counts the selected letters that were gone when their turn came.
+	unfound int
 }
 
-// sweep runs act, which must pass each entry from found to remove, count it as
-// skipped, or return. However it ends, what was passed to remove is removed.
-func sweep(ctx context.Context, selection *Selection, progress func(Result), act func(context.Context, *sweeper) error) (Result, error) {
-	s := &sweeper{selection: selection, found: make(chan []Entry, 1), finished: make(chan []Entry, 2), closed: make(chan struct{}, 1), progress: progress}
-	s.result.Selected = selection.Coverage.Matched
+func newSweeper(selection *Selection, progress func(Result)) *sweeper {
+	return &sweeper{
+		selection: selection, found: make(chan []Entry, 1), finished: make(chan []Entry, 2), closed: make(chan struct{}, 1), progress: progress,
+		result: Result{Selected: selection.Coverage.Matched, Shortfall: selection.Coverage.Shortfall},
+	}
+}
+
+// sweep runs act, which must pass each entry from found to remove or skip, or
+// return. However it ends, what was passed to remove is removed.
+func (s *sweeper) sweep(ctx context.Context, act func(context.Context) error) error {
+	selection := s.selection
+	if selection.allTaken() && !selection.spent {
+		return selection.Close(ctx)
+	}
 	if err := selection.begin(ctx); err != nil {
-		return s.result, err
+		return err
 	}
 	s.cursor = selection.cursor
 
@@ -98,7 +82,7 @@ func sweep(ctx context.Context, selection *Selection, progress func(Result), act
 	})
 	stages.Go(func() {
 		defer close(s.finished)
-		if err := act(live, s); err != nil {
+		if err := act(live); err != nil {
 			stop(err)
 		}
 	})
@@ -115,7 +99,23 @@ func sweep(ctx context.Context, selection *Selection, progress func(Result), act
 	if !errors.Is(err, unremoved) {
 		err = errors.Join(err, unremoved)
 	}
-	return s.result, errors.Join(err, selection.Close(ctx))
+	return errors.Join(err, selection.Close(ctx))
+}
+
+// conclude returns failure or, after a sweep that ran to its end, an error for
+// the letters that it has left or missed.
+func (s *sweeper) conclude(failure error) (Result, error) {
+	if failure != nil {
+		return s.result, failure
+	}
+	missed := cmp.Or(Coverage{Shortfall: s.result.Shortfall}.Err(), s.selection.Err())
+	if missed == nil && s.unfound > 0 {
+		missed = fmt.Errorf("%w: %d of those selected could not be found again, as after another change or their expiry", ErrIncomplete, s.unfound)
+	}
+	if s.result.Skipped == 0 {
+		return s.result, missed
+	}
+	return s.result, errors.Join(fmt.Errorf("%d of the letters stay; the first: %w", s.result.Skipped, s.firstSkip), missed)
 }
 
 // removeNow ignores an interrupt: a letter that was sent and stays is sent twice.
@@ -135,6 +135,7 @@ func (s *sweeper) read(ctx context.Context) error {
 		if errors.Is(err, io.EOF) {
 			shortfall := s.cursor.Shortfall()
 			if shortfall == "" {
+				s.reachedEnd(found)
 				return nil
 			}
 			// Each letter that is removed may uncover another.
@@ -159,6 +160,16 @@ func (s *sweeper) read(ctx context.Context) error {
 	return nil
 }
 
+// reachedEnd notes that the pass has seen every letter, of which found were selected.
+func (s *sweeper) reachedEnd(found int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.selection.members == nil {
+		s.result.Selected = found // the store's size may have been an estimate
+	}
+	s.unfound = s.result.Selected - found
+}
+
 // awaitClosed waits until count entries have been removed or skipped, or ctx ends.
 func (s *sweeper) awaitClosed(ctx context.Context, count int) Result {
 	for {
@@ -181,6 +192,15 @@ func (s *sweeper) remove(entries []Entry) {
 	}
 }
 
+// skip leaves a letter in the store, and reports whether it is the first.
+func (s *sweeper) skip(letter *Letter, why error) (first bool) {
+	if first = s.firstSkip == nil; first {
+		s.firstSkip = fmt.Errorf("letter %s %w", letter.ID, why)
+	}
+	s.count(func(result *Result) { result.Skipped++ })
+	return first
+}
+
 func (s *sweeper) count(change func(*Result)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -188,8 +208,5 @@ func (s *sweeper) count(change func(*Result)) {
 	if s.progress != nil {
 		s.progress(s.result)
 	}
-	select {
-	case s.closed <- struct{}{}:
-	default:
-	}
+	wait.Signal(s.closed)
 }

@@ -14,7 +14,7 @@ type Coverage struct {
 	Scanned int `json:"scanned"`
 	Matched int `json:"matched"`
 	// Shortfall says why letters were out of reach, and is empty if none were.
-	// A pass that ends at its filter's limit has no shortfall.
+	// A pass that ends at its filter's limit, or finds all its ids, has no shortfall.
 	Shortfall string `json:"shortfall,omitempty"`
 }
 
@@ -36,10 +36,16 @@ func Walk(ctx context.Context, store Store, filter Filter, visit func(Letter) er
 	defer func() { err = errors.Join(err, closeCursor(ctx, cursor)) }()
 
 	coverage.Size = cursor.Size()
+	unseen := make(map[string]bool, len(filter.IDs))
+	for _, id := range filter.IDs {
+		unseen[id] = true
+	}
 	for {
 		entries, err := cursor.Next(ctx)
 		if errors.Is(err, io.EOF) {
-			coverage.Shortfall = cursor.Shortfall()
+			if len(filter.IDs) == 0 || len(unseen) > 0 {
+				coverage.Shortfall = cursor.Shortfall()
+			}
 			if skipper, ok := cursor.(interface{ Skipped() int }); ok {
 				coverage.Scanned += skipper.Skipped()
 			}
@@ -54,6 +60,7 @@ func Walk(ctx context.Context, store Store, filter Filter, visit func(Letter) er
 				continue
 			}
 			coverage.Matched++
+			delete(unseen, entries[i].ID)
 			if err := visit(entries[i].Letter); err != nil || coverage.Matched == filter.Limit {
 				return coverage, err
 			}

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 const (
-	// lastLook is how long the watch goes on after the last letter has been sent.
+	// lastLook is how long the watch goes on after the last letter has been sent,
+	// or the first has come back.
 	lastLook = time.Second
 	// arrivalPoll is how often a watch with no receipts looks at the store.
 	arrivalPoll = 250 * time.Millisecond
@@ -33,41 +36,49 @@ type watch struct {
 	// blind is set where there are no receipts.
 	blind  bool
 	cancel context.CancelFunc
-	// err says why the watch has ended, once stopped is closed.
-	stopped chan struct{}
+	// running counts the goroutine that gathers.
+	running sync.WaitGroup
+	// err says why the redrive must stop, once alarmed is closed.
+	alarmed chan struct{}
+	raised  sync.Once
 	err     error
-	// handled is the set of ids with a receipt, and heard signals that it has grown.
+	// handled and failed are the sets of ids with such a receipt, and heard signals
+	// that one has grown. failed is read only once the goroutine has ended.
 	handled sync.Map
+	failed  map[string]bool
 	heard   chan struct{}
 	// canaries and passed belong to the redrive's goroutine.
 	canaries []string
 	passed   bool
 }
 
-// startWatch listens before anything is sent, so that no receipt is missed.
-func startWatch(ctx context.Context, r *redrive, first *Letter) (*watch, error) {
-	receipts, err := r.courier.Receipts(ctx, first)
-	if err != nil && !errors.Is(err, ErrNoReceipts) {
-		return nil, fmt.Errorf("listen for the canaries' receipts: %w", err)
-	}
-	w := &watch{redrive: r, blind: err != nil, stopped: make(chan struct{}), heard: make(chan struct{}, 1)}
+// startWatch takes nil for a consumer that writes no receipts.
+func startWatch(ctx context.Context, r *redrive, receipts Receipts) *watch {
+	w := &watch{redrive: r, blind: receipts == nil, alarmed: make(chan struct{}), failed: map[string]bool{}, heard: make(chan struct{}, 1)}
 	if w.blind {
 		r.Logger.Warn(fmt.Sprintf("this consumer writes no receipts, so there is no proof that it handles the canaries: "+
 			"the redrive can only wait %v and watch for new dead letters", r.CanaryTimeout))
 	}
 	ctx, w.cancel = context.WithCancel(ctx)
-	go func() {
-		defer close(w.stopped)
+	w.running.Go(func() {
 		if w.blind {
-			w.err = w.countArrivals(ctx)
+			w.raise(w.countArrivals(ctx))
 		} else {
-			w.err = errors.Join(w.readReceipts(ctx, receipts), receipts.Close())
+			w.raise(errors.Join(w.readReceipts(ctx, receipts), receipts.Close()))
 		}
-	}()
-	return w, nil
+	})
+	return w
 }
 
-// readReceipts returns when a letter comes back.
+// raise keeps the first cause.
+func (w *watch) raise(cause error) {
+	w.raised.Do(func() {
+		w.err = cause
+		close(w.alarmed)
+	})
+}
+
+// readReceipts goes on after a letter has come back, to count those that follow.
 func (w *watch) readReceipts(ctx context.Context, receipts Receipts) error {
 	for {
 		batch, err := receipts.Next(ctx)
@@ -75,27 +86,23 @@ func (w *watch) readReceipts(ctx context.Context, receipts Receipts) error {
 			return fmt.Errorf("listen for receipts: %w", err)
 		}
 		for _, receipt := range batch {
-			if receipt.Run != w.redrive.run {
-				continue
+			switch {
+			case receipt.Run != w.redrive.run:
+			case receipt.Handled:
+				w.handled.Store(receipt.ID, struct{}{})
+			default:
+				w.failed[receipt.ID] = true
+				w.raise(&CanaryError{CameBack: true, Detail: fmt.Sprintf("letter %s came back, with the error: %s", receipt.ID, receipt.Error)})
 			}
-			if !receipt.Handled {
-				return &CanaryError{CameBack: true, Detail: fmt.Sprintf("letter %s came back, with the error: %s", receipt.ID, receipt.Error)}
-			}
-			w.handled.Store(receipt.ID, struct{}{})
 		}
-		select {
-		case w.heard <- struct{}{}:
-		default:
-		}
+		wait.Signal(w.heard)
 	}
 }
 
 // countArrivals returns when any letter arrives, since it cannot tell whose it is.
 func (w *watch) countArrivals(ctx context.Context) error {
 	for {
-		select {
-		case <-time.After(arrivalPoll):
-		case <-ctx.Done():
+		if !wait.Sleep(ctx, arrivalPoll) {
 			return context.Cause(ctx)
 		}
 		arrivals, err := w.redrive.sweeper.cursor.Arrivals(ctx)
@@ -117,13 +124,13 @@ func (w *watch) canariesSent() int {
 	return len(w.canaries)
 }
 
-// alarm returns why the watch has ended, or nil while it goes on.
+// alarm returns why the redrive must stop, or nil.
 func (w *watch) alarm() error {
 	if w == nil {
 		return nil
 	}
 	select {
-	case <-w.stopped:
+	case <-w.alarmed:
 		return w.err
 	default:
 		return nil
@@ -136,7 +143,7 @@ func (w *watch) awaitCanaries(ctx context.Context) error {
 	for deadline := time.After(timeout); w.unanswered() > 0; {
 		select {
 		case <-w.heard:
-		case <-w.stopped:
+		case <-w.alarmed:
 			return w.err
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -170,16 +177,19 @@ func (w *watch) finish(ctx context.Context) error {
 		return w.awaitCanaries(ctx) // there were fewer letters than canaries
 	}
 	select {
-	case <-w.stopped:
+	case <-w.alarmed:
 		return w.err
 	case <-time.After(lastLook):
 		return nil
 	}
 }
 
-func (w *watch) stop() {
-	if w != nil {
-		w.cancel()
-		<-w.stopped
+// stop returns how many letters have come back, by their receipts.
+func (w *watch) stop(ctx context.Context) int {
+	if refusal, ok := errors.AsType[*CanaryError](w.alarm()); ok && refusal.CameBack && !w.blind {
+		wait.Sleep(ctx, lastLook)
 	}
+	w.cancel()
+	w.running.Wait()
+	return len(w.failed)
 }

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/mulligan/mulligan/retry"
@@ -73,3 +74,8 @@ func (r Route) RetryQueue(rung time.Duration) string {
 	}
 	return fmt.Sprintf("%s-retry-%d%s", r.Base, rung/unit, suffix)
 }
+
+var retryQueueName = regexp.MustCompile(`.-retry-\d+(ms|s|m|h)$`)
+
+// IsRetryQueue reports whether [Route.RetryQueue] could have returned name.
+func IsRetryQueue(name string) bool { return retryQueueName.MatchString(name) }

@@ -12,8 +12,8 @@ import (
 	database "github.com/mulligan/mulligan/internal/archive"
 )
 
-// Archive is a database of dead letters, with one row for each consumer and id.
-// It is safe for concurrent use, and several processes may share it.
+// Archive is a database of dead letters, in which each belongs to one broker, topic
+// and consumer. It is safe for concurrent use, and several services may share it.
 type Archive database.Archive
 
 // Open connects to the archive at sqlite:///path/file.db or postgres://…, and
@@ -29,13 +29,21 @@ func (a *Archive) Collect(ctx context.Context, consumer string, queue deadletter
 	return a.database().Store(consumer).Collect(ctx, queue)
 }
 
-// Store returns a consumer's unresolved letters, and does no I/O. A redrive or a
-// purge resolves a letter: it stays until it is trimmed, with a note that it was
-// removed, and is reopened if it arrives again.
+// StoreOf returns the unresolved letters of the consumer whose queue that is, and
+// does no I/O. A redrive or a purge resolves a letter: it stays until it is trimmed,
+// with a note that it was removed, and is reopened if it arrives again.
+func (a *Archive) StoreOf(queue deadletter.Owned) deadletter.Store {
+	return a.database().StoreOf(queue)
+}
+
+// Store is like [Archive.StoreOf] for the consumer that this Archive has collected
+// for under that name, or else for the only one with that name. Where there are
+// several, the store's methods fail.
 func (a *Archive) Store(consumer string) deadletter.Store { return a.database().Store(consumer) }
 
-// Trim deletes the letters of every consumer that were resolved before a time,
-// and returns how many. It never deletes an unresolved one.
+// Trim deletes the letters that were resolved before a time, and returns how many.
+// It covers the consumers that this Archive has collected for or changed, and no
+// other service's. It never deletes an unresolved letter.
 func (a *Archive) Trim(ctx context.Context, before time.Time) (int, error) {
 	return a.database().Trim(ctx, before)
 }

@@ -9,6 +9,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
+
+	"github.com/mulligan/mulligan/deadletter"
 )
 
 // Archive is a database of dead letters. It is safe for concurrent use, and
@@ -16,9 +19,15 @@ import (
 type Archive struct {
 	db         *sql.DB
 	dialect    *dialect
-	migrations []string
+	migrations []migration
 	// file is nil for PostgreSQL.
 	file *file
+
+	mu sync.Mutex
+	// collected has the queues that were collected under their consumer's name alone.
+	collected map[deadletter.Owner]deadletter.Owned
+	// written has the keys of the consumers that [Archive.Trim] covers.
+	written map[string]bool
 }
 
 // ErrNotCreated is wrapped by the error of [OpenExisting] where there is no archive yet.
@@ -35,7 +44,7 @@ func OpenExisting(ctx context.Context, url string) (*Archive, error) {
 	return open(ctx, url, false, migrations)
 }
 
-func open(ctx context.Context, url string, create bool, migrations []string) (*Archive, error) {
+func open(ctx context.Context, url string, create bool, migrations []migration) (*Archive, error) {
 	a, err := connect(url, create)
 	if err != nil {
 		return nil, fmt.Errorf("open the archive: %w", err)

@@ -50,7 +50,7 @@ func (s *Store) unresolved(order index) condition {
 // matching chooses, among the letters in a state, exactly those that
 // deadletter.Filter.Match would.
 func (s *Store) matching(state string) condition {
-	c := condition{"consumer = ? AND " + state, []any{s.consumer}}
+	c := condition{"consumer = ? AND " + state, []any{s.key}}
 	if s.asOf < math.MaxInt64 {
 		c = c.and("seq <= ?", int64(s.asOf))
 	}

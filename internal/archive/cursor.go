@@ -2,10 +2,13 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"io"
 	"strconv"
+	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/lease"
 )
 
 // A cursor reads at most this many letters at once, and stops at this size.
@@ -13,8 +16,10 @@ const batchSize, batchBytes = 500, 4 << 20
 
 // cursor holds no connection between its calls.
 type cursor struct {
+	// store has the pass's filter.
 	store *Store
-	where condition
+	// lock is nil for a pass that only reads.
+	lock *lease.Lease
 	// size counts the letters, and read those that Next has returned.
 	size, read int
 	// The pass began at one seq, has read up to another, and ends at a third.
@@ -23,32 +28,60 @@ type cursor struct {
 	limit int
 }
 
-func (s *Store) openCursor(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (*cursor, error) {
+func (s *Store) openCursor(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (_ *cursor, err error) {
+	c, p := &cursor{limit: batchSize}, reading
 	if access == deadletter.Removing {
-		if err := s.write(ctx, func(*ledger) error { return nil }); err != nil {
+		p = writing
+	}
+	if s, err = s.bound(ctx, p); err != nil {
+		return nil, err
+	}
+	if access == deadletter.Removing {
+		if c.lock, err = s.lock(ctx); err != nil {
 			return nil, err
 		}
 	}
 	size, end, err := s.count(ctx)
-	return &cursor{store: s, where: s.Where(filter).unresolved(byArrival), size: size, began: int64(end), end: int64(min(end, s.asOf)), limit: batchSize}, err
+	if err != nil {
+		return nil, errors.Join(err, c.Close(ctx))
+	}
+	c.store, c.size, c.began, c.end = s.Where(filter), size, int64(end), int64(min(end, s.asOf))
+	return c, nil
 }
 
 // sequel returns a pass over the letters that have arrived since c began.
 func (c *cursor) sequel(ctx context.Context) (*cursor, error) {
-	_, last, err := c.store.archive.Store(c.store.consumer).count(ctx)
+	store, err := c.store.bound(ctx, reading)
 	if err != nil {
 		return nil, err
 	}
-	return &cursor{store: c.store, where: c.where, after: c.end, end: int64(min(last, c.store.asOf)), limit: batchSize}, nil
+	whole := *store
+	whole.filters = nil
+	_, last, err := whole.count(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &cursor{store: store, after: c.end, end: int64(min(last, store.asOf)), limit: batchSize}, nil
 }
 
-func (c *cursor) Size() int                 { return c.size }
-func (c *cursor) Skipped() int              { return max(c.size-c.read, 0) }
-func (*cursor) Shortfall() string           { return "" }
-func (*cursor) Close(context.Context) error { return nil }
+func (c *cursor) Size() int       { return c.size }
+func (c *cursor) Skipped() int    { return max(c.size-c.read, 0) }
+func (*cursor) Shortfall() string { return "" }
+
+// releaseTimeout is short, since a lock ends by itself.
+const releaseTimeout = 10 * time.Second
+
+func (c *cursor) Close(ctx context.Context) error {
+	if c.lock != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+		defer cancel()
+		_ = c.lock.Release(ctx) // the next change waits until it has ended
+	}
+	return nil
+}
 
 func (c *cursor) Next(ctx context.Context) (entries []deadletter.Entry, err error) {
-	where := c.where.and("seq > ? AND seq <= ?", c.after, c.end)
+	where := c.store.unresolved(byArrival).and("seq > ? AND seq <= ?", c.after, c.end)
 	var seq int64
 	var envelope, payload []byte
 	size := 0
@@ -58,7 +91,11 @@ func (c *cursor) Next(ctx context.Context) (entries []deadletter.Entry, err erro
 			if err != nil {
 				return err
 			}
-			entries = append(entries, deadletter.Entry{Letter: letter, Handle: strconv.FormatInt(seq, 10)})
+			entry := deadletter.Entry{Letter: letter, Handle: strconv.FormatInt(seq, 10), Retained: true}
+			if c.lock != nil {
+				entry.Lock = c.lock
+			}
+			entries = append(entries, entry)
 			if size += len(envelope) + len(payload); size >= batchBytes {
 				return errEnough
 			}
@@ -81,11 +118,19 @@ func (c *cursor) Remove(ctx context.Context, entries []deadletter.Entry) (err er
 			return fault("write to", err)
 		}
 	}
-	return c.store.resolve(ctx, seqs)
+	return c.store.write(ctx, func(l *ledger) error {
+		err := l.resolve(ctx, seqs, c.store.note)
+		for i := 0; err == nil && i < len(entries); i++ {
+			if entries[i].Edit != nil {
+				err = l.noteEdit(ctx, entries[i].ID, &entries[i], c.store.note.By)
+			}
+		}
+		return err
+	})
 }
 
 func (c *cursor) Arrivals(ctx context.Context) (count int, err error) {
 	err = c.store.reader().one(ctx, "SELECT count(*) FROM mulligan_letters WHERE consumer = ? AND resolved_at IS NULL AND seq > ?",
-		[]any{c.store.consumer, c.began}, &count)
+		[]any{c.store.key, c.began}, &count)
 	return count, fault("read", err)
 }

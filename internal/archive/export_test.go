@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"database/sql"
+	"slices"
 )
 
 // DB lets a test look behind the archive's back.
@@ -13,5 +14,9 @@ func (a *Archive) UseDB(db *sql.DB) { a.db = db }
 
 // OpenLater opens an archive as a release with more migrations would.
 func OpenLater(ctx context.Context, url string, create bool, more ...string) (*Archive, error) {
-	return open(ctx, url, create, append(migrations[:len(migrations):len(migrations)], more...))
+	all := slices.Clone(migrations)
+	for _, sql := range more {
+		all = append(all, migration{sql: sql})
+	}
+	return open(ctx, url, create, all)
 }

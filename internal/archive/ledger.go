@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -9,6 +10,7 @@ import (
 // overview of a million letters read only a few rows.
 type ledger struct {
 	session
+	// consumer is a key.
 	consumer string
 	now      int64
 	lastSeq  int64
@@ -25,13 +27,20 @@ type groupChange struct {
 
 // write runs work with no other write to this consumer, in any process.
 func (s *Store) write(ctx context.Context, work func(*ledger) error) error {
+	s, err := s.bound(ctx, writing)
+	if err != nil {
+		return err
+	}
+	s.archive.noteWritten(s.key)
 	return fault("write to", s.archive.transact(ctx, func(tx session) error {
-		l := &ledger{session: tx, consumer: s.consumer, now: time.Now().UnixMilli(), groups: map[string]groupChange{}, arrivals: map[int64]int{}}
-		const lock = `INSERT INTO mulligan_consumers (name) VALUES (?) ON CONFLICT (name) DO UPDATE SET name = excluded.name
-			RETURNING last_seq, (SELECT version FROM mulligan_schema)`
+		l := &ledger{session: tx, consumer: s.key, now: time.Now().UnixMilli(), groups: map[string]groupChange{}, arrivals: map[int64]int{}}
+		const lock = "UPDATE mulligan_consumers SET last_seq = last_seq WHERE name = ? RETURNING last_seq, (SELECT version FROM mulligan_schema)"
 		var version int
-		if err := tx.one(ctx, lock, []any{s.consumer}, &l.lastSeq, &version); err != nil {
+		if err := tx.one(ctx, lock, []any{s.key}, &l.lastSeq, &version); err != nil {
 			return err
+		}
+		if version == 0 {
+			return errors.New("the consumer has gone from it, as when it is restored: try again")
 		}
 		// A later release may have migrated the archive since this one opened it.
 		if err := s.archive.refuseNewer(version); err != nil {

@@ -20,6 +20,8 @@ type Item struct {
 	Mark Mark
 	// Note is nil for an unresolved letter.
 	Note *Note
+	// EditID is the id of the letter that was sent in this one's place, with another payload.
+	EditID string
 }
 
 // Page is some letters, the latest first.
@@ -37,27 +39,41 @@ var (
 )
 
 // Get returns a whole letter, resolved or not.
-func (s *Store) Get(ctx context.Context, id string) (Item, error) {
-	items, err := s.items(ctx, "payload", condition{"consumer = ? AND id = ?", []any{s.consumer, asBytes(id)}}, "")
+func (s *Store) Get(ctx context.Context, id string) (_ Item, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return Item{}, err
+	}
+	items, err := s.items(ctx, "payload", condition{"consumer = ? AND id = ?", []any{s.key, asBytes(id)}}, "")
 	if len(items) == 0 && err == nil {
 		err = ErrNotFound
 	}
 	if err != nil {
 		return Item{}, err
 	}
-	return items[0], nil
+	item := items[0]
+	if item.EditOf != "" {
+		// The original may have been given another id on its way in.
+		err = s.reader().one(ctx, "SELECT id FROM mulligan_letters WHERE consumer = ? AND edit_id = ?", []any{s.key, asBytes(id)}, &item.EditOf)
+	}
+	return item, fault("read", err)
 }
 
 // Page returns up to size unresolved letters, by their last failure. next is
 // empty for the first page.
-func (s *Store) Page(ctx context.Context, next string, size int) (Page, error) {
+func (s *Store) Page(ctx context.Context, next string, size int) (_ Page, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return Page{}, err
+	}
 	return s.page(ctx, s.unresolved(byTime), "failed_at", next, size, func(last Item) string {
 		return fmt.Sprint(row{Letter: &last.Letter}.failedAt(), ":", int64(last.Mark))
 	})
 }
 
 // Resolved is like [Store.Page] for the resolved letters, by when they were resolved.
-func (s *Store) Resolved(ctx context.Context, next string, size int) (Page, error) {
+func (s *Store) Resolved(ctx context.Context, next string, size int) (_ Page, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return Page{}, err
+	}
 	return s.page(ctx, s.matching("resolved_at IS NOT NULL"), "resolved_at", next, size, func(last Item) string {
 		return fmt.Sprint(last.Note.At.UnixMilli(), ":", int64(last.Mark))
 	})
@@ -80,16 +96,17 @@ func (s *Store) page(ctx context.Context, where condition, by, next string, size
 
 func (s *Store) items(ctx context.Context, payloadPart string, where condition, order string) (items []Item, err error) {
 	var item Item
-	var envelope, payload, by []byte
+	var envelope, payload, by, editID []byte
 	var arrivedAt int64
 	var resolvedAt sql.NullInt64
 	var resolution sql.NullString
 	err = s.reader().each(ctx,
-		"SELECT seq, arrived_at, resolved_at, resolution, resolved_by, coalesce(length(payload), 0), letter, "+payloadPart+" FROM mulligan_letters WHERE "+where.text+order,
-		where.args, []any{&item.Mark, &arrivedAt, &resolvedAt, &resolution, &by, &item.PayloadSize, &envelope, &payload}, func() (err error) {
+		"SELECT seq, arrived_at, resolved_at, resolution, resolved_by, edit_id, coalesce(length(payload), 0), letter, "+payloadPart+" FROM mulligan_letters WHERE "+where.text+order,
+		where.args, []any{&item.Mark, &arrivedAt, &resolvedAt, &resolution, &by, &editID, &item.PayloadSize, &envelope, &payload}, func() (err error) {
 			if item.ArrivedAt, item.Note = timeOf(arrivedAt), nil; resolvedAt.Valid {
 				item.Note = &Note{Resolution(resolution.String), timeOf(resolvedAt.Int64), string(by)}
 			}
+			item.EditID = string(editID)
 			item.Letter, err = restore(envelope, payload)
 			items = append(items, item)
 			return err

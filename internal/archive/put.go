@@ -19,62 +19,92 @@ type incumbent struct {
 	resolvedAt       int64
 	redrives         int
 	resolved, stored bool
+	content          func() deadletter.Fingerprint
 }
 
-// put stores letters, as resolved if there is a note.
-func (s *Store) put(ctx context.Context, letters []deadletter.Letter, note *Note) error {
-	rows := make([]row, len(letters))
-	ids := make([]string, len(letters))
-	for i := range letters {
-		var err error
-		if rows[i], err = newRow(letters[i]); err != nil {
-			return fault("write to", err)
-		}
+// put stores rows, as resolved if there is a note. It changes the id of any whose
+// own is taken.
+func (l *ledger) put(ctx context.Context, rows []row, note *Note) error {
+	ids := make([]string, len(rows))
+	for i := range rows {
 		ids[i] = rows[i].ID
 	}
-	return s.write(ctx, func(l *ledger) error {
-		incumbents, err := s.incumbents(ctx, l.session, ids)
-		if err != nil {
+	incumbents, err := l.incumbents(ctx, l.consumer, ids)
+	if err != nil {
+		return err
+	}
+	// latest has one row for each id, since one statement cannot write a row twice.
+	latest := map[string][]any{}
+	for i := range rows {
+		if ids[i], err = l.place(ctx, l.consumer, incumbents, rows[i].Letter); err != nil {
 			return err
 		}
-		// latest has one row for each id, since one statement cannot write a row twice.
-		latest := map[string][]any{}
-		for _, r := range rows {
-			old := incumbents[r.ID]
-			if open := old.stored && !old.resolved; open && (old.redrives > r.Redrives || r.repeats(old) && note == nil) {
-				continue
-			} else if open {
-				l.closed(old.group)
-			}
-			if old.digest != r.digest || note == nil {
-				l.arrived(r)
-			}
-			l.lastSeq++
-			if note == nil {
-				l.opened(r)
-			}
-			incumbents[r.ID] = incumbent{group: r.group, digest: r.digest, redrives: r.Redrives, resolved: note != nil, stored: true}
-			latest[r.ID] = r.values(s.consumer, l.lastSeq, l.now, note)
-		}
-		var values [][]any
-		for _, id := range ids {
-			if v, ok := latest[id]; ok {
-				values = append(values, v)
-				delete(latest, id)
+		if ids[i] != rows[i].ID {
+			rows[i].ID = ids[i]
+			if rows[i], err = newRow(*rows[i].Letter); err != nil {
+				return err
 			}
 		}
-		return l.upsert(ctx, values)
-	})
+		r, old := rows[i], incumbents[ids[i]]
+		if open := old.stored && !old.resolved; open && (old.redrives > r.Redrives || r.repeats(old) && note == nil) {
+			continue
+		} else if open {
+			l.closed(old.group)
+		}
+		if old.digest != r.digest || note == nil {
+			l.arrived(r)
+		}
+		l.lastSeq++
+		if note == nil {
+			l.opened(r)
+		}
+		incumbents[r.ID] = incumbent{group: r.group, digest: r.digest, redrives: r.Redrives, resolved: note != nil, stored: true, content: r.Fingerprint}
+		latest[r.ID] = r.values(l.consumer, l.lastSeq, l.now, note)
+	}
+	var values [][]any
+	for _, id := range ids {
+		if v, ok := latest[id]; ok {
+			values = append(values, v)
+			delete(latest, id)
+		}
+	}
+	return l.upsert(ctx, values)
 }
 
-func (s *Store) incumbents(ctx context.Context, on session, ids []string) (map[string]incumbent, error) {
+// place returns the id under which letter is, or would be, stored. incumbents has
+// the row of its own id, and gains that of the other.
+func (s session) place(ctx context.Context, consumer string, incumbents map[string]incumbent, letter *deadletter.Letter) (string, error) {
+	id := storedID(letter.ID)
+	if old := incumbents[id]; !old.stored || old.content() == letter.Fingerprint() {
+		return id, nil
+	}
+	id = secondID(letter)
+	if _, known := incumbents[id]; known {
+		return id, nil
+	}
+	found, err := s.incumbents(ctx, consumer, []string{id})
+	incumbents[id] = found[id]
+	return id, err
+}
+
+// secondID is for a letter whose own id a different message has.
+func secondID(letter *deadletter.Letter) string {
+	content := letter.Fingerprint()
+	return deadletter.NewID(storedID(letter.ID) + string(content[:]))
+}
+
+func (s session) incumbents(ctx context.Context, consumer string, ids []string) (map[string]incumbent, error) {
 	found := make(map[string]incumbent, len(ids))
 	for chunk := range slices.Chunk(ids, lookupSize) {
-		where := among(condition{"consumer = ?", []any{s.consumer}}, "id", chunk, asBytes)
+		where := among(condition{"consumer = ?", []any{consumer}}, "id", chunk, asBytes)
 		var id string
+		var envelope, payload []byte
 		old := incumbent{stored: true}
-		err := on.each(ctx, "SELECT id, group_id, seq, digest, redrives, resolved_at IS NOT NULL, coalesce(resolved_at, 0) FROM mulligan_letters WHERE "+where.text, where.args,
-			[]any{&id, &old.group, &old.seq, &old.digest, &old.redrives, &old.resolved, &old.resolvedAt}, func() error {
+		err := s.each(ctx, "SELECT id, group_id, seq, digest, redrives, resolved_at IS NOT NULL, coalesce(resolved_at, 0), letter, payload FROM mulligan_letters WHERE "+where.text,
+			where.args, []any{&id, &old.group, &old.seq, &old.digest, &old.redrives, &old.resolved, &old.resolvedAt, &envelope, &payload}, func() error {
+				letter, _ := restore(envelope, payload) // a row that has been altered is not this letter's
+				content := letter.Fingerprint()
+				old.content = func() deadletter.Fingerprint { return content }
 				found[id] = old
 				return nil
 			})

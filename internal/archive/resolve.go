@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/mulligan/mulligan/deadletter"
 )
 
 // Note says what became of a resolved letter, when, and by whose hand.
@@ -15,50 +17,40 @@ type Note struct {
 
 // resolve goes by seq and not by id: a redriven letter may have come back
 // already, and must then stay open.
-func (s *Store) resolve(ctx context.Context, seqs []int64) error {
-	return s.write(ctx, func(l *ledger) error {
-		for chunk := range slices.Chunk(seqs, lookupSize) {
-			where := among(condition{"consumer = ? AND resolved_at IS NULL", []any{s.consumer}}, "seq", chunk, func(seq int64) any { return seq })
-			var group string
-			err := l.each(ctx, "UPDATE mulligan_letters SET resolved_at = ?, resolution = ?, resolved_by = ? WHERE "+where.text+" RETURNING group_id",
-				append([]any{l.now, string(s.note.Resolution), asBytes(s.note.By)}, where.args...), []any{&group}, func() error {
-					l.closed(group)
-					return nil
-				})
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// trimStep keeps each transaction short, since it holds up arrivals.
-const trimStep = 1000
-
-// Trim deletes the letters of every consumer that were resolved before a time,
-// and returns how many. It never deletes an unresolved one.
-func (a *Archive) Trim(ctx context.Context, before time.Time) (trimmed int, err error) {
-	var consumers []string
-	var name string
-	err = a.pool().each(ctx, "SELECT name FROM mulligan_consumers", nil, []any{&name}, func() error {
-		consumers = append(consumers, name)
-		return nil
-	})
-	for _, consumer := range consumers {
-		for deleted := int64(trimStep); deleted == trimStep && err == nil; {
-			err = a.Store(consumer).write(ctx, func(l *ledger) (err error) {
-				deleted, err = l.exec(ctx, `DELETE FROM mulligan_letters WHERE consumer = ? AND id IN
-					(SELECT id FROM mulligan_letters WHERE consumer = ? AND resolved_at < ? LIMIT ?)`, consumer, consumer, before.UnixMilli(), trimStep)
-				if err == nil {
-					_, err = l.exec(ctx, "DELETE FROM mulligan_arrivals WHERE consumer = ? AND minute < ?", consumer, l.now-arrivalRetention.Milliseconds())
-				}
-				return err
+func (l *ledger) resolve(ctx context.Context, seqs []int64, note Note) error {
+	for chunk := range slices.Chunk(seqs, lookupSize) {
+		where := among(condition{"consumer = ? AND resolved_at IS NULL", []any{l.consumer}}, "seq", chunk, func(seq int64) any { return seq })
+		var group string
+		err := l.each(ctx, "UPDATE mulligan_letters SET resolved_at = ?, resolution = ?, resolved_by = ? WHERE "+where.text+" RETURNING group_id",
+			append([]any{l.now, string(note.Resolution), asBytes(note.By)}, where.args...), []any{&group}, func() error {
+				l.closed(group)
+				return nil
 			})
-			if err == nil {
-				trimmed += int(deleted)
-			}
+		if err != nil {
+			return err
 		}
 	}
-	return trimmed, err
+	return nil
+}
+
+// noteEdit ties the resolved letter with the given id to the edit that was sent in its
+// place, and stores that as redriven, unless it has failed and come back already.
+func (l *ledger) noteEdit(ctx context.Context, id string, original *deadletter.Entry, by string) error {
+	edit := *original.Edit
+	edit.Reason, edit.Attempts = original.Reason, original.Attempts
+	r, err := newRow(edit)
+	if err != nil {
+		return err
+	}
+	_, err = l.exec(ctx, "UPDATE mulligan_letters SET edit_id = ?, resolution = ? WHERE consumer = ? AND id = ? AND resolved_at IS NOT NULL",
+		asBytes(r.ID), string(Edited), l.consumer, asBytes(id))
+	if err != nil {
+		return err
+	}
+	stored, err := l.incumbents(ctx, l.consumer, []string{r.ID})
+	if err != nil || stored[r.ID].stored {
+		return err
+	}
+	l.lastSeq++
+	return l.upsert(ctx, [][]any{r.values(l.consumer, l.lastSeq, l.now, &Note{Resolution: Redriven, By: by})})
 }

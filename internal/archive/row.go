@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/mulligan/mulligan/deadletter"
@@ -24,7 +25,16 @@ type row struct {
 	digest int64
 }
 
+func newRows(letters []deadletter.Letter) (rows []row, err error) {
+	rows = make([]row, len(letters))
+	for i := 0; err == nil && i < len(letters); i++ {
+		rows[i], err = newRow(letters[i])
+	}
+	return rows, err
+}
+
 func newRow(letter deadletter.Letter) (row, error) {
+	letter.ExpiresAt = time.Time{}
 	if letter.ID == "" {
 		return row{}, errors.New("a letter has no id")
 	}

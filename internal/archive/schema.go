@@ -7,12 +7,22 @@ import (
 	"fmt"
 )
 
-//go:embed migrations/001.sql
-var firstSchema string
+var (
+	//go:embed migrations/001.sql
+	firstSchema string
+	//go:embed migrations/002.sql
+	ownersSchema string
+)
+
+type migration struct {
+	sql string
+	// then, unless it is nil, does what SQL alone cannot.
+	then func(context.Context, session) error
+}
 
 // migrations bring the schema from the version of their index to the next. One
 // that has been released is never edited.
-var migrations = []string{firstSchema}
+var migrations = []migration{{sql: firstSchema}, {ownersSchema, splitConsumers}}
 
 func (a *Archive) checkSchema(ctx context.Context, migrate bool) error {
 	switch version, err := a.version(ctx, a.pool()); {
@@ -57,7 +67,12 @@ func (a *Archive) migrate(ctx context.Context, tx session) error {
 		return err
 	}
 	for ; version < len(a.migrations); version++ {
-		if _, err := tx.on.ExecContext(ctx, a.migrations[version]); err != nil {
+		step := a.migrations[version]
+		_, err := tx.on.ExecContext(ctx, step.sql)
+		if err == nil && step.then != nil {
+			err = step.then(ctx, tx)
+		}
+		if err != nil {
 			return fmt.Errorf("migrate to version %d: %w", version+1, err)
 		}
 	}

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"hash/maphash"
+	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -24,14 +25,15 @@ func (s *sightings) add(entries []deadletter.Entry) {
 		if entry.Unnamed {
 			s.unnamed[s.content(entry.Letter)]++
 		} else {
-			s.named[maphash.String(s.seed, storedID(entry.ID))] = true
+			s.named[s.name(storedID(entry.ID), &entry.Letter)] = true
+			s.named[s.name(secondID(&entry.Letter), &entry.Letter)] = true
 		}
 	}
 }
 
 // has answers yes once for each sighting of an unnamed letter.
 func (s *sightings) has(entry deadletter.Entry) bool {
-	if named := s.named[maphash.String(s.seed, entry.ID)]; named || len(s.unnamed) == 0 {
+	if named := s.named[s.name(entry.ID, &entry.Letter)]; named || len(s.unnamed) == 0 {
 		return named
 	}
 	content := s.content(entry.Letter)
@@ -39,8 +41,13 @@ func (s *sightings) has(entry deadletter.Entry) bool {
 	return s.unnamed[content] >= 0
 }
 
+func (s *sightings) name(id string, letter *deadletter.Letter) uint64 {
+	content := letter.Fingerprint()
+	return maphash.String(s.seed, id+string(content[:]))
+}
+
 func (s *sightings) content(letter deadletter.Letter) uint64 {
-	letter.ID = ""
+	letter.ID, letter.ExpiresAt = "", time.Time{}
 	text, _ := letter.MarshalJSON() // it cannot fail
 	return maphash.Bytes(s.seed, text)
 }

@@ -15,8 +15,12 @@ import (
 //
 // The methods that return a Store return a view, and leave the receiver as it is.
 type Store struct {
-	archive  *Archive
-	consumer string
+	archive *Archive
+	// The consumer is that of queue or, where that is nil, the only one with name.
+	queue deadletter.Owned
+	name  string
+	// key is the consumer's in the tables. It is empty until [Store.bound] has found it.
+	key string
 
 	filters []deadletter.Filter
 	asOf    Mark
@@ -33,13 +37,23 @@ type Resolution string
 const (
 	Redriven Resolution = "redriven"
 	Purged   Resolution = "purged"
+	// Edited letters were redriven with another payload: see [Item.EditID].
+	Edited Resolution = "edited"
 	// Removed is noted where [Store.Noting] has not said more.
 	Removed Resolution = "removed"
 )
 
-// Store returns the named consumer's letters. It does no I/O.
+// StoreOf returns the letters of the consumer whose queue that is. It does no I/O.
+func (a *Archive) StoreOf(queue deadletter.Owned) *Store {
+	store := a.Store("")
+	store.queue = queue
+	return store
+}
+
+// Store returns the letters of the consumer that this Archive has collected for
+// under that name, or else of the only one with that name. It does no I/O.
 func (a *Archive) Store(consumer string) *Store {
-	return &Store{archive: a, consumer: consumer, asOf: math.MaxInt64, note: Note{Resolution: Removed}}
+	return &Store{archive: a, name: consumer, asOf: math.MaxInt64, note: Note{Resolution: Removed}}
 }
 
 // Where leaves out the letters that do not match filter, whose Limit it ignores.
@@ -78,24 +92,27 @@ type Searcher interface {
 
 // Search implements [Searcher].
 func (s *Store) Search(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (deadletter.Cursor, error) {
-	return s.openCursor(ctx, access, filter)
-}
-
-// Add implements [deadletter.Store]. A letter replaces the one with its id,
-// unless that is unresolved and has been redriven more often.
-func (s *Store) Add(ctx context.Context, letters []deadletter.Letter) error {
-	return s.put(ctx, letters, nil)
-}
-
-// Collect moves the letters that are in queue now into the archive, and returns
-// how many. Each is committed before it is removed, so a fault loses none.
-func (s *Store) Collect(ctx context.Context, queue deadletter.Store) (int, error) {
-	all, err := deadletter.SelectAll(ctx, queue)
+	cursor, err := s.openCursor(ctx, access, filter)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	result, err := deadletter.Transfer(ctx, all, s)
-	return result.Done, err
+	return cursor, nil
+}
+
+// Add implements [deadletter.Store]. A letter replaces the same message with its
+// id, unless that is unresolved and has been redriven more often. A different
+// message with that id is given an id of its own.
+func (s *Store) Add(ctx context.Context, letters []deadletter.Letter) error {
+	rows, err := newRows(letters)
+	if err != nil {
+		return fault("write to", err)
+	}
+	return s.write(ctx, func(l *ledger) error { return l.put(ctx, rows, nil) })
+}
+
+// CheckWritable makes a write that changes nothing.
+func (s *Store) CheckWritable(ctx context.Context) error {
+	return s.write(ctx, func(*ledger) error { return nil })
 }
 
 func (s *Store) reader() session { return s.archive.pool() }

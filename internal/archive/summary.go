@@ -21,6 +21,9 @@ type Summary struct {
 
 // Summary is quick for a store with no filter, or with that of one group alone.
 func (s *Store) Summary(ctx context.Context) (summary Summary, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return summary, err
+	}
 	if summary.Unresolved, summary.Mark, err = s.count(ctx); err != nil || summary.Unresolved == 0 {
 		return summary, err
 	}
@@ -34,13 +37,23 @@ func (s *Store) Summary(ctx context.Context) (summary Summary, err error) {
 	return summary, fault("read", err)
 }
 
+// CountResolved counts the resolved letters, and reads an index entry for each.
+func (s *Store) CountResolved(ctx context.Context) (count int, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return 0, err
+	}
+	where := s.matching("resolved_at IS NOT NULL")
+	err = s.reader().one(ctx, "SELECT count(*) FROM mulligan_letters WHERE "+where.text, where.args, &count)
+	return count, fault("read", err)
+}
+
 // count returns the number of letters, and the consumer's last arrival when they were counted.
 func (s *Store) count(ctx context.Context) (count int, last Mark, err error) {
 	if err := s.archive.file.check(); err != nil {
 		return 0, 0, fault("read", err)
 	}
 	counter := s.counter()
-	err = s.reader().one(ctx, "SELECT "+counter.text+", last_seq FROM mulligan_consumers WHERE name = ?", append(counter.args, s.consumer), &count, &last)
+	err = s.reader().one(ctx, "SELECT "+counter.text+", last_seq FROM mulligan_consumers WHERE name = ?", append(counter.args, s.key), &count, &last)
 	return count, last, fault("read", err)
 }
 
@@ -49,13 +62,13 @@ func (s *Store) count(ctx context.Context) (count int, last Mark, err error) {
 func (s *Store) counter() condition {
 	ever := *s
 	ever.asOf = math.MaxInt64
-	later := condition{"consumer = ? AND resolved_at IS NULL AND seq > ?", []any{s.consumer, int64(s.asOf)}}
+	later := condition{"consumer = ? AND resolved_at IS NULL AND seq > ?", []any{s.key, int64(s.asOf)}}
 	kept := condition{text: "unresolved"}
 	// Each filter adds arguments to the consumer's name.
 	switch args := ever.unresolved(byTime).args[1:]; {
 	case len(args) == 0:
 	case len(args) == 1 && slices.ContainsFunc(s.filters, func(f deadletter.Filter) bool { return len(f.Groups) > 0 }):
-		kept = condition{"coalesce((SELECT unresolved FROM mulligan_groups WHERE consumer = ? AND id = ?), 0)", []any{s.consumer, args[0]}}
+		kept = condition{"coalesce((SELECT unresolved FROM mulligan_groups WHERE consumer = ? AND id = ?), 0)", []any{s.key, args[0]}}
 		later = later.and("group_id = ?", args[0])
 	default:
 		where := s.unresolved(byTime)
@@ -68,6 +81,9 @@ func (s *Store) counter() condition {
 // up to limit, and how many groups there are. It reads one letter of each, its
 // latest, as the example, and ignores [Store.Where] and [Store.AsOf].
 func (s *Store) Groups(ctx context.Context, limit int) (groups []deadletter.Group, total int, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return nil, 0, err
+	}
 	const members = "FROM mulligan_letters l WHERE l.consumer = g.consumer AND l.group_id = g.id AND " + string(byGroup)
 	var group deadletter.Group
 	var first int64
@@ -76,14 +92,14 @@ func (s *Store) Groups(ctx context.Context, limit int) (groups []deadletter.Grou
 			coalesce((SELECT failed_at `+members+` AND failed_at > ? ORDER BY failed_at LIMIT 1), ?),
 			(SELECT letter `+members+` ORDER BY failed_at DESC LIMIT 1)
 		FROM (SELECT * FROM mulligan_groups WHERE consumer = ? ORDER BY unresolved DESC, id DESC LIMIT ?) g ORDER BY unresolved DESC, id DESC`,
-		[]any{int64(never), int64(never), s.consumer, max(limit, 0)}, []any{&group.ID, &group.Pattern, &group.Count, &first, &latest}, func() error {
+		[]any{int64(never), int64(never), s.key, max(limit, 0)}, []any{&group.ID, &group.Pattern, &group.Count, &first, &latest}, func() error {
 			example, err := restore(latest, nil)
 			group.First, group.Last, group.ExampleID, group.ExampleError = timeOf(first), example.FailedAt, example.ID, example.Error
 			groups = append(groups, group)
 			return err
 		})
 	if total = len(groups); err == nil && total >= limit {
-		err = s.reader().one(ctx, "SELECT count(*) FROM mulligan_groups WHERE consumer = ?", []any{s.consumer}, &total)
+		err = s.reader().one(ctx, "SELECT count(*) FROM mulligan_groups WHERE consumer = ?", []any{s.key}, &total)
 	}
 	return groups, total, fault("read", err)
 }
@@ -93,13 +109,16 @@ const arrivalRetention = 31 * 24 * time.Hour
 
 // Arrivals counts the consumer's letters, resolved or not, by when they failed:
 // in n spans of whole minutes, of which the first begins at from. It sees 31 days back.
-func (s *Store) Arrivals(ctx context.Context, from time.Time, span time.Duration, n int) ([]int, error) {
+func (s *Store) Arrivals(ctx context.Context, from time.Time, span time.Duration, n int) (_ []int, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return nil, err
+	}
 	start, width := from.Truncate(time.Minute).UnixMilli(), max(span, time.Minute).Milliseconds()
 	counts := make([]int, n)
 	var minute int64
 	var letters int
-	err := s.reader().each(ctx, "SELECT minute, letters FROM mulligan_arrivals WHERE consumer = ? AND minute >= ? AND minute < ?",
-		[]any{s.consumer, start, start + int64(n)*width}, []any{&minute, &letters}, func() error {
+	err = s.reader().each(ctx, "SELECT minute, letters FROM mulligan_arrivals WHERE consumer = ? AND minute >= ? AND minute < ?",
+		[]any{s.key, start, start + int64(n)*width}, []any{&minute, &letters}, func() error {
 			counts[(minute-start)/width] += letters
 			return nil
 		})

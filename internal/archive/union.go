@@ -21,31 +21,27 @@ type union struct {
 	queue deadletter.Store
 }
 
-// Scan reads no letter that is archived after it began. It cannot tell one that
-// was in the queue from a new one, which a purge of all must spare.
 func (u union) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
-	return u.open(ctx, access, deadletter.Filter{}, nil)
+	return u.Search(ctx, access, deadletter.Filter{})
 }
 
-// Search follows the letters that move from the queue to the archive meanwhile,
-// and so may also return some that arrived after it began.
+// Search takes the queue first. Letters move from there to the archive, so in the
+// other order one could be in neither. A pass that only reads follows those that
+// move meanwhile, and so may also return some that arrived after it began. None
+// moves during a pass that removes, which has the queue's lock.
 func (u union) Search(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (deadletter.Cursor, error) {
-	return u.open(ctx, access, filter, newSightings())
-}
-
-// open takes the queue first. Letters move from there to the archive, so in the
-// other order one could be in neither.
-func (u union) open(ctx context.Context, access deadletter.Access, filter deadletter.Filter, seen *sightings) (deadletter.Cursor, error) {
 	queued, err := u.queue.Scan(ctx, access)
 	if err != nil {
 		return nil, err
 	}
-	began := time.Now().UnixMilli()
-	archived, err := u.openCursor(ctx, access, filter)
-	if err != nil {
+	c := &unionCursor{Cursor: queued, began: time.Now().UnixMilli()}
+	if c.archived, err = u.openCursor(ctx, access, filter); err != nil {
 		return nil, errors.Join(err, queued.Close(context.WithoutCancel(ctx)))
 	}
-	return &unionCursor{Cursor: queued, archived: archived, began: began, seen: seen}, nil
+	if access == deadletter.ReadOnly {
+		c.seen = newSightings()
+	}
+	return c, nil
 }
 
 // queuedPrefix marks the handles of the queue's cursor.
@@ -63,7 +59,7 @@ type unionCursor struct {
 	fromQueue, followed int
 	// meanwhile is set when the queue first ends.
 	meanwhile *cursor
-	// seen is nil for a pass that does not read meanwhile.
+	// seen is nil for a pass that removes.
 	seen *sightings
 }
 
@@ -72,15 +68,14 @@ func (c *unionCursor) Size() int { return c.archived.Size() + c.Cursor.Size() }
 func (c *unionCursor) Skipped() int { return c.archived.Skipped() }
 
 func (c *unionCursor) Shortfall() string {
-	missed := c.Cursor.Size() - c.fromQueue
-	switch moved := c.meanwhile != nil && c.meanwhile.end > c.archived.end && missed > 0; {
-	case moved && c.seen == nil:
-		return "letters moved from the queue to the archive meanwhile: run it again"
-	case moved && c.followed >= missed:
+	if missed := c.Cursor.Size() - c.fromQueue; missed > 0 && c.followed >= missed {
 		return ""
-	default:
-		return c.Cursor.Shortfall()
 	}
+	return c.Cursor.Shortfall()
+}
+
+func (c *unionCursor) Close(ctx context.Context) error {
+	return errors.Join(c.archived.Close(ctx), c.Cursor.Close(ctx))
 }
 
 func (c *unionCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
@@ -91,7 +86,7 @@ func (c *unionCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 		}
 	}
 	entries, err := c.nextQueued(ctx)
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) && c.seen != nil {
 		return c.nextMeanwhile(ctx)
 	}
 	return entries, err
@@ -105,19 +100,24 @@ func (c *unionCursor) nextQueued(ctx context.Context) ([]deadletter.Entry, error
 	c.fromQueue += len(entries)
 	ids := make([]string, len(entries))
 	for i := range entries {
-		ids[i], entries[i].Handle = storedID(entries[i].ID), queuedPrefix+entries[i].Handle
+		ids[i], entries[i].Handle, entries[i].Retained = storedID(entries[i].ID), queuedPrefix+entries[i].Handle, true
 	}
-	store := c.archived.store
-	incumbents, err := store.incumbents(ctx, store.reader(), ids)
+	on, key := c.archived.store.reader(), c.archived.store.key
+	incumbents, err := on.incumbents(ctx, key, ids)
+	// A letter is in both places between its commit and its acknowledgement.
+	entries = slices.DeleteFunc(entries, func(e deadletter.Entry) bool {
+		if err != nil || e.Unnamed {
+			return false
+		}
+		var id string
+		id, err = on.place(ctx, key, incumbents, &e.Letter)
+		old := incumbents[id]
+		open := !old.resolved || old.resolvedAt >= c.began // by this pass, perhaps
+		return old.stored && open && old.seq <= c.archived.end && old.redrives >= e.Redrives
+	})
 	if err != nil {
 		return nil, fault("read", err)
 	}
-	// A letter is in both places between its commit and its acknowledgement.
-	entries = slices.DeleteFunc(entries, func(e deadletter.Entry) bool {
-		old := incumbents[storedID(e.ID)]
-		open := !old.resolved || old.resolvedAt >= c.began // by this pass, perhaps
-		return old.stored && open && old.seq <= c.archived.end && old.redrives >= e.Redrives && !e.Unnamed
-	})
 	if c.seen != nil {
 		c.seen.add(entries)
 	}
@@ -129,9 +129,6 @@ func (c *unionCursor) nextMeanwhile(ctx context.Context) (entries []deadletter.E
 		if c.meanwhile, err = c.archived.sequel(ctx); err != nil {
 			return nil, err
 		}
-	}
-	if c.seen == nil {
-		return nil, io.EOF
 	}
 	entries, err = c.meanwhile.Next(ctx)
 	entries = slices.DeleteFunc(entries, c.seen.has)
@@ -158,8 +155,21 @@ func (c *unionCursor) Remove(ctx context.Context, entries []deadletter.Entry) er
 	if queued == nil {
 		return nil
 	}
+	rows, err := newRows(letters)
+	if err != nil {
+		return fault("write to", err)
+	}
 	store := c.archived.store
-	if err := store.put(ctx, letters, &store.note); err != nil {
+	err = store.write(ctx, func(l *ledger) error {
+		err := l.put(ctx, rows, &store.note)
+		for i := 0; err == nil && i < len(queued); i++ {
+			if queued[i].Edit != nil {
+				err = l.noteEdit(ctx, rows[i].ID, &queued[i], store.note.By)
+			}
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	return c.Cursor.Remove(ctx, queued)

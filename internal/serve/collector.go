@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"time"
@@ -15,6 +16,8 @@ const (
 	passLength = 10 * time.Second
 	// passTimeout ends one that is stuck.
 	passTimeout = 2 * time.Minute
+	// passGap lets an operator who waits for the queue's lock have it.
+	passGap = 300 * time.Millisecond
 )
 
 // collector moves one consumer's dead letters into the archive.
@@ -36,6 +39,9 @@ func (c *collector) collect(ctx context.Context, queued *int) bool {
 		return false
 	}
 	moved, err := c.pass(ctx)
+	if errors.Is(err, deadletter.ErrBusy) {
+		return false // an operator is at work, and the letters are safe where they are
+	}
 	c.trouble.note(ctx, err)
 	if moved > 0 {
 		c.log.Info("archived dead letters", "letters", moved)
@@ -48,11 +54,7 @@ func (c *collector) pass(ctx context.Context) (int, error) {
 	defer cancel()
 	if c.trouble.failing {
 		// Each pass costs the letters a delivery, so first see that the archive takes a write.
-		probe, err := deadletter.SelectAll(ctx, c.store)
-		if err == nil {
-			err = probe.Close(ctx)
-		}
-		if err != nil {
+		if err := c.store.CheckWritable(ctx); err != nil {
 			return 0, err
 		}
 	}

@@ -16,6 +16,7 @@ import (
 type monitor struct {
 	consumer string
 	client   *brokers.Client
+	queue    *brokers.DeadLetterQueue
 	poll     time.Duration
 	// Each of these is nil where it has no work.
 	store     *archive.Store
@@ -47,12 +48,12 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	}
 	log := opts.Logger.With("consumer", consumer)
 	m := &monitor{
-		consumer: consumer, client: opts.Client, poll: opts.Poll,
+		consumer: consumer, client: opts.Client, queue: queue, poll: opts.Poll,
 		broker:   newTrouble(log, "count the letters on the broker", opts.Poll),
 		database: newTrouble(log, "count the letters in the archive", opts.Poll),
 	}
 	if opts.Archive != nil {
-		m.store = opts.Archive.Store(consumer)
+		m.store = opts.Archive.StoreOf(queue)
 	}
 	if hook != nil {
 		m.alarm = newAlarm(consumer, cmp.Or(opts.Config.Alerts.After, defaultAfter), hook, m.store, log, opts.Poll)
@@ -70,9 +71,11 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 
 func (m *monitor) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		if moved := m.round(ctx); !moved {
-			wait.Sleep(ctx, m.poll)
+		pause := m.poll
+		if moved := m.round(ctx); moved {
+			pause = min(pause, passGap)
 		}
+		wait.Sleep(ctx, pause)
 	}
 }
 

@@ -5,7 +5,6 @@
 package serve
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,15 +16,10 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/archive"
-	"github.com/mulligan/mulligan/internal/wait"
 )
 
-const (
-	defaultRetention = 30 * 24 * time.Hour
-	trimEvery        = time.Hour
-	// stopGrace leaves the monitors time within the 30 seconds that Kubernetes allows.
-	stopGrace = 10 * time.Second
-)
+// stopGrace leaves the monitors time within the 30 seconds that Kubernetes allows.
+const stopGrace = 10 * time.Second
 
 // Options describe a [Server]. The caller closes Client and Archive.
 type Options struct {
@@ -74,7 +68,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	for _, m := range s.monitors {
 		workers.Go(func() { m.run(ctx) })
 	}
-	if s.opts.Archive != nil && !s.opts.ReadOnly {
+	if !s.opts.ReadOnly {
 		workers.Go(func() { s.trim(ctx) })
 	}
 
@@ -127,17 +121,4 @@ func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
 		}
 	}
 	_, _ = fmt.Fprintln(w, verdict)
-}
-
-func (s *Server) trim(ctx context.Context) {
-	retention := cmp.Or(s.opts.Config.Archive.Retention, defaultRetention)
-	for more := true; more; more = wait.Sleep(ctx, trimEvery) {
-		trimmed, err := s.opts.Archive.Trim(ctx, time.Now().Add(-retention))
-		if trimmed > 0 {
-			s.opts.Logger.Info("trimmed resolved letters from the archive", "letters", trimmed, "retention", retention)
-		}
-		if err != nil && ctx.Err() == nil {
-			s.opts.Logger.Error("cannot trim the archive; will try again", "error", err)
-		}
-	}
 }

@@ -1,0 +1,84 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/mulligan/mulligan/deadletter"
+)
+
+// Collect moves the letters that are in queue now into the archive, and returns
+// how many. Each is committed before it is removed, so a fault loses none.
+// Another consumer's letters stay in the queue.
+func (s *Store) Collect(ctx context.Context, queue deadletter.Store) (int, error) {
+	all, err := deadletter.SelectAll(ctx, queue)
+	if err != nil {
+		return 0, err
+	}
+	into, err := s.forLettersOf(ctx, queue)
+	if err != nil {
+		return 0, errors.Join(err, all.Close(ctx))
+	}
+	result, err := deadletter.Transfer(ctx, all, into)
+	return result.Done, err
+}
+
+// forLettersOf binds s. If that has only a name, and queue is of a consumer with
+// that name, the name means that consumer from now on.
+func (s *Store) forLettersOf(ctx context.Context, queue deadletter.Store) (*Store, error) {
+	into := *s
+	if owned, ok := queue.(deadletter.Owned); ok && s.queue == nil {
+		if owner := owned.Owner(ctx); owner.Consumer == s.name {
+			into.queue = owned
+			s.archive.noteCollected(owner, owned)
+		}
+	}
+	if into.queue != nil && into.queue.Owner(ctx).Broker.Unreachable {
+		return nil, errors.New("the broker has not said who it is, so its letters could be filed as another's")
+	}
+	bound, err := into.bound(ctx, keeping)
+	if err == nil {
+		s.archive.noteWritten(bound.key)
+	}
+	return bound, err
+}
+
+func (a *Archive) noteCollected(owner deadletter.Owner, queue deadletter.Owned) {
+	if owner.Broker.Unreachable {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.collected == nil {
+		a.collected = map[deadletter.Owner]deadletter.Owned{}
+	}
+	a.collected[owner] = queue
+}
+
+func (a *Archive) collectedAs(consumer string) (queues []deadletter.Owned) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for owner, queue := range a.collected {
+		if owner.Consumer == consumer {
+			queues = append(queues, queue)
+		}
+	}
+	return queues
+}
+
+func (a *Archive) noteWritten(key string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.written == nil {
+		a.written = map[string]bool{}
+	}
+	a.written[key] = true
+}
+
+func (a *Archive) writtenKeys() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Sorted(maps.Keys(a.written))
+}

@@ -1,0 +1,41 @@
+package archive
+
+import (
+	"context"
+
+	"github.com/mulligan/mulligan/internal/lease"
+)
+
+// lock waits for the sole right to resolve the letters of s, which is bound.
+func (s *Store) lock(ctx context.Context) (*lease.Lease, error) {
+	ctx, cancel := context.WithTimeout(ctx, lease.Patience)
+	defer cancel()
+	return lease.Acquire(ctx, lockBoard{s})
+}
+
+// lockBoard is a [lease.Board] in the table of locks.
+type lockBoard struct{ store *Store }
+
+func (b lockBoard) Read(ctx context.Context) (map[string]string, error) {
+	notes := map[string]string{}
+	var name, note string
+	err := b.store.reader().each(ctx, "SELECT name, note FROM mulligan_locks WHERE consumer = ?", []any{b.store.key}, []any{&name, &note}, func() error {
+		notes[name] = note
+		return nil
+	})
+	return notes, fault("read", err)
+}
+
+// Write fails as a write of letters would, so that a redrive finds out before it sends.
+func (b lockBoard) Write(ctx context.Context, name, note string) error {
+	return b.store.write(ctx, func(l *ledger) error {
+		_, err := l.exec(ctx, "INSERT INTO mulligan_locks (consumer, name, note) VALUES (?, ?, ?) ON CONFLICT (consumer, name) DO UPDATE SET note = excluded.note",
+			b.store.key, name, note)
+		return err
+	})
+}
+
+func (b lockBoard) Erase(ctx context.Context, name string) error {
+	_, err := b.store.archive.pool().exec(ctx, "DELETE FROM mulligan_locks WHERE consumer = ? AND name = ?", b.store.key, name)
+	return fault("write to", err)
+}
