@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"slices"
 )
 
 // Selection is a set of letters that is fixed when it is made, so that it can
@@ -16,7 +17,7 @@ type Selection struct {
 	Coverage Coverage
 	// Groups is nil for [SelectAll], which reads no letter.
 	Groups []Group
-	// Absent counts the letters of the export, for [SelectExported], that were not found.
+	// Absent counts the letters that were named, by id or by an export, and not found.
 	Absent int
 
 	store  Store
@@ -52,6 +53,9 @@ func Select(ctx context.Context, store Store, filter Filter) (*Selection, error)
 	})
 	if err != nil {
 		return nil, err
+	}
+	if s.Coverage.Matched != filter.Limit || filter.Limit == 0 {
+		s.Absent = len(slices.Compact(slices.Sorted(slices.Values(filter.IDs)))) - len(contents)
 	}
 	return s, nil
 }
@@ -110,7 +114,7 @@ func (s *Selection) fill(ctx context.Context, filter Filter, wanted func(*Letter
 // the selection, and is otherwise nil.
 func (s *Selection) Err() error {
 	if s.Absent > 0 && s.Coverage.Shortfall == "" {
-		return fmt.Errorf("%w: %d of the exported letters are not there any more, or have failed again since", ErrIncomplete, s.Absent)
+		return fmt.Errorf("%w: %d of those named are not there: they may have been redriven or purged", ErrIncomplete, s.Absent)
 	}
 	return s.Coverage.Err()
 }

@@ -127,7 +127,7 @@ func TestASelectionLeavesOutALetterThatHasComeBackSince(t *testing.T) {
 		selection := storetest.Select(t, store, deadletter.Filter{Limit: 2}, 2)
 		store.entries[0].Redrives++
 		result, err := deadletter.Purge(t.Context(), selection, nil)
-		require.NoError(t, err)
+		require.ErrorIs(t, err, deadletter.ErrIncomplete)
 		assert.Equal(t, deadletter.Result{Selected: 2, Done: 1}, result)
 		assert.Equal(t, []string{"declined-1", "declined-3"}, store.uuids()[:2])
 	})

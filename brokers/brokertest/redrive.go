@@ -19,7 +19,6 @@ var redriveChecks = []check{
 	redriveMovesOnlyWhatWasShown,
 	redriveKeepsItsRateAndSurvivesAnInterrupt,
 	redriveEndsAlthoughEveryLetterFailsAgain,
-	editedPayloadIsSentAndNoted,
 }
 
 func redriveGivesFreshAttemptsAndKeepsHistoryAndKey(s *scenario) {
@@ -126,21 +125,4 @@ func redriveEndsAlthoughEveryLetterFailsAgain(s *scenario) {
 		assert.Equal(s, 1, letter.Redrives)
 	}
 	assert.ElementsMatch(s, ids, s.all(called).ids())
-}
-
-func editedPayloadIsSentAndNoted(s *scenario) {
-	s.policy(1, 0)
-	d := s.openDesk()
-	s.start(fail)
-	d.stock("malformed", 2)
-	before := d.letters(2, 0)
-	chosen, other := before[0], before[1]
-
-	d.redrive(d.some(deadletter.Filter{IDs: []string{chosen.ID}}, 1), 1, deadletter.RedriveOptions{Payload: []byte("mended")})
-	assert.Equal(s, "mended", string(s.await(called, chosen.Header(deadletter.UUIDHeader), 1).Payload))
-	after := d.letters(2, 1)
-	edited := slices.IndexFunc(after, func(letter deadletter.Letter) bool { return !letter.EditedAt.IsZero() })
-	require.NotEqual(s, -1, edited, "the record notes the edit")
-	assert.Equal(s, "mended", string(after[edited].Payload))
-	assert.Equal(s, other, after[1-edited])
 }

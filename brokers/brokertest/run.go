@@ -31,6 +31,9 @@ var groups = []struct {
 	{"Inspect", inspectChecks},
 	{"Redrive", redriveChecks},
 	{"Canary", canaryChecks},
+	{"Owner", ownerChecks},
+	{"Keeping", keepingChecks},
+	{"Turns", turnChecks},
 }
 
 // Run holds target to the guarantees, in subtests with names such as

@@ -134,7 +134,7 @@ func TestSeveralPoolsShareOneArchive(t *testing.T) {
 		var workers sync.WaitGroup
 		var alerts atomic.Int32
 		for pool := range pools {
-			queue, own := memoryQueue(t), storetest.Letters(fmt.Sprint("kept", pool), rounds)
+			queue, own := queueOf(t, "memory://", "orders"), storetest.Letters(fmt.Sprint("kept", pool), rounds)
 			kept = append(kept, own...)
 			work := func() error {
 				a, err := archive.Open(t.Context(), location)

@@ -176,6 +176,9 @@ func (a *Archive) find(ctx context.Context, owner deadletter.Owner, p purpose) (
 		return found, len(all) > 0, err
 	}
 	found, _, err := lookUp(a.pool())
+	if err != nil && p != reading {
+		return found, fault("write to", err)
+	}
 	if err != nil || found.updated(owner, p) == found {
 		return found, fault("read", err)
 	}

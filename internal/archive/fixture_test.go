@@ -167,9 +167,13 @@ func kafkaQueue(t testing.TB) *brokers.DeadLetterQueue {
 }
 
 func queueAt(t testing.TB, broker string) *brokers.DeadLetterQueue {
+	return queueOf(t, broker, "archive-"+rand.Text()[:10])
+}
+
+func queueOf(t testing.TB, broker, topic string) *brokers.DeadLetterQueue {
 	client, err := brokers.Open(t.Context(), brokers.Config{
 		Brokers:   map[string]brokers.BrokerConfig{"main": {URL: broker, Provision: true}},
-		Consumers: map[string]brokers.ConsumerConfig{"billing": {Topic: "archive-" + rand.Text()[:10]}},
+		Consumers: map[string]brokers.ConsumerConfig{"billing": {Topic: topic}},
 	}, memory.Driver(), kafka.Driver(), rabbitmq.Driver())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, client.Close()) })

@@ -2,8 +2,8 @@ package archive_test
 
 import (
 	"context"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -99,49 +99,31 @@ func TestUnionKnowsAnUnnamedLetterOnceItIsArchived(t *testing.T) {
 	assert.Equal(t, 1, coverage.Matched)
 }
 
-// collectedAtOnce is a queue that is archived as soon as a removing pass has begun.
-type collectedAtOnce struct {
-	deadletter.Store
-	collect func()
-}
-
-func (q collectedAtOnce) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
-	cursor, err := q.Store.Scan(ctx, access)
-	if access == deadletter.Removing {
-		cursor = lateCursor{cursor, q.collect}
-	}
-	return cursor, err
-}
-
-type lateCursor struct {
-	deadletter.Cursor
-	first func()
-}
-
-func (c lateCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
-	c.first()
-	return c.Cursor.Next(ctx)
-}
-
 func TestSelectionFollowsItsLettersIntoTheArchive(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store *archive.Store) {
 		queue, shown, late := rabbitQueue(t), storetest.Letters("shown", 3), storetest.Letters("late", 2)
 		storetest.Add(t, queue, shown...)
-		selection := storetest.Select(t, store.With(collectedAtOnce{queue, func() { collect(t, store, queue) }}), deadletter.Filter{}, 3)
+		selection := storetest.Select(t, store.With(queue), deadletter.Filter{}, 3)
 		storetest.Add(t, queue, late...)
+		collect(t, store, queue)
 		assert.Equal(t, deadletter.Result{Selected: 3, Done: 3}, purge(t, selection))
 		holds(t, store, late...)
 	})
 }
 
-func TestPurgeOfAllSaysWhenLettersWereArchivedUnderIt(t *testing.T) {
+func TestNoLetterIsArchivedUnderAChange(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store *archive.Store) {
-		queue, counted, late := rabbitQueue(t), storetest.Letters("counted", 3), storetest.Letters("late", 2)
+		queue, counted, late := memoryQueue(t), storetest.Letters("counted", 3), storetest.Letters("late", 2)
 		storetest.Add(t, queue, counted...)
 		selection := storetest.SelectAll(t, store.With(queue))
 		storetest.Add(t, queue, late...)
+
+		brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := store.Collect(brief, queue)
+		require.ErrorIs(t, err, deadletter.ErrBusy)
+		assert.Equal(t, deadletter.Result{Selected: 3, Done: 3}, purge(t, selection))
 		collect(t, store, queue)
-		assert.Contains(t, purge(t, selection).Shortfall, "archive")
-		holds(t, store, slices.Concat(counted, late)...)
+		holds(t, store, late...)
 	})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/shell"
 )
 
 // openArchive returns nil where the config has no archive.
@@ -40,6 +41,15 @@ func (a *app) withArchive(ctx context.Context, cfg brokers.Config, create bool, 
 		return work(nil)
 	}
 	return errors.Join(work(opened), opened.Close())
+}
+
+// warnOfStrays keeps letters from being overlooked after a broker has moved.
+func (a *app) warnOfStrays(ctx context.Context, consumer string, store *archive.Store) error {
+	strays, err := store.Strays(ctx)
+	for _, stray := range strays {
+		a.console.warn("this leaves out the archived letters of %v: if that is this consumer, run %s", stray, shell.Command("mulligan", "adopt", consumer, "--from", stray.Key))
+	}
+	return err
 }
 
 // operator is who the archive says has redriven or purged a letter.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type change struct {
 
 	filter           deadletter.Filter
 	all, yes, dryRun bool
+	// exported names an export, whose letters are the ones to change.
+	exported string
 
 	// see, unless it is nil, is shown each letter that is read to make the selection.
 	see func(*deadletter.Letter)
@@ -53,7 +56,9 @@ func (c *change) check(args []string) error {
 	narrowing := c.filter
 	narrowing.Limit = 0
 	switch {
-	case c.filter.IsZero() && !c.all:
+	case c.exported != "" && c.all:
+		return usagef("--all means every letter: leave out either it or --exported")
+	case c.filter.IsZero() && !c.all && c.exported == "":
 		return usagef("say which letters to %s: give a filter, such as --group or --id, or --all", c.verb)
 	case !narrowing.IsZero() && c.all:
 		return usagef("--all means every letter: leave out either it or the filter")
@@ -70,21 +75,16 @@ func (c *change) run(ctx context.Context, src source) (err error) {
 	}
 	defer func() { err = errors.Join(err, selection.Close(ctx)) }()
 
-	result := deadletter.Result{Selected: selection.Coverage.Matched}
+	result := deadletter.Result{Selected: selection.Coverage.Matched, Shortfall: selection.Coverage.Shortfall}
 	if err := c.preview(src, selection); err != nil {
 		return err
 	}
-	if err := missingIDs(src, c.filter, result.Selected); err != nil && result.Selected == 0 {
-		return err
-	} else if err != nil {
-		c.console.warn("%v", err)
-	}
-	if shortfall := selection.Coverage.Shortfall; c.takesUnread() && shortfall != "" {
-		result.Shortfall, err = shortfall, errors.New("the letters were out of reach, and stay: try again")
-		return errors.Join(err, c.report(ctx, selection, result, 0, err))
-	}
+	missed := cmp.Or(shortfallErr(selection.Coverage), c.missingIDs(src, selection), selection.Err())
 	if c.dryRun || result.Selected == 0 {
-		return c.report(ctx, selection, result, 0, nil)
+		return errors.Join(missed, c.report(ctx, selection, result, 0, missed))
+	}
+	if missed != nil {
+		c.console.warn("%v", missed)
 	}
 	if err := c.confirm(ctx, result.Selected); err != nil {
 		return err
@@ -94,16 +94,23 @@ func (c *change) run(ctx context.Context, src source) (err error) {
 	bar.update(0, result.Selected)
 	result, err = c.act(selection, func(r deadletter.Result) { bar.update(r.Done+r.Skipped, r.Selected) })
 	bar.end()
-	if err == nil && result.Shortfall != "" {
-		err = fmt.Errorf("some letters were out of reach, and stay: %s", result.Shortfall)
-	}
 	return errors.Join(err, c.report(ctx, selection, result, time.Since(bar.began), err))
+}
+
+func (c *change) missingIDs(src source, selection *deadletter.Selection) error {
+	if selection.Absent == 0 || c.exported != "" {
+		return nil
+	}
+	return missingIDs(src, c.filter, len(c.filter.IDs)-selection.Absent)
 }
 
 // choose reads the letters for a dry run even with --all, since SelectAll gets
 // ready to remove them, which may create a topic.
 func (c *change) choose(ctx context.Context, src source) (*deadletter.Selection, error) {
 	tapped := tap{src, c.console, c.see}
+	if c.exported != "" {
+		return c.chooseExported(ctx, tapped)
+	}
 	if !c.takesUnread() {
 		return deadletter.Select(ctx, tapped, c.filter)
 	}
@@ -122,6 +129,19 @@ func (c *change) choose(ctx context.Context, src source) (*deadletter.Selection,
 	return read, nil
 }
 
+func (c *change) chooseExported(ctx context.Context, store deadletter.Store) (*deadletter.Selection, error) {
+	in, err := c.openInput(ctx, c.exported)
+	if err != nil {
+		return nil, err
+	}
+	defer in.close()
+	selection, err := deadletter.SelectExported(ctx, store, c.filter, in)
+	if is[*deadletter.LineError](err) {
+		return nil, fmt.Errorf("nothing was changed: %s: %w", in.name, err)
+	}
+	return selection, err
+}
+
 // doubts reports whether --all should read the letters and not go by their
 // count. A count of none leaves out those that another reader hides. And only
 // reading tells them from those that arrive while the question is open: RabbitMQ
@@ -130,16 +150,17 @@ func (c *change) doubts(count int) bool {
 	return count == 0 || c.final && !c.yes && count <= driver.ScanLimit
 }
 
-func (c *change) takesUnread() bool { return c.filter.IsZero() && !c.dryRun }
+func (c *change) takesUnread() bool { return c.filter.IsZero() && c.exported == "" && !c.dryRun }
 
 // preview is the result of a dry run. Otherwise it goes where the question does.
 func (c *change) preview(src source, selection *deadletter.Selection) error {
 	coverage := selection.Coverage
 	if coverage.Matched == 0 {
-		c.reportCoverage(src, c.filter, coverage)
+		if c.exported == "" {
+			c.reportCoverage(src, c.filter, coverage)
+		}
 		return nil
 	}
-	defer c.warnOfShortfall(coverage)
 	out := c.out
 	if c.json || !c.dryRun {
 		out = &output{screen: c.console.screen, buffer: bufio.NewWriter(c.console)}
@@ -196,12 +217,20 @@ func (c *change) report(ctx context.Context, selection *deadletter.Selection, re
 		c.out.line("Dry run: would %s %s. Nothing was changed.", c.verb, letters(result.Selected))
 	case result.Selected == 0 && failure == nil:
 		c.out.line("Nothing to %s.", c.verb)
+	case result.Selected == 0:
+		c.out.line("Nothing was changed.")
+	case result.Kept > 0 && result.CameBack > 0:
+		c.out.line("The edit failed too, and is a dead letter of its own. The original stays.")
+	case result.Kept > 0:
+		c.out.line("Sent the edit. The original stays, since nothing says that the edit was handled: purge it once you know.")
+	case result.CameBack > 0:
+		c.out.line("Sent %s of %s, and at least %s failed again; %s not sent.", number(result.Done), letters(result.Selected), number(result.CameBack), number(left))
 	case left <= 0:
 		c.out.line("%s %s in %s.", c.did, letters(result.Done), brief(took))
-	case failure != nil:
-		c.out.line("%s %s of %s; %s left in the queue.", c.did, number(result.Done), letters(result.Selected), number(left))
-	default:
+	case errors.Is(failure, deadletter.ErrIncomplete) && result.Skipped == 0:
 		c.out.line("%s %s of %s; %s could not be found again.", c.did, number(result.Done), letters(result.Selected), number(left))
+	default:
+		c.out.line("%s %s of %s; %s left in the queue.", c.did, number(result.Done), letters(result.Selected), number(left))
 	}
 	return nil
 }

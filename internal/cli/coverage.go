@@ -6,11 +6,13 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// reportCoverage closes a listing with how much of the source it stands for.
+// reportCoverage closes a listing with how much of the source it stands for. One
+// that missed letters needs [shortfallErr] too.
 func (a *app) reportCoverage(src source, filter deadletter.Filter, c deadletter.Coverage) {
 	_ = a.out.flush() // the note belongs below the listing; Run reports a failure
 	switch {
-	case c.Scanned == 0 && c.Shortfall == "":
+	case c.Shortfall != "":
+	case c.Scanned == 0:
 		a.console.note("No dead letters in %s.", src.name)
 	case c.Matched == filter.Limit && filter.Limit > 0 && c.Scanned < c.Size:
 		a.console.note("Stopped at the limit of %s, after reading %s of %s in %s.", number(c.Matched), number(c.Scanned), letters(c.Size), src.name)
@@ -19,15 +21,16 @@ func (a *app) reportCoverage(src source, filter deadletter.Filter, c deadletter.
 	default:
 		a.console.note("%s of %s in %s matched.", number(c.Matched), letters(c.Scanned), src.name)
 	}
-	a.warnOfShortfall(c)
 }
 
-func (a *app) warnOfShortfall(c deadletter.Coverage) {
-	if c.Shortfall != "" {
-		a.console.warn("%s", describeShortfall(c))
+// shortfallErr is nil unless letters were out of reach.
+func shortfallErr(c deadletter.Coverage) error {
+	switch {
+	case c.Shortfall == "":
+		return nil
+	case c.Size > c.Scanned:
+		return fmt.Errorf("this covers only %s of about %s: %s", number(c.Scanned), letters(c.Size), c.Shortfall)
+	default:
+		return fmt.Errorf("this covers only %s, and there may be more: %s", letters(c.Scanned), c.Shortfall)
 	}
-}
-
-func describeShortfall(c deadletter.Coverage) string {
-	return fmt.Sprintf("this covers only %s of about %s: %s", number(c.Scanned), letters(c.Size), c.Shortfall)
 }

@@ -35,8 +35,7 @@ If some letters were out of reach, the rest are saved and the status is 1.`,
 					coverage, err = a.exportToFile(cmd.Context(), src, filter, path, force)
 				}
 				if err == nil && coverage.Shortfall != "" { // the file has what was reached
-					// Success would let `export && purge --all` delete what was not saved.
-					return fmt.Errorf("the export is incomplete: %s", describeShortfall(coverage))
+					return fmt.Errorf("the export is incomplete: %w", shortfallErr(coverage))
 				}
 				return err
 			})

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -30,10 +31,10 @@ A count that ends in + is a lower bound; list --group finds all of its letters.`
 				}
 				defer a.reportCoverage(src, filter, coverage)
 				if a.json {
-					return objects(a.out, groups)
+					return errors.Join(objects(a.out, groups), shortfallErr(coverage))
 				}
 				printGroups(a.out, groups)
-				return nil
+				return shortfallErr(coverage)
 			})
 		},
 	}

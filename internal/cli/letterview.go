@@ -35,7 +35,11 @@ func printLetter(out *output, l *deadletter.Letter, note *archive.Note) {
 	field("Redrives", number(l.Redrives))
 	field("First failed", stampAndAge(l.FirstFailedAt))
 	field("Last failed", stampAndAge(l.FailedAt))
+	if !l.ExpiresAt.IsZero() {
+		field("Expires", stamp(l.ExpiresAt)+", when the broker deletes it")
+	}
 	field("Edited", stampAndAge(l.EditedAt))
+	field("Edit of", l.EditOf)
 	field("Published", stampAndAge(l.Origin.PublishedAt))
 	field("Origin", describeOrigin(l.Origin))
 	field("Returns to", l.ReturnTo)
@@ -45,26 +49,32 @@ func printLetter(out *output, l *deadletter.Letter, note *archive.Note) {
 		field("Note", "the record was cut to fit")
 	}
 
-	section := func(title, body string) {
-		if body != "" {
-			out.line("\n%s\n%s", out.paint(bold, title), gutter+escapeBlock(strings.TrimSuffix(body, "\n"), gutter))
-		}
-	}
+	section := func(title, body string) { printSection(out, title, body) }
 	section("History", describeHistory(l))
 	section("Stack", l.Stack)
 	section("Displaced record", l.Displaced)
 	section("Headers", describeHeaders(l.Headers))
 	section("Properties", describePairs(l.Properties))
 	section("Withheld from a redrive", describePairs(l.Origin.Withheld))
-	switch size := counted(len(l.Payload), "byte"); {
-	case l.Payload == nil:
-		section("Payload", "(null)")
-	case len(l.Payload) == 0:
-		section("Payload", "(empty)")
-	case !utf8.Valid(l.Payload) || bytes.IndexByte(l.Payload, 0) >= 0:
-		section("Payload ("+size+", binary)", hex.Dump(l.Payload))
+	printPayload(out, "Payload", l.Payload)
+}
+
+func printSection(out *output, title, body string) {
+	if body != "" {
+		out.line("\n%s\n%s", out.paint(bold, escape(title)), gutter+escapeBlock(strings.TrimSuffix(body, "\n"), gutter))
+	}
+}
+
+func printPayload(out *output, title string, payload []byte) {
+	switch size := counted(len(payload), "byte"); {
+	case payload == nil:
+		printSection(out, title, "(null)")
+	case len(payload) == 0:
+		printSection(out, title, "(empty)")
+	case !utf8.Valid(payload) || bytes.IndexByte(payload, 0) >= 0:
+		printSection(out, title+" ("+size+", binary)", hex.Dump(payload))
 	default:
-		section("Payload ("+size+")", string(l.Payload))
+		printSection(out, title+" ("+size+")", string(payload))
 	}
 }
 

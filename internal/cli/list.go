@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,7 +16,8 @@ func (a *app) list() *cobra.Command {
 		Aliases: []string{"ls"},
 		Short:   "List dead letters, one a line",
 		Long: `List dead letters, one a line, in the order in which the broker gives them.
-With --json each line is a whole letter, as export writes it.`,
+With --json each line is a whole letter, as export writes it. Where the broker
+will delete a letter, both forms say when.`,
 		Example: `  mulligan list billing --limit 20
   mulligan list billing --error timeout --since 1h
   mulligan list billing --key order-17 --json | jq .payload`,
@@ -35,8 +37,19 @@ func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Fil
 	t := table{out: a.out, columns: []column{
 		{title: "ID"}, {title: "FAILED"}, {title: "REASON"}, {title: "ATTEMPTS", numeric: true}, {title: "KEY", limit: 40}, {title: "ERROR"},
 	}}
+	const expiryColumn = 2
+	expiring := false
 	visit := func(l deadletter.Letter) error {
-		t.add(row{cells: []string{l.ID, a.out.when(l.FailedAt), string(l.Reason), attemptsOf(&l), string(l.Key), headline(l.Error)}})
+		cells := []string{l.ID, a.out.when(l.FailedAt), string(l.Reason), attemptsOf(&l), string(l.Key), headline(l.Error)}
+		if !l.ExpiresAt.IsZero() && !expiring {
+			// Archived letters come first and never expire, so a second table may begin here.
+			t.flush()
+			t, expiring = table{out: a.out, columns: slices.Insert(t.columns, expiryColumn, column{title: "EXPIRES"})}, true
+		}
+		if expiring {
+			cells = slices.Insert(cells, expiryColumn, stamp(l.ExpiresAt))
+		}
+		t.add(row{cells: cells})
 		return a.out.err()
 	}
 	if a.json {
@@ -48,7 +61,7 @@ func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Fil
 		return without(err, errAbandoned)
 	}
 	a.reportCoverage(src, filter, coverage)
-	return nil
+	return shortfallErr(coverage)
 }
 
 // attemptsOf allows for other tools, most of which keep no count.

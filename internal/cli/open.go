@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
@@ -49,14 +50,25 @@ type source struct {
 	// archived is nil unless Store reads an archive too.
 	archived *archive.Store
 	// name is for people.
-	name string
+	name    string
+	console *console
 }
 
+func (s source) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
+	return s.Search(ctx, access, deadletter.Filter{})
+}
+
+// slowStart is longer than it takes to lock letters that nobody else is changing.
+const slowStart = 3 * time.Second
+
 func (s source) Search(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (deadletter.Cursor, error) {
+	if access == deadletter.Removing {
+		defer time.AfterFunc(slowStart, func() { s.console.note("Waiting for the lock on %s, which another change may hold.", s.name) }).Stop()
+	}
 	if searcher, ok := s.Store.(archive.Searcher); ok {
 		return searcher.Search(ctx, access, filter)
 	}
-	return s.Scan(ctx, access)
+	return s.Store.Scan(ctx, access)
 }
 
 // intent is what a command will do to a source.
@@ -65,6 +77,8 @@ type intent struct {
 	writes bool
 	// resolution is noted on the letters that it removes.
 	resolution archive.Resolution
+	// adopts is set where the warning of other consumers' letters would say nothing new.
+	adopts bool
 }
 
 // withSource runs work, which only reads, on the target's dead letters. Call [target.take] first.
@@ -101,7 +115,7 @@ func (a *app) withSourceFor(ctx context.Context, purpose intent, work func(sourc
 	if err != nil {
 		return usageError{err}
 	}
-	src := source{Store: queue, queue: queue, name: fmt.Sprintf("%q", queue.Name())}
+	src := source{Store: queue, queue: queue, name: fmt.Sprintf("%q", queue.Name()), console: a.console}
 	if a.target.queue != "" {
 		if cfg.Archive.URL != "" {
 			a.console.warn("--queue leaves out the archive: name a consumer to include its archived letters")
@@ -110,7 +124,12 @@ func (a *app) withSourceFor(ctx context.Context, purpose intent, work func(sourc
 	}
 	return a.withArchive(ctx, cfg, purpose.writes, func(opened *archive.Archive) error {
 		if opened != nil {
-			src.archived = opened.Store(a.target.consumer)
+			src.archived = opened.StoreOf(queue)
+			if !purpose.adopts {
+				if err := a.warnOfStrays(ctx, a.target.consumer, src.archived); err != nil {
+					return err
+				}
+			}
 			src.Store = src.archived.Noting(purpose.resolution, a.operator()).With(queue)
 			src.name += " and the archive"
 		}

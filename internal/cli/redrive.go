@@ -41,6 +41,9 @@ interrupted redrive loses nothing: run it again.
 the consumer reports that it has handled them. If they come back, if no report
 arrives, or if later letters start to come back, it stops with status 3.
 
+--payload sends an edit as a new letter. The archive keeps the original; with no
+archive the edit goes as a canary, and the original stays until it is handled.
+
 With --queue, each letter goes back to where it says that it failed, or to --to.`,
 		Example: `  mulligan redrive billing --group 3f9a1c07be --canary 5
   mulligan redrive billing --all --rate 200 --yes
@@ -50,7 +53,7 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
 			switch {
 			case r.opts.CanaryTimeout <= 0:
 				return usagef("--canary-timeout must be more than 0s")
-			case cmd.Flags().Changed("canary-timeout") && r.opts.Canaries == 0:
+			case cmd.Flags().Changed("canary-timeout") && r.opts.Canaries == 0 && r.payload == "":
 				return usagef("--canary-timeout does nothing without --canary N")
 			case r.payload != "" && len(r.filter.IDs) != 1:
 				return usagef("--payload mends one letter: name it with one --id")
@@ -61,7 +64,7 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
 			if err := r.readPayload(cmd.Context()); err != nil {
 				return err
 			}
-			return a.withSourceFor(cmd.Context(), intent{!r.dryRun, archive.Redriven}, func(src source) error { return r.from(cmd.Context(), src) })
+			return a.withSourceFor(cmd.Context(), intent{writes: !r.dryRun, resolution: archive.Redriven}, func(src source) error { return r.from(cmd.Context(), src) })
 		},
 	}
 	flags := cmd.Flags()

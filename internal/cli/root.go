@@ -52,7 +52,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a check said no.`,
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
 	addGroup(root, "Look:", a.stats(), a.groups(), a.list(), a.show())
-	addGroup(root, "Act:", a.redrive(), a.purge())
+	addGroup(root, "Act:", a.redrive(), a.purge(), a.adopt())
 	addGroup(root, "Save, load and try out:", a.export(), a.importLetters(), a.publish())
 	addGroup(root, "Watch:", a.serve(), a.demo())
 	addGroup(root, "Set up:", a.provision(), a.doctor())

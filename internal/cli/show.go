@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -64,6 +65,9 @@ func (a *app) showLetters(ctx context.Context, src source, filter deadletter.Fil
 			fallthrough
 		default:
 			printLetter(a.out, &letter, note)
+			if err := a.printEdits(ctx, src, &letter, note); err != nil {
+				return err
+			}
 		}
 		return a.out.err()
 	}
@@ -82,11 +86,41 @@ func (a *app) showLetters(ctx context.Context, src source, filter deadletter.Fil
 	if err != nil {
 		return without(err, errAbandoned)
 	}
-	a.warnOfShortfall(coverage)
+	if coverage.Shortfall != "" && (len(filter.IDs) == 0 || len(unseen) > 0) {
+		return shortfallErr(coverage)
+	}
 	if shown == 0 && len(filter.IDs) == 0 {
 		return errors.New("no dead letter in " + src.name + " matches")
 	}
 	return missingIDs(src, filter, shown)
+}
+
+// printEdits adds the archive's other payload of a letter that is an edit, or has been edited.
+func (a *app) printEdits(ctx context.Context, src source, letter *deadletter.Letter, note *archive.Note) error {
+	edited := note != nil && note.Resolution == archive.Edited
+	if src.archived == nil || letter.EditOf == "" && !edited {
+		return nil
+	}
+	item, err := src.archived.Get(ctx, letter.ID)
+	if err != nil {
+		return without(err, archive.ErrNotFound)
+	}
+	if item.EditOf != "" {
+		original, err := src.archived.Get(ctx, item.EditOf)
+		if err == nil {
+			printPayload(a.out, strings.TrimSuffix(fmt.Sprintf("Original payload, of letter %s, %s", original.ID, describeNote(original.Note)), ", "), original.Payload)
+		} else if !errors.Is(err, archive.ErrNotFound) {
+			return err
+		}
+	}
+	if item.EditID == "" {
+		return nil
+	}
+	edit, err := src.archived.Get(ctx, item.EditID)
+	if err == nil {
+		printPayload(a.out, "Edited payload, sent as letter "+edit.ID, edit.Payload)
+	}
+	return without(err, archive.ErrNotFound)
 }
 
 // missingIDs is the error, if any, for letters that were named and not found.

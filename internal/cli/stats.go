@@ -44,6 +44,9 @@ type statsRow struct {
 	// Archived is the part of DeadLetters that is in the archive.
 	Archived *int   `json:"archived,omitempty"`
 	Error    string `json:"error,omitempty"`
+
+	// owner is nil if the broker could not be reached.
+	owner deadletter.Owned
 }
 
 // measureConsumers returns a row for each consumer, even one whose broker is down.
@@ -56,6 +59,9 @@ func (a *app) measureConsumers(ctx context.Context, consumers []string) ([]*stat
 		queue, err := client.DeadLetters(name)
 		if err == nil {
 			r.Queue = queue.Name()
+			if cfg.Archive.URL != "" {
+				r.owner = knownOwner(queue.Owner(ctx))
+			}
 			r.Stats, err = client.Stats(ctx, name)
 		}
 		return r, err
@@ -76,21 +82,59 @@ func (a *app) measureConsumers(ctx context.Context, consumers []string) ([]*stat
 
 // addArchived leaves no count standing that lacks the archive's part.
 func (a *app) addArchived(ctx context.Context, cfg brokers.Config, rows []*statsRow) error {
+	var errs []error
 	err := a.withArchive(ctx, cfg, false, func(opened *archive.Archive) error {
 		for i := 0; opened != nil && i < len(rows); i++ {
 			r := rows[i]
-			depth, err := serve.Measure(ctx, r.Stats, opened.Store(r.Consumer))
-			if err != nil {
-				return err
+			if err := a.addArchivedTo(ctx, cfg, opened, r); err != nil {
+				r.lose(err)
+				errs = append(errs, err)
 			}
-			r.DeadLetters, r.Archived, r.Oldest = depth.Total(), depth.Archived, depth.Oldest
 		}
 		return nil
 	})
 	for i := 0; err != nil && i < len(rows); i++ {
-		rows[i].DeadLetters, rows[i].Oldest, rows[i].Error = nil, nil, cmp.Or(rows[i].Error, err.Error())
+		rows[i].lose(err)
 	}
-	return err
+	return errors.Join(append(errs, err)...)
+}
+
+func (r *statsRow) lose(cause error) {
+	r.DeadLetters, r.Oldest, r.Error = nil, nil, cmp.Or(r.Error, cause.Error())
+}
+
+func (a *app) addArchivedTo(ctx context.Context, cfg brokers.Config, opened *archive.Archive, r *statsRow) (err error) {
+	if r.owner == nil {
+		if r.owner, err = a.unreachableOwner(ctx, cfg, r.Consumer); err != nil {
+			return err
+		}
+	}
+	store := opened.StoreOf(r.owner)
+	depth, err := serve.Measure(ctx, r.Stats, store)
+	if err != nil {
+		return err
+	}
+	r.DeadLetters, r.Archived, r.Oldest = depth.Total(), depth.Archived, depth.Oldest
+	return a.warnOfStrays(ctx, r.Consumer, store)
+}
+
+// knownOwner outlasts the client that it was learnt from.
+type knownOwner deadletter.Owner
+
+func (o knownOwner) Owner(context.Context) deadletter.Owner { return deadletter.Owner(o) }
+
+// unreachableOwner goes by the config alone: a closed client waits for no broker.
+func (a *app) unreachableOwner(ctx context.Context, cfg brokers.Config, consumer string) (deadletter.Owned, error) {
+	broker, err := brokerOf(cfg, consumer)
+	if err != nil {
+		return nil, err
+	}
+	client, err := brokers.Open(ctx, onlyBroker(cfg, broker), append(a.clientOptions(), brokers.WithLazyConnect())...)
+	if err != nil {
+		return nil, err
+	}
+	queue, err := client.DeadLetters(consumer)
+	return queue, errors.Join(err, client.Close())
 }
 
 // measureQueue can tell only the size of a queue whose consumer is not known.

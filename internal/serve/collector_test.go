@@ -34,7 +34,9 @@ func TestResolvedLettersAreTrimmedAfterTheirRetention(t *testing.T) {
 		defer trimming.Wait()
 		defer cancel()
 		w.opts.Config.Archive.Retention = 10 * time.Hour
-		trimming.Go(func() { (&Server{opts: w.opts}).trim(ctx) })
+		server, err := New(w.opts)
+		require.NoError(w, err)
+		trimming.Go(func() { server.trim(ctx) })
 
 		for _, kept := range []int{1, 0} {
 			w.hears(9 * time.Hour)
@@ -42,7 +44,7 @@ func TestResolvedLettersAreTrimmedAfterTheirRetention(t *testing.T) {
 			require.NoError(w, err)
 			assert.Len(w, page.Items, kept)
 		}
-		_, err := store.Get(ctx, "open")
+		_, err = store.Get(ctx, "open")
 		assert.NoError(w, err)
 	})
 }

@@ -1,0 +1,85 @@
+package archive_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/storetest"
+)
+
+func payloads(t *testing.T, store deadletter.Store) (all []string) {
+	t.Helper()
+	for _, letter := range storetest.List(t, store) {
+		all = append(all, string(letter.Payload))
+	}
+	return all
+}
+
+func TestDifferentMessagesWithOneIDStayApart(t *testing.T) {
+	onEachStore(t, func(t *testing.T, store *archive.Store) {
+		queue, letters := memoryQueue(t), storetest.Letters("copied", 4)
+		for i := range letters {
+			letters[i].ID = "shared"
+		}
+		storetest.Add(t, store, letters[0])
+		purge(t, storetest.SelectAll(t, store))
+		storetest.Add(t, store, letters[1], letters[2], letters[1])
+		storetest.Add(t, queue, letters[2:]...)
+
+		want := []string{"payload of copied-2", "payload of copied-3", "payload of copied-4"}
+		assert.ElementsMatch(t, want, payloads(t, store.With(queue)))
+		collect(t, store, queue)
+		assert.ElementsMatch(t, want, payloads(t, store))
+		assert.Equal(t, letters[0].Payload, get(t, store, "shared").Payload)
+	})
+}
+
+func TestAnEditKeepsBothPayloads(t *testing.T) {
+	for name, c := range map[string]struct{ queued, failsAtOnce bool }{
+		"from the archive": {}, "from the queue": {queued: true}, "back before it is noted": {failsAtOnce: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachStore(t, func(t *testing.T, store *archive.Store) {
+				queue, original := memoryQueue(t), storetest.Letters("malformed", 1)[0]
+				if c.queued {
+					storetest.Add(t, queue, original)
+				} else {
+					storetest.Add(t, store, original)
+				}
+				var edit deadletter.Letter
+				selection := storetest.Select(t, store.Noting(archive.Redriven, "ops").With(queue), only(original), 1)
+				result, err := deadletter.Redrive(t.Context(), selection, bouncer{bounce: func(sent deadletter.Letter) error {
+					edit = sent
+					edit.Reason = deadletter.ReasonExhausted
+					if c.failsAtOnce {
+						return store.Add(t.Context(), []deadletter.Letter{edit})
+					}
+					return nil
+				}}, deadletter.RedriveOptions{Payload: []byte("mended")})
+				require.NoError(t, err)
+				assert.Equal(t, deadletter.Result{Selected: 1, Done: 1}, result)
+
+				before, after := get(t, store, original.ID), get(t, store, edit.ID)
+				assert.Equal(t, archive.Note{Resolution: archive.Edited, At: before.Note.At, By: "ops"}, *before.Note)
+				assert.Equal(t, []string{string(original.Payload), edit.ID}, []string{string(before.Payload), before.EditID})
+				assert.Equal(t, []string{"mended", original.ID}, []string{string(after.Payload), after.EditOf})
+				assert.Equal(t, c.failsAtOnce, after.Note == nil)
+
+				trim := func() int {
+					trimmed, err := store.Trim(t.Context(), time.Now().Add(time.Hour))
+					require.NoError(t, err)
+					return trimmed
+				}
+				storetest.Add(t, store, edit)
+				assert.Zero(t, trim(), "the original is kept while its edit is a dead letter")
+				purge(t, storetest.SelectAll(t, store))
+				assert.Equal(t, 2, trim())
+			})
+		})
+	}
+}
