@@ -135,7 +135,7 @@ func TestEachQueryUsesItsIndex(t *testing.T) {
 		"page":            {run: func() { must(store.Page(ctx, page.Next, 50)) }, indexes: []string{byTime}},
 		"page of a group": {run: func() { must(shown.Page(ctx, page.Next, 50)) }, indexes: []string{byGroup}},
 		"resolved":        {run: func() { must(store.Resolved(ctx, page.Next, 50)) }, indexes: []string{resolved}},
-		"trim":            {run: func() { must(a.Trim(ctx, time.Unix(0, 0))) }, indexes: []string{primary, resolved, primary}},
+		"trim":            {run: func() { must(store.Trim(ctx, time.Unix(0, 0))) }, indexes: []string{primary, resolved, primary}},
 	} {
 		e.plans = nil
 		c.run()
