@@ -53,9 +53,10 @@ func (b *broker) begin(ctx context.Context, c *cursor) (err error) {
 		return err
 	}
 	learn := sync.OnceValue(func() traits { return b.traitsOf(ctx, c.conn, c.queue) })
-	if err := c.awaitTurn(learn); err != nil {
+	if err := c.awaitTurn(func() bool { return !c.removing && b.hasRemover(c) && !learn().quorum }); err != nil {
 		return err
 	}
+	c.began = time.Now()
 	var first *intake
 	if c.Size() == 0 && !c.shared {
 		if first, err = c.confirmEmpty(); err != nil {
@@ -73,15 +74,23 @@ func (b *broker) begin(ctx context.Context, c *cursor) (err error) {
 	return first.end(1)
 }
 
-// awaitTurn waits for other readers to leave, and sets the pass's size. A classic
-// queue does not always show a reader that is removing letters, but its lock does.
-func (c *cursor) awaitTurn(learn func() traits) (err error) {
+// hasRemover reports whether a pass that removes letters may be holding some. A
+// classic queue does not always count it as a consumer.
+func (b *broker) hasRemover(c *cursor) bool {
+	if pass, open := b.removers.Load(c.queue); open {
+		return pass.(*cursor).oldest.Load() != nil
+	}
+	return refusedWith(c.conn.lookForLock(c.queue), amqp.ResourceLocked)
+}
+
+// awaitTurn waits for other readers to leave, and sets the pass's size.
+func (c *cursor) awaitTurn(hiddenReader func() bool) (err error) {
 	deadline := time.Now().Add(turnWait)
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		if c.start, err = c.look(); err != nil {
 			return err
 		}
-		c.shared = c.start.Consumers > 0 || !c.removing && c.conn.seesLock(c.queue) && learn().classic
+		c.shared = c.start.Consumers > 0 || hiddenReader()
 		if !c.shared || time.Now().After(deadline) {
 			return nil
 		}
@@ -96,7 +105,7 @@ func (c *cursor) confirmEmpty() (*intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &intake{cursor: c, page: p, place: c.sort, single: true}
+	in := &intake{cursor: c, page: p, place: c.admit, single: true}
 	err = p.get(c.queue, 1, in.add)
 	if refusedWith(err, amqp.ResourceLocked) {
 		return c.confirmEmptyByConsumer()
@@ -118,7 +127,7 @@ func (c *cursor) confirmEmptyByConsumer() (*intake, error) {
 	if err != nil {
 		return nil, err
 	}
-	in := &intake{cursor: c, page: p, place: c.sort, single: true}
+	in := &intake{cursor: c, page: p, place: c.admit, single: true}
 	if err := p.consume(c.queue, 1, func() {}, in.add); err != nil {
 		return nil, err
 	}

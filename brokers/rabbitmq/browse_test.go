@@ -253,3 +253,16 @@ func TestLookingNeitherDeletesAQueueNorStopsAtItsFirstLetters(t *testing.T) {
 		})
 	}
 }
+
+func TestASelectionThatHoldsNothingYetIsNoReader(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.declareQueue("letters", nil)
+	s.fill("letters", 5, 10)
+	store := s.storeIn("letters")
+	all, err := deadletter.SelectAll(t.Context(), store)
+	require.NoError(t, err)
+	_, coverage := s.list(store)
+	assert.Equal(t, deadletter.Coverage{Size: 5, Scanned: 5, Matched: 5}, coverage)
+	assert.NoError(t, all.Close(t.Context()))
+}

@@ -24,6 +24,7 @@ type cursor struct {
 	*browser
 	// id marks the copies that this pass makes.
 	id       string
+	began    time.Time
 	removing bool
 	// unordered is set for a queue whose order does not matter.
 	unordered bool
@@ -49,6 +50,8 @@ type cursor struct {
 	shortfall string
 	lastPage  int
 	found     []driver.Found
+	// amongCopies is set from the first copy that another pass has made since this one began.
+	amongCopies bool
 	// originals counts the pass's own letters that have been read, moved those that
 	// went to the back of the queue, and owed those that are to be read there.
 	originals, moved, owed int
@@ -128,7 +131,7 @@ func (c *cursor) advance() (more bool, end reading) {
 	if room == 0 {
 		return false, reading{shortfall: fmt.Sprintf("RabbitMQ hides the messages that are being read, and %d are as many as one pass may hold: %d were not reached", held, unread)}
 	}
-	taken, err := c.takePage(min(c.pacer.length, unread, room), c.sort)
+	taken, err := c.takePage(min(c.pacer.length, unread, room), c.admit)
 	if err == nil && taken == 0 {
 		return false, reading{shortfall: fmt.Sprintf("%d of the messages were taken by another reader, or expired, before they were reached", unread)}
 	}

@@ -122,12 +122,15 @@ func (in *intake) end(asked int) error {
 	return nil
 }
 
-// sort is the placer of a pass that is reading. It adds to c.found the letters
+// admit is the placer of a pass that is reading. It adds to c.found the letters
 // that are for its caller.
-func (c *cursor) sort(p *page, s stored, spilt bool) {
+func (c *cursor) admit(p *page, s stored, spilt bool) {
 	finished := slices.Contains(s.note.finished, c.id)
 	original := !finished && s.note.owedTo != c.id
-	if original && c.originals == c.Size() {
+	// Another pass's copies go behind all that was here, so whatever is among them is newer.
+	recopied := original && s.note.latest.After(c.began)
+	c.amongCopies = c.amongCopies || recopied
+	if original && (c.originals == c.Size() || c.amongCopies && !recopied) {
 		c.arrived.Add(1)
 		c.passOver(p, s, spilt)
 		return

@@ -95,11 +95,6 @@ func (c *connection) lookForLock(queue string) error {
 	})
 }
 
-// seesLock reports whether another connection holds the lock of queue.
-func (c *connection) seesLock(queue string) bool {
-	return refusedWith(c.lookForLock(queue), amqp.ResourceLocked)
-}
-
 // Err covers the letters that the holder's pass has taken too, since another
 // can remove them once the broker has them back.
 func (l *lock) Err() error {

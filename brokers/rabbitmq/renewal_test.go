@@ -272,3 +272,26 @@ func TestPagesThatOverflowLoseNoLetterOnItsLastDelivery(t *testing.T) {
 	require.NoError(t, cursor.Close(t.Context()))
 	assert.Equal(t, small+large, s.inspect("letters").Messages)
 }
+
+func TestALetterThatArrivesAmongTheCopiesOfAListingIsNotPurged(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.declareQueue("letters", limitless(t))
+	s.fill("letters", 20, 10)
+	store := s.storeIn("letters")
+	s.list(store)
+	all, err := deadletter.SelectAll(t.Context(), store)
+	require.NoError(t, err)
+
+	_, err = deadletter.Walk(t.Context(), store, deadletter.Filter{}, func(letter deadletter.Letter) error {
+		if string(letter.Payload[:6]) == "000000" {
+			s.publishRaw("", "letters", amqp.Publishing{Body: []byte("newer!")})
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	result, err := deadletter.Purge(t.Context(), all, nil)
+	require.NoError(t, err)
+	assert.Equal(t, 20, result.Done)
+	assert.Equal(t, "newer!", string(s.takeRaw("letters").Body))
+}

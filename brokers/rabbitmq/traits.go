@@ -11,8 +11,8 @@ import (
 
 // traits is what decides how a queue can be read without harm.
 type traits struct {
-	// classic is false where the type is not known.
-	classic bool
+	// classic and quorum are both false where the type is not known.
+	classic, quorum bool
 	// mayAutoDelete is set unless the queue is known to outlast its consumers.
 	mayAutoDelete bool
 	// limitless is set if the management API shows no delivery limit.
@@ -35,7 +35,7 @@ func (b *broker) traitsOf(ctx context.Context, c *connection, queue string) trai
 	}
 	limit := state.deliveryLimit(c.majorVersion())
 	return traits{
-		classic: state.Type == amqp.QueueTypeClassic, mayAutoDelete: state.AutoDelete, ttl: state.ttl(),
+		classic: state.Type == amqp.QueueTypeClassic, quorum: state.quorum(), mayAutoDelete: state.AutoDelete, ttl: state.ttl(),
 		limitless:   state.Effective != nil && limit.from == unset,
 		dropsAtOnce: limit.from != unset && limit.value == 0,
 	}
@@ -53,7 +53,7 @@ func (c *connection) declaredTraits(queue string) traits {
 	err := c.declare(part{name: queue, args: unlimited(c.majorVersion())})
 	switch {
 	case err == nil:
-		return traits{}
+		return traits{quorum: true}
 	case !refusedWith(err, amqp.PreconditionFailed):
 		return traits{mayAutoDelete: true}
 	case strings.Contains(err.Error(), "inequivalent arg 'durable'"), strings.Contains(err.Error(), "inequivalent arg 'auto_delete'"):
