@@ -23,7 +23,24 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.consumer }} has a dead letter that is over three days old"
-          description: Redrive or purge it. Unless it is archived, the broker may let it expire.
+          description: Redrive or purge it.
+
+      # These two do not wait, since a retention can be as short as a minute.
+      - alert: MulliganDeadLettersExpiring
+        expr: max by (consumer) (mulligan_letters_expiring) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "The broker may soon delete dead letters of {{ $labels.consumer }}"
+          description: "Redrive, export or archive them. To see when each expires: mulligan list {{ $labels.consumer }}"
+
+      - alert: MulliganDeadLettersMayHaveExpired
+        expr: time() - max by (consumer) (mulligan_possible_expiry_timestamp_seconds > 0) < 24 * 3600
+        labels:
+          severity: critical
+        annotations:
+          summary: "Dead letters of {{ $labels.consumer }} may have expired"
+          description: Unless someone redrove or purged them, the broker deleted them for their age.
 
       - alert: MulliganBrokerDown
         expr: max by (consumer) (mulligan_broker_up) == 0

@@ -11,23 +11,33 @@ import (
 
 const (
 	defaultAfter = 5 * time.Minute
-	// recheckEvery is how soon a process takes over a message that another has failed to send.
+	// recheckEvery is how soon a process learns what another has told.
 	recheckEvery = time.Minute
+	// turnTimeout outlasts another process's call of the webhook.
+	turnTimeout = webhookTimeout + 5*time.Second
+	// noteTimeout is short, since a stop waits for a note.
+	noteTimeout = 5 * time.Second
+	// leastReminder is the shortest time between two warnings of expiry in one episode.
+	leastReminder = time.Hour
 	// alertGroups is how many causes an alert names.
 	alertGroups = 3
 )
 
 // alarm tells a webhook when a consumer's episode of dead letters has lasted,
-// and when it has ended.
+// when its letters may soon expire, and when it has ended.
 //
-// The archive's note settles which process tells. Where the note cannot be
-// written each one tells, since a repeat is better than silence.
+// The archive's note keeps other processes from telling it again. A repeat is
+// better than silence, so the note is written after the call, and where it
+// cannot be read each process tells.
 type alarm struct {
 	consumer string
 	after    time.Duration
 	hook     *webhook
 	// store is nil without an archive.
-	store           *archive.Store
+	store *archive.Store
+	// queue lends its lock, for which processes that have news at once take turns.
+	// It is nil where this process does not change the queue.
+	queue           deadletter.Store
 	log             *slog.Logger
 	delivery, notes trouble
 
@@ -38,6 +48,12 @@ type alarm struct {
 	// unnoted is set while the archive has yet to hear of out.
 	unnoted   bool
 	recheckAt time.Time
+	// remindAt is when the next warning of expiry may go.
+	remindAt time.Time
+	// toldLostAt is the last [outlook.lostAt] that has been told.
+	toldLostAt time.Time
+	// sawLetters is false while an alert that stands is from before this process started.
+	sawLetters bool
 }
 
 func newAlarm(consumer string, after time.Duration, hook *webhook, store *archive.Store, log *slog.Logger, poll time.Duration) *alarm {
@@ -48,84 +64,130 @@ func newAlarm(consumer string, after time.Duration, hook *webhook, store *archiv
 	}
 }
 
-// judge concludes nothing from a depth that is unknown.
-func (a *alarm) judge(ctx context.Context, depth Depth) {
+// judge concludes nothing from a depth that is unknown, but that expiry draws nearer.
+func (a *alarm) judge(ctx context.Context, depth Depth, queue outlook) {
 	if a.unnoted {
-		_, err := a.note(ctx, a.out)
-		a.unnoted = err != nil
+		a.writeNote(ctx)
 	}
-	switch now := time.Now(); {
-	case depth.atLeast() > 0:
-		if a.since.IsZero() {
-			a.since = now
-		}
-		if depth.Oldest != nil && depth.Oldest.Before(a.since) {
-			a.since = *depth.Oldest
-		}
-		if now.Sub(a.since) >= a.after {
-			a.announce(ctx, true, depth)
-		}
-	case depth.Total() != nil:
-		a.since = time.Time{}
-		a.announce(ctx, false, depth)
+	switch {
+	case depth.atLeast() > 0 || queue.expiring:
+		a.raise(ctx, depth, queue)
+	case depth.Total() != nil && queue.empty:
+		a.end(ctx, queue)
 	}
 }
 
-func (a *alarm) announce(ctx context.Context, alerted bool, depth Depth) {
-	if !a.delivery.due() {
+func (a *alarm) raise(ctx context.Context, depth Depth, queue outlook) {
+	now := time.Now()
+	a.sawLetters = true
+	if a.since.IsZero() {
+		a.since = now
+	}
+	if depth.Oldest != nil && depth.Oldest.Before(a.since) {
+		a.since = *depth.Oldest
+	}
+	warn := queue.expiring && !now.Before(a.remindAt)
+	if !warn && now.Sub(a.since) < a.after {
 		return
 	}
-	if !a.claim(ctx, alerted) {
-		a.out = alerted
+	told := a.tell(ctx, true, warn, func() string { return alertText(a.consumer, depth, queue, now.Sub(a.since), a.causes(ctx)) })
+	if told && warn {
+		a.remindAt = now.Add(max(queue.retention/4, leastReminder))
+	}
+}
+
+func (a *alarm) end(ctx context.Context, queue outlook) {
+	a.since, a.remindAt = time.Time{}, time.Time{}
+	lost := queue.lostAt.After(a.toldLostAt)
+	text := clearedText
+	if lost || !a.sawLetters && queue.retention > 0 {
+		text = maybeExpiredText
+	}
+	if told := a.tell(ctx, false, lost, func() string { return text(a.consumer) }); told {
+		a.toldLostAt = queue.lostAt
+	}
+}
+
+// tell calls the webhook if it has yet to hear that alerted holds, or always, and reports whether it did.
+func (a *alarm) tell(ctx context.Context, alerted, always bool, text func() string) bool {
+	if alerted == a.out && !time.Now().Before(a.recheckAt) {
+		a.readNote(ctx)
+	}
+	if alerted == a.out && !always {
 		a.delivery.reset()
-		return
+		return false
 	}
-	text := clearedText(a.consumer)
-	if alerted {
-		text = alertText(a.consumer, depth, time.Since(a.since), a.causes(ctx))
+	if !a.delivery.due() {
+		return false
 	}
-	// A stop must not leave a claim whose message was never sent.
+	defer a.takeTurn(ctx)()
+	a.readNote(ctx)
+	if alerted == a.out && !always || ctx.Err() != nil {
+		return false
+	}
+	// A stop that cut the call short would make the next process repeat it.
 	ctx = context.WithoutCancel(ctx)
-	err := a.hook.send(ctx, text)
-	if a.delivery.note(ctx, err); err == nil {
-		a.out = alerted
-		a.log.Info("called the webhook", "alert", alerted)
-		return
+	err := a.hook.send(ctx, text())
+	a.delivery.note(ctx, err)
+	if err != nil {
+		return false
 	}
-	if a.out = !alerted; a.store != nil {
-		_, err = a.note(ctx, a.out)
-		a.unnoted = err != nil
+	a.log.Info("called the webhook", "alert", alerted)
+	a.out = alerted
+	a.writeNote(ctx)
+	return true
+}
+
+// takeTurn holds the queue's lock, by a pass that reads nothing. It does without
+// a lock that it cannot have, which risks only a repeat.
+func (a *alarm) takeTurn(ctx context.Context) (end func()) {
+	if a.queue == nil {
+		return func() {}
+	}
+	waiting, cancel := context.WithTimeout(ctx, turnTimeout)
+	pass, err := a.queue.Scan(waiting, deadletter.Removing)
+	if err != nil {
+		return cancel
+	}
+	return func() {
+		defer cancel()
+		closing, stop := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
+		defer stop()
+		_ = pass.Close(closing) // it holds no letter, and a lock ends by itself
 	}
 }
 
-// claim reports whether it falls to this process to say that alerted holds.
-func (a *alarm) claim(ctx context.Context, alerted bool) bool {
-	news := alerted != a.out
-	if a.store == nil || !news && time.Now().Before(a.recheckAt) {
-		return news
+// readNote learns what another process has told. The archive shows its note
+// only by whether a write changes it, so such a change is undone.
+func (a *alarm) readNote(ctx context.Context) {
+	if a.store == nil || a.unnoted || ctx.Err() != nil {
+		return
 	}
 	a.recheckAt = time.Now().Add(recheckEvery)
-	if !a.unnoted {
-		changed, err := a.note(ctx, alerted)
-		if err == nil {
-			return changed
-		}
+	if changed, _ := a.note(ctx); changed {
+		a.out = !a.out
+		a.writeNote(ctx)
 	}
-	a.unnoted = a.unnoted || news
-	return news && ctx.Err() == nil
 }
 
-func (a *alarm) note(ctx context.Context, alerted bool) (changed bool, err error) {
-	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+func (a *alarm) writeNote(ctx context.Context) {
+	if a.store != nil {
+		_, err := a.note(ctx)
+		a.unnoted = err != nil
+	}
+}
+
+func (a *alarm) note(ctx context.Context) (changed bool, err error) {
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
 	defer cancel()
-	changed, err = a.store.SetAlerted(bounded, alerted)
+	changed, err = a.store.SetAlerted(bounded, a.out)
 	a.notes.note(ctx, err)
 	return changed, err
 }
 
 // causes is empty without an archive, since reading a queue hides its letters.
 func (a *alarm) causes(ctx context.Context) []deadletter.Group {
-	if a.store == nil || a.unnoted {
+	if a.store == nil || a.notes.failing {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

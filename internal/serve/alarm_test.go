@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -53,6 +54,40 @@ func TestRestartsAndTwinsRepeatNothing(t *testing.T) {
 		w.start()
 		w.start()
 		w.hears(10*time.Minute, cleared)
+	})
+}
+
+func TestAMessageIsRepeatedAfterADeathDuringItsCall(t *testing.T) {
+	inWorld(t, true, func(w *world) {
+		dieDuringTheCall := func() {
+			w.calling = runtime.Goexit
+			_, stop := w.start()
+			w.hears(6 * time.Minute)
+			stop()
+			w.calling = nil
+		}
+		w.fail("declined")
+		dieDuringTheCall()
+		_, stop := w.start()
+		w.hears(2*time.Minute, alert)
+		stop()
+
+		w.purge()
+		dieDuringTheCall()
+		w.start()
+		w.hears(2*time.Minute, cleared)
+	})
+}
+
+func TestTwinsThatPollTogetherTellOnceThoughTheCallIsSlow(t *testing.T) {
+	inWorld(t, true, func(w *world) {
+		w.calling = func() { time.Sleep(8 * time.Second) }
+		w.start()
+		w.start()
+		w.fail("declined")
+		w.hears(7*time.Minute, alert)
+		w.purge()
+		w.hears(2*time.Minute, cleared)
 	})
 }
 
@@ -120,7 +155,7 @@ func TestAnAlertGoesOutWithoutTheDatabaseAndIsNotRepeated(t *testing.T) {
 		stop()
 		w.connect()
 		m.alarm.store = w.opts.Archive.Store("billing")
-		m.alarm.judge(w.Context(), Depth{Queued: new(1), Archived: new(0)})
+		m.alarm.judge(w.Context(), Depth{Queued: new(1), Archived: new(0)}, outlook{})
 		w.start()
 		w.hears(10 * time.Minute)
 	})

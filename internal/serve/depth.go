@@ -16,6 +16,8 @@ type Depth struct {
 	Queued, Archived *int
 	// Oldest is the oldest of the letters whose age is known.
 	Oldest *time.Time
+	// mark rises whenever the archive takes a letter.
+	mark archive.Mark
 }
 
 // Measure adds what store holds, unless that is nil, to the stats of its queue.
@@ -35,7 +37,7 @@ func Measure(ctx context.Context, queue brokers.Stats, store *archive.Store) (De
 	if err != nil {
 		return Depth{Queued: d.Queued}, err
 	}
-	d.Archived = &summary.Unresolved
+	d.Archived, d.mark = &summary.Unresolved, summary.Mark
 	if !summary.Oldest.IsZero() && (d.Oldest == nil || summary.Oldest.Before(*d.Oldest)) {
 		d.Oldest = &summary.Oldest
 	}

@@ -37,6 +37,21 @@ var gauges = []gauge{
 		}
 		return new(max(time.Since(*s.Oldest), 0).Seconds())
 	}),
+	newGauge("letter_expiry_seconds", "The least time until the broker may delete a dead letter for its age.", func(s *status) *float64 {
+		if s.expiresAt == nil {
+			return nil
+		}
+		return new(max(time.Until(*s.expiresAt), 0).Seconds())
+	}),
+	newGauge("letters_expiring", "1 while a dead letter may be in the last quarter of the broker's retention.", func(s *status) *float64 {
+		if s.Queued == nil && !s.expiring {
+			return nil
+		}
+		return ofFlag(&s.expiring)
+	}),
+	newGauge("possible_expiry_timestamp_seconds", "When dead letters last left the queue that may have expired; 0 if none was seen to.", func(s *status) *float64 {
+		return new(float64(max(s.lostAt.Unix(), 0)))
+	}),
 	newGauge("broker_up", "Whether the consumer's queues could be measured on its broker.",
 		func(s *status) *float64 { return ofFlag(&s.brokerUp) }),
 	newGauge("archive_up", "Whether the consumer's letters could be counted in the archive.",

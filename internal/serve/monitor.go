@@ -23,6 +23,7 @@ type monitor struct {
 	collector *collector
 	alarm     *alarm
 
+	expiry           expiryWatch
 	broker, database trouble
 	// status is nil until the first measurement.
 	status atomic.Pointer[status]
@@ -31,6 +32,7 @@ type monitor struct {
 // status is what /metrics and /healthz know of a consumer.
 type status struct {
 	Depth
+	outlook
 	brokerUp bool
 	// These are nil where there is no such thing.
 	archiveUp, archiving, webhookUp *bool
@@ -55,8 +57,10 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	if opts.Archive != nil {
 		m.store = opts.Archive.StoreOf(queue)
 	}
+	after := cmp.Or(opts.Config.Alerts.After, defaultAfter)
+	m.expiry = expiryWatch{poll: opts.Poll, after: after}
 	if hook != nil {
-		m.alarm = newAlarm(consumer, cmp.Or(opts.Config.Alerts.After, defaultAfter), hook, m.store, log, opts.Poll)
+		m.alarm = newAlarm(consumer, after, hook, m.store, log, opts.Poll)
 	}
 	if m.store == nil || opts.ReadOnly {
 		return m, nil
@@ -65,6 +69,9 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 		log.Warn("not archiving this dead-letter queue, because another consumer reads it", "queue", queue.Name(), "reader", reader)
 	} else {
 		m.collector = &collector{queue: queue, store: m.store, log: log, trouble: newTrouble(log, "archive dead letters", opts.Poll)}
+	}
+	if m.alarm != nil && m.collector != nil {
+		m.alarm.queue = queue
 	}
 	return m, nil
 }
@@ -88,18 +95,20 @@ func (m *monitor) round(ctx context.Context) (moved bool) {
 	if ctx.Err() != nil {
 		return false
 	}
-	m.publish(depth)
-	defer m.publish(depth)
+	archiving := m.store != nil && !m.database.failing && (m.collector == nil || !m.collector.trouble.failing)
+	queue := m.expiry.observe(stats, depth, archiving)
+	m.publish(depth, queue)
+	defer m.publish(depth, queue)
 
 	if m.alarm != nil {
-		m.alarm.judge(ctx, depth)
+		m.alarm.judge(ctx, depth, queue)
 	}
 	// A pass with nowhere to put the letters would only hide them.
 	return m.collector != nil && !m.database.failing && m.collector.collect(ctx, depth.Queued)
 }
 
-func (m *monitor) publish(depth Depth) {
-	s := &status{Depth: depth, brokerUp: !m.broker.failing}
+func (m *monitor) publish(depth Depth, queue outlook) {
+	s := &status{Depth: depth, outlook: queue, brokerUp: !m.broker.failing}
 	if m.store != nil {
 		s.archiveUp = new(!m.database.failing)
 	}

@@ -1,8 +1,6 @@
 package serve
 
 import (
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"os/exec"
 	"regexp"
@@ -37,14 +35,13 @@ func TestAlertRules(t *testing.T) {
 }
 
 func TestMetricsAreWellFormedAndFeedTheRules(t *testing.T) {
-	scrape := httptest.NewRecorder()
+	var metrics string
 	inWorld(t, true, func(w *world) {
 		w.fail("declined")
 		m, _ := w.start()
 		w.hears(w.opts.Poll * 12)
-		metricsHandler([]*monitor{m}).ServeHTTP(scrape, httptest.NewRequest(http.MethodGet, metricsPath, nil))
+		metrics = scrape(m)
 	})
-	metrics := scrape.Body.String()
 	assert.Contains(t, metrics, "mulligan_oldest_letter_age_seconds{consumer=\"billing\"} 60\n")
 	text, err := os.ReadFile(rules)
 	require.NoError(t, err)

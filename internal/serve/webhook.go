@@ -77,12 +77,21 @@ func (w *webhook) post(ctx context.Context, text string) error {
 	return nil
 }
 
-func alertText(consumer string, depth Depth, lasted time.Duration, causes []deadletter.Group) string {
+func alertText(consumer string, depth Depth, queue outlook, lasted time.Duration, causes []deadletter.Group) string {
 	count := fmt.Sprint(depth.atLeast())
-	if depth.Total() == nil {
+	if depth.atLeast() == 0 {
+		count = "unknown"
+	} else if depth.Total() == nil {
 		count = "at least " + count
 	}
 	text := fmt.Sprintf("Mulligan: %s has had dead letters for %v. Unresolved: %s.", quote(consumer), lasted.Round(time.Second), count)
+	if queue.expiring {
+		when := "at any time"
+		if queue.expiresAt.After(time.Now()) {
+			when = "from " + queue.expiresAt.UTC().Format(time.RFC3339)
+		}
+		text += fmt.Sprintf(" Those on the broker may expire %s: redrive or export them.", when)
+	}
 	for _, group := range causes {
 		text += fmt.Sprintf("\n• %d × %s (group %s)", group.Count, quote(group.Pattern), group.ID)
 	}
@@ -91,6 +100,11 @@ func alertText(consumer string, depth Depth, lasted time.Duration, causes []dead
 
 func clearedText(consumer string) string {
 	return fmt.Sprintf("Mulligan: cleared. %s has no dead letters now.", quote(consumer))
+}
+
+func maybeExpiredText(consumer string) string {
+	return fmt.Sprintf("Mulligan: the dead letters of %s are gone, and some may have expired. "+
+		"Unless someone redrove or purged them, the broker deleted them for their age.", quote(consumer))
 }
 
 // Slack reads mentions and links between angle brackets even in a code span.

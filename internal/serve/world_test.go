@@ -35,6 +35,9 @@ type world struct {
 
 	brokerDown, hookDown atomic.Bool
 	passes, calls        atomic.Int32
+	// alter changes each measurement, and calling runs during each call of the webhook. Set them before start.
+	alter   func(*driver.Stats)
+	calling func()
 
 	mu    sync.Mutex
 	heard []string
@@ -92,7 +95,11 @@ func (b faultyBroker) Measure(ctx context.Context, route driver.Route) (driver.S
 	if b.world.brokerDown.Load() {
 		return driver.Stats{}, errDown
 	}
-	return b.Broker.Measure(ctx, route)
+	stats, err := b.Broker.Measure(ctx, route)
+	if b.world.alter != nil {
+		b.world.alter(&stats)
+	}
+	return stats, err
 }
 
 func (b faultyBroker) Browse(ctx context.Context, queue string, access deadletter.Access) (driver.Cursor, error) {
@@ -112,6 +119,9 @@ func (w *world) Write(line []byte) (int, error) {
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	if w.calls.Add(1); w.hookDown.Load() {
 		return nil, errDown
+	}
+	if w.calling != nil {
+		w.calling()
 	}
 	var body struct{ Text string }
 	err := json.NewDecoder(r.Body).Decode(&body)

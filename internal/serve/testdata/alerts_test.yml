@@ -29,6 +29,20 @@ tests:
               summary: "billing has dead letters: 7"
               description: "Find out why with: mulligan groups billing"
 
+  # Letters near their expiry at 2m, and go at 5m.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="mulligan"}', values: 1+0x1500}
+      - {series: 'mulligan_letters_expiring{consumer="billing"}', values: 0 0 1 1 1 0+0x1495}
+      - {series: 'mulligan_possible_expiry_timestamp_seconds{consumer="billing"}', values: 0+0x4 300+0x1495}
+    promql_expr_test:
+      - {expr: ALERTS, eval_time: 1m, exp_samples: []}
+      - {expr: ALERTS, eval_time: 2m, exp_samples: [
+          {labels: 'ALERTS{alertname="MulliganDeadLettersExpiring", alertstate="firing", consumer="billing", severity="critical"}', value: 1}]}
+      - {expr: ALERTS, eval_time: 23h, exp_samples: [
+          {labels: 'ALERTS{alertname="MulliganDeadLettersMayHaveExpired", alertstate="firing", consumer="billing", severity="critical"}', value: 1}]}
+      - {expr: ALERTS, eval_time: 25h, exp_samples: []}
+
   # Everything else that can go wrong.
   - interval: 1m
     input_series:
