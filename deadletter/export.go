@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -176,6 +177,9 @@ func parseLine(line []byte) (Letter, error) {
 	if letter.Payload == nil && !hasPayload(line) {
 		return Letter{}, fmt.Errorf(`it has no "payload": %s`, lineCure)
 	}
+	if slices.ContainsFunc(letter.Headers, func(h Header) bool { return h.Name == "" }) && namedHeaders(line) < len(letter.Headers) {
+		return Letter{}, fmt.Errorf(`a header has no "name": %s`, lineCure)
+	}
 	if err := letter.check(); err != nil {
 		return Letter{}, fmt.Errorf("%w: %s", err, lineCure)
 	}
@@ -192,4 +196,22 @@ func hasPayload(line []byte) (found bool) {
 		return d.Skip()
 	})
 	return found
+}
+
+// namedHeaders counts the headers that have a name, which may be empty.
+func namedHeaders(line []byte) (count int) {
+	_ = jx.DecodeBytes(line).ObjBytes(func(d *jx.Decoder, name []byte) error { // the line has been parsed
+		if string(name) != "headers" || d.Next() != jx.Array {
+			return d.Skip()
+		}
+		return d.Arr(func(d *jx.Decoder) error {
+			return d.ObjBytes(func(d *jx.Decoder, name []byte) error {
+				if string(name) == "name" && d.Next() != jx.Null {
+					count++
+				}
+				return d.Skip()
+			})
+		})
+	})
+	return count
 }

@@ -109,3 +109,12 @@ func TestABatchIsBoundedByItsHeadersToo(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []int{8, 2}, store.sizes)
 }
+
+func TestAHeaderWithNoNameIsRefusedAndAnEmptyNameIsNot(t *testing.T) {
+	for _, header := range []string{`{"key":"tenant","value":"acme"}`, `{"name":null,"value":"acme"}`} {
+		_, err := readAll(t, strings.NewReader(lineStart+`"headers":[{"name":"","value":""},`+header+`]}`))
+		assert.ErrorContains(t, err, `line 1: a header has no "name"`)
+	}
+	_, err := readAll(t, strings.NewReader(lineStart+`"headers":[{"name":"","value":"acme"}]}`))
+	assert.NoError(t, err)
+}
