@@ -10,88 +10,124 @@ import (
 	"github.com/mulligan/mulligan/internal/archive"
 )
 
-// errForeignMark is for a mark that the archive has not reached. It comes from
-// a scan or from another database, and would cover every letter here.
-var errForeignMark = refuse(http.StatusConflict, "That page was not of this archive",
-	"The console does not know which letters you were looking at. Nothing was done: open the list again.")
+var errDiverged = refuse(http.StatusConflict, "That page is out of date",
+	"Its letters have changed, or the archive has been restored or replaced, so it may now stand for others. Nothing was done: open the list again.")
 
-// archived is the archive as a source. It walks no letters to draw a page.
-type archived struct{ *archive.Archive }
+// archived is the archive as a source: each consumer's store. It walks no letters to draw a page.
+type archived map[string]*archive.Store
 
-func (a archived) view(q query) *archive.Store {
-	store := a.Store(q.Consumer).Where(deadletter.Filter{IDs: q.refs})
+// view returns the letters that q is about, as of its mark or else of now.
+func (a archived) view(ctx context.Context, q query) (_ *archive.Store, from extent, err error) {
+	var at archive.Checkpoint
+	if q.mark == "" {
+		at, err = a[q.Consumer].Checkpoint(ctx)
+	} else {
+		at, err = a[q.Consumer].Resume(ctx, q.mark)
+	}
+	if errors.Is(err, archive.ErrDiverged) {
+		err = errDiverged
+	}
+	return a.matching(q).AsOf(at.Mark), extent{Mark: at.String()}, err
+}
+
+func (a archived) matching(q query) *archive.Store {
+	store := a[q.Consumer].Where(deadletter.Filter{IDs: q.refs})
 	for _, filter := range q.filters {
 		store = store.Where(filter)
-	}
-	if q.mark != 0 {
-		return store.AsOf(q.mark)
 	}
 	return store
 }
 
-func (a archived) glance(ctx context.Context, consumer string, w window) (glance, error) {
-	summary, err := a.Store(consumer).Summary(ctx)
-	if err != nil {
+func (a archived) glance(ctx context.Context, consumer string, w window) (g glance, err error) {
+	store := a[consumer]
+	if g.Summary, err = store.Summary(ctx); err != nil {
 		return glance{}, err
 	}
-	arrivals, err := a.Store(consumer).Arrivals(ctx, w.from, w.step, w.bars)
-	return glance{Summary: summary, arrivals: arrivals}, err
+	if g.strays, err = store.Strays(ctx); err != nil {
+		return glance{}, err
+	}
+	if g.arrivals, err = store.Arrivals(ctx, w.from, w.step, w.bars); err != nil {
+		return glance{}, err
+	}
+	return g, nil
 }
 
 func (a archived) groups(ctx context.Context, consumer string) (g grouping, err error) {
 	// The mark comes first, so that it covers no letter that the groups do not count.
-	summary, err := a.Store(consumer).Summary(ctx)
+	at, err := a[consumer].Checkpoint(ctx)
 	if err != nil {
 		return g, err
 	}
-	g.mark, g.Letters = summary.Mark, summary.Unresolved
-	g.Groups, g.Total, err = a.Store(consumer).Groups(ctx, maxGroups)
+	g.Mark, g.Letters = at.String(), at.Unresolved
+	g.Groups, g.Total, err = a[consumer].Groups(ctx, maxGroups)
 	return g, err
 }
 
 func (a archived) list(ctx context.Context, q query) (l listing, err error) {
-	store := a.view(q)
 	var page archive.Page
 	if q.Resolved {
-		page, err = store.Resolved(ctx, q.next, pageSize)
-		l.Count = len(page.Items)
+		l.Count, page, err = listResolved(ctx, a.matching(q), q.next)
 	} else {
-		var summary archive.Summary
-		if summary, err = store.Summary(ctx); err != nil {
+		var store *archive.Store
+		if store, l.extent, err = a.view(ctx, q); err != nil {
 			return l, err
 		}
-		if q.mark > summary.Mark {
-			return l, errForeignMark
-		}
-		l.mark, l.Count = cmp.Or(q.mark, summary.Mark), summary.Unresolved
-		if l.Count > 0 {
-			page, err = store.AsOf(l.mark).Page(ctx, q.next, pageSize)
-		}
+		l.Count, page, err = listUnresolved(ctx, store, q.next)
 	}
 	if errors.Is(err, archive.ErrBadPage) {
 		err = errNoPage
 	}
 	for _, item := range page.Items {
-		l.Rows = append(l.Rows, row{item, item.ID})
+		l.Rows = append(l.Rows, rowOf(item))
 	}
 	l.Next = page.Next
 	return l, err
 }
 
-func (a archived) get(ctx context.Context, q query) (row, extent, error) {
-	item, err := a.Store(q.Consumer).Get(ctx, cmp.Or(q.Get("letter"), q.Get("id")))
-	switch {
-	case errors.Is(err, archive.ErrNotFound):
-		err = errNoLetter
-	case err == nil && q.mark != 0 && (item.Mark > q.mark || item.Note != nil):
-		err = errOutdated
+func listResolved(ctx context.Context, store *archive.Store, next string) (count int, page archive.Page, err error) {
+	if count, err = store.CountResolved(ctx); count > 0 {
+		page, err = store.Resolved(ctx, next, pageSize)
 	}
-	return row{item, item.ID}, extent{mark: item.Mark}, err
+	return count, page, err
+}
+
+func listUnresolved(ctx context.Context, store *archive.Store, next string) (count int, page archive.Page, err error) {
+	summary, err := store.Summary(ctx)
+	if err == nil && summary.Unresolved > 0 {
+		page, err = store.Page(ctx, next, pageSize)
+	}
+	return summary.Unresolved, page, err
+}
+
+// rowOf names a letter by its id, which no other in the archive has.
+func rowOf(item archive.Item) row { return row{Item: item, Ref: item.ID} }
+
+func (a archived) get(ctx context.Context, q query) (row, extent, error) {
+	store, from, err := a.view(ctx, q)
+	if err != nil {
+		return row{}, from, err
+	}
+	found, err := a.find(ctx, q.Consumer, cmp.Or(q.Get("letter"), q.Get("id")))
+	if err != nil {
+		return row{}, from, err
+	}
+	if found == nil {
+		return row{}, from, errNoLetter
+	}
+	if q.mark != "" {
+		if still, err := store.Summary(ctx); err != nil || still.Unresolved == 0 {
+			return row{}, from, cmp.Or(err, errOutdated)
+		}
+	}
+	return *found, from, nil
 }
 
 func (a archived) relatives(ctx context.Context, consumer string, letter row) (original, edit *row, err error) {
-	original, err = a.find(ctx, consumer, letter.EditOf)
-	return original, nil, err
+	if original, err = a.find(ctx, consumer, letter.EditOf); err != nil {
+		return nil, nil, err
+	}
+	edit, err = a.find(ctx, consumer, letter.EditID)
+	return original, edit, err
 }
 
 // find returns nil if the archive has no letter with that id.
@@ -99,20 +135,27 @@ func (a archived) find(ctx context.Context, consumer, id string) (*row, error) {
 	if id == "" {
 		return nil, nil
 	}
-	item, err := a.Store(consumer).Get(ctx, id)
+	item, err := a[consumer].Get(ctx, id)
 	if errors.Is(err, archive.ErrNotFound) {
 		return nil, nil
 	}
-	return &row{item, item.ID}, err
+	return new(rowOf(item)), err
 }
 
-func (a archived) shown(q query) (deadletter.Store, error) { return a.view(q), nil }
-
-func (a archived) change(_ context.Context, q query, note archive.Note, act func(deadletter.Store) error) error {
-	return act(a.view(q).Noting(note.Resolution, note.By))
+func (a archived) shown(ctx context.Context, q query) (deadletter.Store, error) {
+	store, _, err := a.view(ctx, q)
+	return store, err
 }
 
-func (archived) extentOf(q query) extent { return extent{mark: q.mark} }
+func (a archived) change(ctx context.Context, q query, note archive.Note, act func(deadletter.Store) error) error {
+	store, _, err := a.view(ctx, q)
+	if err != nil {
+		return err
+	}
+	return act(store.Noting(note.Resolution, note.By))
+}
+
+func (archived) extentOf(q query) extent { return extent{Mark: q.mark} }
 
 func (archived) betweenScans(_ context.Context, _ string, use func() error) error { return use() }
 

@@ -41,7 +41,9 @@ func BenchmarkPages(b *testing.B) {
 	handler := console.New(client, console.WithArchive((*public.Archive)(letters)), console.AllowChanges())
 	defer handler.Close()
 
-	store := letters.Store("billing")
+	queue, err := client.DeadLetters("billing")
+	require.NoError(b, err)
+	store := letters.StoreOf(queue)
 	fill(b, store, *letterCount)
 	groups, _, err := store.Groups(b.Context(), 1)
 	require.NoError(b, err)

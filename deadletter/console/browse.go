@@ -42,6 +42,7 @@ func (f consumerFrame) Overtaken() bool {
 // figures is the parts of a consumer's page that change while it is open. It
 // scans nothing: the list stays as it is, since an action is for the letters shown.
 func (h *Handler) figures(w http.ResponseWriter, r *http.Request, q query) error {
+	h.identify(r.Context(), q.Consumer)
 	ctx, cancel := context.WithTimeout(r.Context(), glanceTimeout)
 	defer cancel()
 	return render(w, http.StatusOK, "figures", h.consumerFrame(ctx, q, r.FormValue("tab"), h.source.extentOf(q), windowNamed("1h")))

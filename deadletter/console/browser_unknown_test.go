@@ -1,18 +1,26 @@
 package console_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/deadletter/console"
+	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 )
 
 func TestWhatIsNotSeenInABrowser(t *testing.T) {
 	inABrowser(t, map[string]func(*testing.T, opener){
-		"a broker is down":                    aBrokerIsDown,
-		"letters are left in the queue":       lettersAreLeftInTheQueue,
-		"letters arrive after an empty scan":  lettersArriveAfterAnEmptyScan,
-		"letters arrive while a page is open": withAndWithoutArchive(lettersArriveWhileAPageIsOpen),
-		"figures move during a slow redrive":  figuresMoveDuringASlowRedrive,
+		"a broker is down":                      aBrokerIsDown,
+		"letters are left in the queue":         lettersAreLeftInTheQueue,
+		"letters arrive after an empty scan":    lettersArriveAfterAnEmptyScan,
+		"letters arrive while a page is open":   withAndWithoutArchive(lettersArriveWhileAPageIsOpen),
+		"the archive has letters filed apart":   theArchiveHasLettersFiledApart,
+		"a queue has another consumer's letter": aQueueHasAnotherConsumersLetter,
+		"the broker will expire a letter":       theBrokerWillExpireALetter,
+		"figures move during a slow redrive":    figuresMoveDuringASlowRedrive,
 	})
 }
 
@@ -108,4 +116,58 @@ func figuresMoveDuringASlowRedrive(test *testing.T, open opener) {
 
 	run.press("Stop", nil).ended()
 	require.Eventually(t, func() bool { return !saying("Redriving")(t.text()) }, patience, poll)
+}
+
+// elsewhere is the queue of a consumer at some broker that the console does not know.
+type elsewhere deadletter.Owner
+
+func (e elsewhere) Owner(context.Context) deadletter.Owner { return deadletter.Owner(e) }
+
+func theArchiveHasLettersFiledApart(test *testing.T, open opener) {
+	t := open(newSite(test, inMemory, true))
+	moved := elsewhere{Broker: deadletter.Broker{Kind: "kafka", Address: "old-cluster:9092"}, Topic: "orders", Consumer: "billing"}
+	require.NoError(t, t.archive.StoreOf(moved).Add(t.Context(), series("timeout", 7)))
+	otherService := elsewhere{Broker: moved.Broker, Topic: "invoices", Consumer: "billing"}
+	require.NoError(t, t.archive.StoreOf(otherService).Add(t.Context(), series("declined", 2)))
+	t.visit("")
+	t.see("more may be filed apart")
+	t.requireNotAllClear()
+	t.choose("billing")
+	t.see(`"old-cluster:9092" (7 unresolved)`)
+	t.see("mulligan adopt billing --from")
+	t.requireNotAllClear()
+	require.NotRegexp(t, "timeout|declined|invoices", t.text())
+	t.picture("strays")
+}
+
+func aQueueHasAnotherConsumersLetter(test *testing.T, open opener) {
+	t := open(newSite(test, inMemory, false, console.AllowChanges()))
+	t.add(letter("own", "timeout", "{}"))
+	queue, err := t.client.DeadLettersIn("main", t.queue().Name())
+	require.NoError(t, err)
+	stray := letter("stray", "no address", "{}")
+	stray.Consumer = "shipping"
+	require.NoError(t, queue.Add(t.Context(), []deadletter.Letter{stray}))
+	t.visit("letters?consumer=billing")
+	t.see("Another consumer's")
+	t.picture("stray-letter")
+	t.choose("Delete all")
+	t.choose("Delete 2")
+	t.see("Done in part")
+	t.see("1 of 2 deleted")
+	t.picture("run-skipped")
+	require.Equal(t, []string{"stray"}, t.left())
+}
+
+func theBrokerWillExpireALetter(test *testing.T, open opener) {
+	t := open(onBroker(test, "sqs://us-east-1?endpoint="+awsfront.New(test).URL, false))
+	t.add(letter("one", "timeout", "{}"))
+	t.visit("groups?consumer=" + t.consumer)
+	t.see("The broker deletes a letter after 14 days in the queue. The first of these expires in 13 days.")
+	t.choose("Letters")
+	require.Contains(t, evaluate[string](t, "document.querySelector('tbody').innerText"), "expires in 13 days")
+	t.picture("expiry-letters")
+	t.choose("timeout")
+	t.see("This letter expires in 13 days")
+	t.picture("expiry-letter")
 }

@@ -135,21 +135,18 @@ func (h *Handler) start(r *http.Request, ticket string, read func() (order, erro
 }
 
 func (h *Handler) carryOut(ctx context.Context, o order, store deadletter.Store, run *run) error {
-	courier, err := h.client.DeadLetters(o.letters.Consumer)
-	if err != nil {
-		return err
-	}
 	selection, err := selectFor(ctx, o, store)
 	if err != nil {
 		return err
 	}
-	run.update(func() { run.Underway = true })
+	// An edit waits for its turn only as it is sent, and says so by its progress.
+	run.update(func() { run.Underway = o.redrive.Payload == nil })
 	var result deadletter.Result
 	if o.verb == deleting {
 		result, err = deadletter.Purge(ctx, selection, run.progress)
 	} else {
 		o.redrive.Progress, o.redrive.Logger = run.progress, run.logger()
-		result, err = deadletter.Redrive(ctx, selection, courier, o.redrive)
+		result, err = deadletter.Redrive(ctx, selection, h.queues[o.letters.Consumer], o.redrive)
 	}
 	run.progress(result)
 	return err

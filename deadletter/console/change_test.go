@@ -52,17 +52,20 @@ func TestALetterThatCameBackIsNotTheOneShown(t *testing.T) {
 	})
 }
 
-func TestAPageFromBeforeTheArchiveActsOnNothing(t *testing.T) {
-	t.Parallel()
-	before, after := newSite(t, inMemory, false, console.AllowChanges()), newSite(t, inMemory, true, console.AllowChanges())
-	before.add(series("timeout", 1)...)
-	after.add(series("timeout", 3)...)
-	shown := before.get("groups?consumer=billing").follow("Delete").Request.URL.RawQuery
+func TestAPageFromAnotherArchiveOrFromNoneActsOnNothing(t *testing.T) {
+	onBothSources(t, func(before *site) {
+		after := newSite(before.T, inMemory, true, console.AllowChanges())
+		before.add(series("timeout", 3)...)
+		after.add(series("declined", 3)...)
+		shown := before.get("letters?consumer=billing").follow("Delete all").Request.URL.RawQuery
 
-	refused := after.do(http.MethodPost, after.url("delete?"+shown), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}})
-	require.Contains(t, refused.text(), "That page was not of this archive")
-	require.Equal(t, http.StatusConflict, after.get("export?"+shown).StatusCode)
-	require.Len(t, after.left(), 3)
+		refused := after.do(http.MethodPost, after.url("delete?"+shown), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}})
+		require.Contains(after, refused.text(), "That page is out of date")
+		for _, path := range []string{"delete?", "redrive?", "export?"} {
+			require.Equal(after, http.StatusConflict, after.get(path+shown).StatusCode, path)
+		}
+		require.Len(after, after.left(), 3)
+	})
 }
 
 func TestEmptySelectionIsNotEverything(t *testing.T) {

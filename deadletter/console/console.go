@@ -22,6 +22,7 @@ import (
 type Handler struct {
 	options
 	client *brokers.Client
+	queues map[string]*brokers.DeadLetterQueue
 	source source
 	routes map[string]route
 
@@ -72,13 +73,20 @@ func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger
 // New returns a console for the consumers of client. It is read-only without
 // [AllowChanges]. Close it before the client and the archive.
 func New(client *brokers.Client, opts ...Option) *Handler {
-	h := &Handler{client: client, crew: newCrew(), depths: map[string]*probe[brokers.Stats]{}}
+	h := &Handler{client: client, queues: map[string]*brokers.DeadLetterQueue{}, crew: newCrew(), depths: map[string]*probe[brokers.Stats]{}}
 	h.options = options{user: func(*http.Request) string { return "" }, logger: slog.Default()}
 	for _, opt := range opts {
 		opt(&h.options)
 	}
-	if h.source = newScanner(client); h.archive != nil {
-		h.source = archived{h.archive}
+	stores := archived{}
+	for _, name := range client.Consumers() {
+		h.queues[name], _ = client.DeadLetters(name) // only an unknown name fails
+		if h.archive != nil {
+			stores[name] = h.archive.StoreOf(h.queues[name])
+		}
+	}
+	if h.source = stores; h.archive == nil {
+		h.source = newScanner(h.queues)
 	}
 	h.health = &probe[struct{}]{crew: h.crew, ask: h.ping, interval: healthInterval}
 	for _, name := range client.Consumers() {

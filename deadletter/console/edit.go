@@ -51,10 +51,6 @@ func (h *Handler) submitEdit(w http.ResponseWriter, r *http.Request, q query) er
 		if err != nil {
 			return order{}, err
 		}
-		if h.archive == nil {
-			// Only a receipt lets the original leave its queue.
-			opts.Canaries = 1
-		}
 		page.Canary = opts.Canaries > 0
 		before, err := h.original(r, q)
 		if err != nil {

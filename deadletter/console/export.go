@@ -14,7 +14,7 @@ func (h *Handler) export(w http.ResponseWriter, r *http.Request, q query) error 
 	if err != nil {
 		return err
 	}
-	store, err := h.source.shown(q)
+	store, err := h.source.shown(r.Context(), q)
 	if err != nil {
 		return err
 	}

@@ -132,7 +132,7 @@ func (s *site) queue() *brokers.DeadLetterQueue {
 // store is where the console looks.
 func (s *site) store() deadletter.Store {
 	if s.archive != nil {
-		return s.archive.Store(s.consumer)
+		return s.archive.StoreOf(s.queue())
 	}
 	return s.queue()
 }

@@ -33,7 +33,7 @@ func TestChangeNeedsAPostFromTheConsole(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, inMemory, true, console.AllowChanges())
 	s.add(series("timeout", 1)...)
-	address, form := s.url("delete?consumer=billing&all=1&mark=1"), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}}
+	address, form := s.get("letters?consumer=billing").follow("Delete all").Request.URL.String(), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}}
 
 	require.Contains(t, s.do(http.MethodGet, address+"&"+form.Encode(), nil).text(), "Delete 1 letter?")
 	require.Equal(t, "GET, HEAD, POST", s.do(http.MethodDelete, address, form).Header.Get("Allow"))
@@ -95,7 +95,7 @@ func TestBadInputIsNamed(t *testing.T) {
 			"letter?consumer=billing":                "about one letter",
 			"letters?consumer=billing&since=tuesday": "is not a time",
 			"letters?consumer=billing&next=-x":       "no such page of letters",
-			"letters?consumer=billing&mark=-1":       "damaged",
+			"letters?consumer=billing&mark=-1":       "open the list again",
 			"letters?consumer=billing&error=%zz":     "damaged",
 			"run?id=none":                            "No such redrive",
 		} {

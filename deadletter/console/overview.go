@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,6 +13,19 @@ import (
 
 // glanceTimeout is how long a database may hang before the overview calls it down.
 const glanceTimeout = 3 * time.Second
+
+// identify has the brokers say who they are, which the archive needs to know. It
+// comes before [glanceTimeout] starts, or a slow broker would pass for a dead database.
+func (h *Handler) identify(ctx context.Context, consumers ...string) {
+	if h.archive == nil {
+		return
+	}
+	var asking sync.WaitGroup
+	for _, name := range consumers {
+		asking.Go(func() { h.queues[name].Owner(ctx) })
+	}
+	asking.Wait()
+}
 
 type overviewPage struct {
 	frame
@@ -30,6 +44,7 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 		depths[i] = h.depths[name].begin()
 	}
 	page := overviewPage{frame: h.frame("Consumers"), Window: windowNamed(r.FormValue("range")), Consumers: make([]standing, len(names))}
+	h.identify(r.Context(), names...)
 	ctx, cancel := context.WithTimeout(r.Context(), glanceTimeout)
 	defer cancel()
 	var readers errgroup.Group
@@ -49,7 +64,7 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 		if s.Letters > 0 {
 			page.Letters, page.Troubled = page.Letters+s.Letters, page.Troubled+1
 		}
-		if s.Uncounted {
+		if s.Uncounted || len(s.Strays) > 0 {
 			page.Unknown++
 		}
 	}

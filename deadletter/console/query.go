@@ -5,12 +5,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/archive"
 )
 
 const pageSize = 50
@@ -21,9 +19,8 @@ type query struct {
 	// A letter must match all the filters and, if there are any, one of the refs.
 	filters []deadletter.Filter
 	refs    []string
-	// mark fixes them to what a page showed: it is a point in the archive's
-	// arrivals, or the name of a scan. It is 0 for the present.
-	mark     archive.Mark
+	// mark fixes them to what a page showed: see [extent]. It is empty for the present.
+	mark     string
 	Resolved bool
 	next     string
 	// values are what links carry on.
@@ -45,7 +42,7 @@ func (h *Handler) about(serve func(http.ResponseWriter, *http.Request, query) er
 }
 
 func parseQuery(form url.Values) (q query, err error) {
-	q = query{Consumer: form.Get("consumer"), Resolved: form.Has("resolved"), next: form.Get("next"), values: url.Values{}}
+	q = query{Consumer: form.Get("consumer"), mark: form.Get("mark"), Resolved: form.Has("resolved"), next: form.Get("next"), values: url.Values{}}
 	// from and page say where Cancel leads.
 	for _, name := range []string{"consumer", "group", "error", "key", "payload", "since", "until", "mark", "all", "resolved", "from", "page"} {
 		value := form.Get(name)
@@ -65,12 +62,6 @@ func parseQuery(form url.Values) (q query, err error) {
 	for _, texts := range form {
 		if slices.ContainsFunc(texts, func(text string) bool { return len(text) > maxSearchText }) {
 			return q, badInput("A search may be for at most %s of text.", byteSize(maxSearchText))
-		}
-	}
-	if text := q.Get("mark"); text != "" {
-		mark, err := strconv.ParseUint(text, 10, 63)
-		if q.mark = archive.Mark(mark); err != nil {
-			return q, badInput("The address is damaged: open the list again.")
 		}
 	}
 	q.filters, err = filtersOf(q.values)
@@ -131,7 +122,7 @@ func (q query) checkFixed() error {
 	switch {
 	case !q.named() && !q.values.Has("all"):
 		return refuse(http.StatusBadRequest, "No letter is selected", "Tick at least one letter, and try again.")
-	case q.mark == 0 || q.Resolved:
+	case q.mark == "" || q.Resolved:
 		return badInput("The address does not say which letters were shown: open the list again.")
 	}
 	return nil

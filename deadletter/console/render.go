@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"github.com/mulligan/mulligan/internal/shell"
 )
 
 //go:embed templates assets
@@ -23,6 +25,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"string":  func(data []byte) string { return string(data) },
 		"field":   func(text any) excerpt { return excerptOf(maxShownField, fmt.Sprintf("%s", text)) },
 		"passage": func(text string) excerpt { return excerptOf(maxShownBlock, text) },
+		"adopt":   func(consumer, key string) string { return shell.Command("mulligan", "adopt", consumer, "--from", key) },
 		"windows": func() []window { return windows },
 	}).ParseFS(files, "templates/*.html"))
 })

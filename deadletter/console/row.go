@@ -14,6 +14,8 @@ type row struct {
 	// Ref names this letter and no other, in links and forms. An id would not do for
 	// a queue, where several letters may have the same one, of any length.
 	Ref string
+	// Stray says whose the letter is, if it is another consumer's.
+	Stray string
 }
 
 // pickPrefix starts the name of a letter's checkbox.

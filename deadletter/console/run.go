@@ -68,7 +68,9 @@ func (r *run) update(change func()) {
 	change()
 }
 
-func (r *run) progress(result deadletter.Result) { r.update(func() { r.Result = result }) }
+func (r *run) progress(result deadletter.Result) {
+	r.update(func() { r.Result, r.Underway = result, true })
+}
 
 func (r *run) state() (s runState) {
 	r.update(func() { s = runState{r.runFacts, r.runProgress} })

@@ -2,9 +2,9 @@ package console
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -26,25 +26,26 @@ type scan struct {
 	At time.Time
 
 	consumer string
-	mark     archive.Mark
+	mark     string
 	// rows has the latest failure first.
 	rows  []row
 	bytes int
 }
 
 // emptyMark is shared by the scans that found nothing, since no action can tell them apart.
-const emptyMark = 2
+const emptyMark = "empty"
 
 func takeScan(ctx context.Context, consumer string, queue deadletter.Store) (*scan, error) {
 	// A random mark means nothing to another process, or to this one after a restart.
-	s := &scan{consumer: consumer, mark: archive.Mark(rand.Int64() | 1)}
+	s := &scan{consumer: consumer, mark: rand.Text()}
 	bounded, cancel := context.WithTimeout(ctx, scanTime)
 	defer cancel()
 	tooMany, tooLarge := errors.New("a scan stops at "+counted(scanLetters, "letter")), errors.New("a scan stops at "+byteSize(scanBytes))
 	copies := map[round]int{}
+	strays := strayNoter{queue, map[round]string{}}
 	var err error
 	// Only a letter beyond a bound shows that there are more: the queue's size may be an estimate.
-	s.Coverage, err = deadletter.Walk(bounded, queue, deadletter.Filter{}, func(letter deadletter.Letter) error {
+	s.Coverage, err = deadletter.Walk(bounded, strays, deadletter.Filter{}, func(letter deadletter.Letter) error {
 		switch {
 		case len(s.rows) == scanLetters:
 			return tooMany
@@ -53,7 +54,7 @@ func takeScan(ctx context.Context, consumer string, queue deadletter.Store) (*sc
 		}
 		r := roundOf(&letter)
 		copies[r]++
-		s.rows = append(s.rows, row{archive.Item{Letter: letter, PayloadSize: len(letter.Payload)}, digest(r, copies[r])})
+		s.rows = append(s.rows, row{archive.Item{Letter: letter, PayloadSize: len(letter.Payload)}, digest(r, copies[r]), strays.whose[r]})
 		s.bytes += weigh(letter)
 		return nil
 	})

@@ -29,7 +29,7 @@ var (
 
 // scanner is the queues as a source.
 type scanner struct {
-	client *brokers.Client
+	queues map[string]*brokers.DeadLetterQueue
 	// reading lets one scan or change at a time at each queue, since they hide letters
 	// from each other. counting keeps a scan and a measurement apart, for the same reason.
 	reading, counting map[string]turn
@@ -53,20 +53,16 @@ func (t turn) take(ctx context.Context, use func() error) error {
 	}
 }
 
-func newScanner(client *brokers.Client) *scanner {
-	s := &scanner{client: client, reading: map[string]turn{}, counting: map[string]turn{}, outdated: map[string]bool{}, changing: map[string]bool{}}
-	for _, name := range client.Consumers() {
+func newScanner(queues map[string]*brokers.DeadLetterQueue) *scanner {
+	s := &scanner{queues: queues, reading: map[string]turn{}, counting: map[string]turn{}, outdated: map[string]bool{}, changing: map[string]bool{}}
+	for name := range queues {
 		s.reading[name], s.counting[name] = make(turn, 1), make(turn, 1)
 	}
 	return s
 }
 
 func (s *scanner) withQueue(ctx context.Context, consumer string, use func(deadletter.Store) error) error {
-	queue, err := s.client.DeadLetters(consumer)
-	if err != nil {
-		return err
-	}
-	return s.reading[consumer].take(ctx, func() error { return use(queue) })
+	return s.reading[consumer].take(ctx, func() error { return use(s.queues[consumer]) })
 }
 
 func (s *scanner) betweenScans(ctx context.Context, consumer string, use func() error) error {
@@ -75,12 +71,12 @@ func (s *scanner) betweenScans(ctx context.Context, consumer string, use func() 
 
 func (s *scanner) extentOf(q query) extent { return extent{q.mark, s.held(q.Consumer, q.mark)} }
 
-// held returns the kept scan with that mark, or the latest for 0. It may be nil.
-func (s *scanner) held(consumer string, mark archive.Mark) *scan {
+// held returns the kept scan with that mark, or the latest for "". It may be nil.
+func (s *scanner) held(consumer string, mark string) *scan {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, kept := range s.kept {
-		if kept.consumer == consumer && (mark == 0 || kept.mark == mark) {
+		if kept.consumer == consumer && (mark == "" || kept.mark == mark) {
 			return kept
 		}
 	}
@@ -90,7 +86,7 @@ func (s *scanner) held(consumer string, mark archive.Mark) *scan {
 // recent returns nil if it is time for a new scan. One that found nothing hid
 // nothing, so it serves only the pages that were asked for before it ended.
 func (s *scanner) recent(consumer string, asked time.Time) (*scan, error) {
-	latest := s.held(consumer, 0)
+	latest := s.held(consumer, "")
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -106,7 +102,7 @@ func (s *scanner) recent(consumer string, asked time.Time) (*scan, error) {
 
 // scanFor returns the scan that q names, or else a recent one.
 func (s *scanner) scanFor(ctx context.Context, q query) (found *scan, err error) {
-	if q.mark != 0 {
+	if q.mark != "" {
 		return s.marked(q)
 	}
 	asked := time.Now()
@@ -158,7 +154,7 @@ func (s *scanner) refresh(consumer string) {
 }
 
 func (s *scanner) glance(_ context.Context, consumer string, w window) (g glance, _ error) {
-	if latest := s.held(consumer, 0); latest != nil {
+	if latest := s.held(consumer, ""); latest != nil {
 		g.arrivals = w.count(latest.rows)
 	}
 	g.scan, _ = s.recent(consumer, time.Time{}) // a queue that is in use and has no scan adds nothing
@@ -216,7 +212,7 @@ func (s *scanner) get(ctx context.Context, q query) (row, extent, error) {
 }
 
 func (s *scanner) relatives(_ context.Context, consumer string, letter row) (original, edit *row, _ error) {
-	latest := s.held(consumer, 0)
+	latest := s.held(consumer, "")
 	if latest == nil {
 		return nil, nil, nil
 	}
@@ -231,7 +227,7 @@ func (s *scanner) relatives(_ context.Context, consumer string, letter row) (ori
 	return original, edit, nil
 }
 
-func (s *scanner) shown(q query) (deadletter.Store, error) {
+func (s *scanner) shown(_ context.Context, q query) (deadletter.Store, error) {
 	found, err := s.marked(q)
 	if err != nil {
 		return nil, err

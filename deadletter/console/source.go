@@ -3,7 +3,6 @@ package console
 import (
 	"context"
 	"net/http"
-	"strconv"
 
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/archive"
@@ -20,7 +19,7 @@ type source interface {
 	// relatives returns the letter that this one is an edit of, and its own edit. Either may be nil.
 	relatives(ctx context.Context, consumer string, letter row) (original, edit *row, err error)
 	// shown holds, for reading, the letters that q fixes.
-	shown(q query) (deadletter.Store, error)
+	shown(ctx context.Context, q query) (deadletter.Store, error)
 	// change lends act a store of those letters and no others, from which to remove them.
 	change(ctx context.Context, q query, note archive.Note, act func(deadletter.Store) error) error
 	// betweenScans runs use when no page's scan hides the consumer's letters from it.
@@ -34,6 +33,7 @@ type source interface {
 type glance struct {
 	// Summary is of the archive, if there is one.
 	archive.Summary
+	strays []archive.Consumer
 	// scan is the queue's latest, if pages still share it.
 	scan *scan
 	// arrivals is nil where they are not known.
@@ -42,12 +42,11 @@ type glance struct {
 
 // extent says what an answer was read from.
 type extent struct {
-	mark archive.Mark
+	// Mark is a checkpoint of the archive, or the name of a scan.
+	Mark string
 	// Scan is nil for the archive, and for a scan that has been forgotten.
 	Scan *scan
 }
-
-func (e extent) Mark() string { return strconv.FormatInt(int64(e.mark), 10) }
 
 // maxGroups is how many groups a page shows.
 const maxGroups = 100
@@ -69,7 +68,7 @@ type listing struct {
 }
 
 var (
-	errNoLetter    = refuse(http.StatusNotFound, "No such letter", "It may have been redriven or deleted since the link was made.")
+	errNoLetter    = refuse(http.StatusNotFound, "No such letter", "The archive has none with that id. It may still be in the queue, or have been resolved and trimmed.")
 	errManyLetters = badInput("Several letters have this id: open one from the list.")
 	errNoPage      = badInput("There is no such page of letters: open the list again.")
 	errOutdated    = refuse(http.StatusConflict, "These letters have changed",

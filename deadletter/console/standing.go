@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/internal/archive"
 )
 
 // standing is how one consumer is doing.
@@ -18,6 +19,8 @@ type standing struct {
 	Letters, Queued int
 	// Uncounted is set if the queue or the archive gave no count, so that there may be more.
 	Uncounted bool
+	// Strays have unresolved letters in the archive that may be this consumer's.
+	Strays []archive.Consumer
 	// Oldest is zero if there is no letter, or it is not known.
 	Oldest     time.Time
 	Chart      *chart
@@ -28,7 +31,7 @@ type standing struct {
 // the queue to the archive, so in the other order one could be in neither count.
 func (h *Handler) standing(ctx context.Context, consumer string, queues reading[brokers.Stats], w window) standing {
 	g, err := h.source.glance(ctx, consumer, w)
-	s := standing{Consumer: consumer, Queues: queues, ArchiveErr: err, Chart: w.chart(consumer, g.arrivals)}
+	s := standing{Consumer: consumer, Queues: queues, Strays: g.strays, ArchiveErr: err, Chart: w.chart(consumer, g.arrivals)}
 	if queues.Err != nil {
 		health := h.health.begin()()
 		s.Answers = !health.Pending && health.Err == nil
@@ -65,4 +68,4 @@ func (s *standing) addScan(latest *scan, run *runState) {
 }
 
 // Clear reports whether the consumer is known to have no dead letter anywhere.
-func (s standing) Clear() bool { return s.Letters == 0 && !s.Uncounted }
+func (s standing) Clear() bool { return s.Letters == 0 && !s.Uncounted && len(s.Strays) == 0 }

@@ -80,6 +80,8 @@ func resolution(r archive.Resolution) string {
 	switch r {
 	case archive.Redriven:
 		return "Redriven"
+	case archive.Edited:
+		return "Edited"
 	case archive.Purged:
 		return "Deleted"
 	default:

@@ -23,13 +23,17 @@ func (s runState) Verdict() verdict {
 		return s.runningVerdict()
 	case errors.Is(s.Err, deadletter.ErrBusy) && s.Sent() == 0:
 		return verdict{"warn", "Not begun", "Another process is changing this consumer's letters, so nothing was done. Try again when it has ended."}
+	case s.Edited && s.Result.CameBack > 0:
+		return verdict{"bad", "Still failing", "The edit failed too, and is now a dead letter of its own."}
 	case s.Result.CameBack > 0, refused && canary.CameBack:
 		return verdict{"bad", "Still failing", "What came back is a dead letter again. " + s.unsent()}
+	case refused && s.Edited:
+		return verdict{"warn", "No word from the consumer", "The edit is still on its way to it."}
 	case refused:
 		return verdict{"warn", "No word from the consumer", "The canaries are still on their way to it. " + s.unsent()}
 	case s.Err != nil && s.Fault() == nil:
 		return verdict{"warn", "Stopped", othersStay}
-	case s.Err != nil && !errors.Is(s.Err, deadletter.ErrIncomplete) && !errors.Is(s.Err, deadletter.ErrUndeliverable):
+	case s.Err != nil && !errors.Is(s.Err, deadletter.ErrIncomplete) && !s.onlySkipped():
 		return verdict{"bad", "Failed", "No letter was lost. " + othersStay}
 	case s.Sent() == 0 && s.Left() > 0:
 		return verdict{"warn", "Nothing was done", s.missed()}
@@ -64,6 +68,11 @@ func (s runState) Sent() int { return s.Result.Done + s.Result.Kept }
 
 // Left counts the others.
 func (s runState) Left() int { return max(s.Total-s.Sent(), 0) }
+
+// onlySkipped reports whether Err tells only of letters that were passed over.
+func (s runState) onlySkipped() bool {
+	return errors.Is(s.Err, deadletter.ErrUndeliverable) || s.Result.Skipped > 0 && s.Result.Skipped >= s.Left()
+}
 
 func (s runState) unsent() string {
 	if s.Left() == 0 {
@@ -109,6 +118,10 @@ func (s runState) Tally() string {
 func (s runState) Fault() error {
 	if onlyCanceled(s.Err) {
 		return nil
+	}
+	// The error says that the redrive was stopped, even one that had sent every letter.
+	if canary, refused := errors.AsType[*deadletter.CanaryError](s.Err); refused && canary.Error() == s.Err.Error() {
+		return errors.New(canary.Detail)
 	}
 	return s.Err
 }

@@ -59,13 +59,13 @@ func Run(ctx context.Context, listener net.Listener, user string, log *slog.Logg
 		return err
 	}
 	defer func() { err = errors.Join(err, opts.Archive.Close()) }()
-	if err := writeHistory(ctx, opts.Archive, time.Now()); err != nil {
-		return err
-	}
 	if opts.Client, err = brokers.Open(ctx, opts.Config, memory.Driver(), brokers.WithLogger(log)); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, opts.Client.Close()) }()
+	if err := writeHistory(ctx, opts.Archive, opts.Client, time.Now()); err != nil {
+		return err
+	}
 
 	router, err := newRouter(opts.Client)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 
+	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/archive"
 	"github.com/mulligan/mulligan/retry"
@@ -23,7 +24,7 @@ const (
 
 // writeHistory puts a day of orders through the shop's own handlers, so that old
 // letters and new ones fall into the same groups.
-func writeHistory(ctx context.Context, into *archive.Archive, now time.Time) error {
+func writeHistory(ctx context.Context, into *archive.Archive, client *brokers.Client, now time.Time) error {
 	random := rand.New(rand.NewPCG(1, 1))
 	letters := map[string][]deadletter.Letter{}
 	for i := range pastOrders {
@@ -40,13 +41,19 @@ func writeHistory(ctx context.Context, into *archive.Archive, now time.Time) err
 			}
 		}
 	}
+	stores := map[string]*archive.Store{}
 	for consumer, batch := range letters {
-		if err := into.Store(consumer).Add(ctx, batch); err != nil {
+		queue, err := client.DeadLetters(consumer)
+		if err != nil {
+			return err
+		}
+		stores[consumer] = into.StoreOf(queue)
+		if err := stores[consumer].Add(ctx, batch); err != nil {
 			return err
 		}
 	}
 	// Some are resolved already, so that there are notes to see.
-	tidied := into.Store("billing").Noting(archive.Purged, "demo")
+	tidied := stores["billing"].Noting(archive.Purged, "demo")
 	old, err := deadletter.Select(ctx, tidied, deadletter.Filter{Until: now.Add(-20 * time.Hour)})
 	if err == nil {
 		_, err = deadletter.Purge(ctx, old, nil)
