@@ -79,8 +79,9 @@ func TestPayloadsAreShownAsTheyAre(t *testing.T) {
 		deep:                         deep,
 		strings.Repeat("é", 200<<10): strings.Repeat("é", 128<<10) + "…",
 	} {
-		s.add(letter("one", "failed", payload))
-		p := s.get("letter?consumer=billing&id=one")
+		id := deadletter.NewID(payload)
+		s.add(letter(id, "failed", payload))
+		p := s.get("letter?consumer=billing&id=" + id)
 		require.Equal(t, want, textOf(p.all("pre")[0]))
 		require.Equal(t, payload, p.follow("Download").body)
 	}
