@@ -17,6 +17,8 @@ type filter struct {
 	flags   []string
 	selects selector
 	limit   int
+	// ambiguous is set for an id that several letters have.
+	ambiguous bool
 }
 
 func withPayload(payloads ...string) selector {
@@ -45,7 +47,8 @@ func (t turn) byPayload() filter {
 // byID selects every letter that has the id.
 func (t turn) byID() filter {
 	id := pick(t.random, t.withSteadyIDs()).id
-	return filter{flags: []string{"--id", id}, selects: withPayload(t.payloadsWithID(id)...)}
+	payloads := t.payloadsWithID(id)
+	return filter{flags: []string{"--id", id}, selects: withPayload(payloads...), ambiguous: len(payloads) > 1}
 }
 
 func (t turn) firstTwo() filter {

@@ -202,6 +202,10 @@ func (t turn) purgeAll(ctx context.Context) (claims, error) { return t.purge(ctx
 
 func (t turn) purge(ctx context.Context, f filter) (claims, error) {
 	out, result, err := t.runChange(ctx, "purge", f, "--yes")
+	if f.ambiguous {
+		// It must refuse. With no claim, the audit takes any letter that goes for lost.
+		return claims{}, errors.Join(err, out.require(statusFailed))
+	}
 	return claims{purges: []change{changeOf(out, f, result)}}, errors.Join(err, t.accept(out))
 }
 

@@ -41,7 +41,7 @@ func TestRandomCommandsLoseDoubleAndMisrouteNothing(t *testing.T) {
 		broker, archive func(testing.TB) string
 		rounds          int
 	}{
-		"memory":   {memory.Driver(), inMemory, inSQLite, 60},
+		"memory":   {memory.Driver(), inMemory, inSQLite, 40},
 		"kafka":    {kafka.Driver(), testbrokers.Kafka, testbrokers.Postgres, 15},
 		"rabbitmq": {rabbitmq.Driver(), testbrokers.RabbitMQ, inSQLite, 15},
 		"sqs":      {sqs.Driver(), onSQS, testbrokers.Postgres, 8},

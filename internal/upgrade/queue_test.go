@@ -3,6 +3,7 @@ package upgrade
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,7 +56,10 @@ func TestTodaysCodeCarriesOnWithTheReleasedQueues(t *testing.T) {
 			// The released command still works on that queue, as after a rollback.
 			now := s.list(today)
 			require.Equal(t, []string{"declined-a", "declined-d", "hopeless-new"}, now.payloads())
-			require.Equal(t, now, s.list(released))
+			require.Equal(t, now, withoutCopyHeader(s.list(released)))
+			s.change(released, "redrive", 1, "--contains", "hopeless-new")
+			current.reach(2, "dead")
+			require.Equal(t, now.payloads(), s.list(today).payloads())
 			s.change(released, "purge", 1, "--contains", "hopeless-new")
 			s.change(today, "redrive", 2, "--all")
 			current.stopHavingHandled("flaky-waiting", "declined-back", "declined-a", "declined-d")
@@ -69,6 +73,17 @@ func TestTodaysCodeCarriesOnWithTheReleasedQueues(t *testing.T) {
 			assert.Equal(t, left, s.list(today))
 		})
 	}
+}
+
+// withoutCopyHeader takes off the header with which today's RabbitMQ driver puts
+// a letter back. The release shows it as it shows any header.
+func withoutCopyHeader(all letters) letters {
+	for _, letter := range all {
+		letter["headers"] = slices.DeleteFunc(letter["headers"].([]any), func(header any) bool {
+			return header.(map[string]any)["name"] == "mulligan-copy"
+		})
+	}
+	return all
 }
 
 // group has what a script may have kept of a group.
