@@ -56,7 +56,7 @@ func (q *DeadLetterQueue) Destination(letter *deadletter.Letter) (deadletter.Des
 	case way.mulligan && q.owner != nil:
 		return deadletter.Destination{Name: "consumer " + q.owner.route.Consumer, Chosen: q.to != ""}, nil
 	case way.mulligan:
-		return deadletter.Destination{Name: "consumer " + letter.Consumer}, nil
+		return deadletter.Destination{Name: fmt.Sprintf("consumer %s of %q", letter.Consumer, letter.Topic)}, nil
 	case to.Exchange != "":
 		return deadletter.Destination{Name: fmt.Sprintf("exchange %q with routing key %q", to.Exchange, to.RoutingKey), Shared: true}, nil
 	case to.Topic != "":

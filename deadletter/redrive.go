@@ -80,7 +80,9 @@ type redrive struct {
 	step int
 
 	// watch is nil without canaries, and until the first is about to go.
-	watch  *watch
+	watch *watch
+	// heard is the destination whose receipts it reads.
+	heard  Destination
 	warned map[string]bool
 }
 
@@ -101,7 +103,14 @@ func (r *redrive) act(ctx context.Context) error {
 
 func (r *redrive) sendAll(ctx context.Context) error {
 	for entries := range r.sweeper.found {
-		for entries = r.deliverable(entries); len(entries) > 0; {
+		entries = r.deliverable(entries)
+		if r.Canaries > 0 && len(entries) > 0 {
+			if err := r.listen(ctx, &entries[0].Letter); err != nil {
+				return err
+			}
+			entries = r.watched(entries)
+		}
+		for len(entries) > 0 {
 			if r.Payload != nil && !entries[0].Retained {
 				return r.sendEdit(ctx, entries[0])
 			}
@@ -118,6 +127,39 @@ func (r *redrive) sendAll(ctx context.Context) error {
 	return nil
 }
 
+// listen starts the watch, before the first letter is sent, so that no receipt is missed.
+func (r *redrive) listen(ctx context.Context, first *Letter) error {
+	if r.watch != nil {
+		return nil
+	}
+	receipts, err := r.courier.Receipts(ctx, first)
+	if errors.Is(err, ErrNoReceipts) {
+		receipts = nil
+	} else if err != nil {
+		return fmt.Errorf("listen for the canaries' receipts: %w", err)
+	}
+	r.watch = startWatch(ctx, r, receipts)
+	r.heard, err = r.courier.Destination(first)
+	return err
+}
+
+// watched drops the entries of consumers whose receipts are not being read. The
+// canaries prove nothing of those, and their failures would go unheard.
+func (r *redrive) watched(entries []Entry) []Entry {
+	if r.watch.blind {
+		return entries
+	}
+	kept := entries[:0]
+	for i := range entries {
+		if destination, _ := r.courier.Destination(&entries[i].Letter); destination == r.heard { // deliverable has seen to errors
+			kept = append(kept, entries[i])
+		} else {
+			r.skip(&entries[i].Letter, fmt.Errorf("%w with the canaries of %s, being for %s: run the redrive again", ErrUndeliverable, r.heard.Name, destination.Name))
+		}
+	}
+	return kept
+}
+
 // sendEdit removes the original, of which there is no other copy, only on the
 // consumer's word that it has handled the edit.
 func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
@@ -126,10 +168,10 @@ func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
 		if err == nil {
 			r.watch = startWatch(ctx, r, receipts)
 		} else {
-			r.Logger.Warn("nothing will say whether the edit is handled, so the original stays: purge it once you know", "cause", err)
+			r.Logger.Warn("nothing will say whether the edit is handled", "cause", err)
 		}
 	}
-	if r.Canaries > 0 || r.watch != nil {
+	if r.watch != nil {
 		r.Canaries = 1
 	}
 	var kept []Entry
@@ -147,16 +189,6 @@ func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
 // advance sends one step's letters, if all is still well, and passes on those
 // that the broker has confirmed.
 func (r *redrive) advance(ctx context.Context, entries []Entry, confirmed func([]Entry)) error {
-	if r.Canaries > 0 && r.watch == nil {
-		// Listening comes before any send, so that no receipt is missed.
-		receipts, err := r.courier.Receipts(ctx, &entries[0].Letter)
-		if errors.Is(err, ErrNoReceipts) {
-			receipts = nil
-		} else if err != nil {
-			return fmt.Errorf("listen for the canaries' receipts: %w", err)
-		}
-		r.watch = startWatch(ctx, r, receipts)
-	}
 	if r.limiter != nil {
 		// WaitN would give up ahead of a deadline, with an error of its own.
 		wait.Sleep(ctx, r.limiter.ReserveN(time.Now(), len(entries)).Delay())

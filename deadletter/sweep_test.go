@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -144,5 +145,27 @@ func TestASelectionServesOnce(t *testing.T) {
 			assert.ErrorContains(t, err, "select again")
 		}
 		assert.Len(t, store.uuids(), 99)
+	})
+}
+
+// lapsingLock is lost at a time.
+type lapsingLock time.Time
+
+func (l lapsingLock) Err() error {
+	if time.Now().After(time.Time(l)) {
+		return errFault
+	}
+	return nil
+}
+
+func TestARedriveSendsNothingOnceItsLockIsLost(t *testing.T) {
+	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		for i := range store.entries {
+			store.entries[i].Lock = lapsingLock(time.Now().Add(2500 * time.Millisecond))
+		}
+		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Rate: 1})
+		require.ErrorIs(t, err, errFault)
+		assert.Len(t, courier.sent, 3)
+		assert.Equal(t, 3, result.Done, "what was sent is still removed")
 	})
 }

@@ -133,3 +133,23 @@ func TestReceiptsKeepFormatVersion1(t *testing.T) {
 		assert.Equal(t, golden(t, name), string(data))
 	}
 }
+
+func TestEveryLetterThatComesBackIsCounted(t *testing.T) {
+	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		courier.answer(0)
+		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 3})
+		assert.True(t, refusal(t, err).CameBack)
+		assert.Equal(t, deadletter.Result{Selected: 100, Done: 3, CameBack: 3}, result)
+	})
+}
+
+func TestCanariesSpeakForTheirOwnConsumerAlone(t *testing.T) {
+	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		store.entries[1].Topic, store.entries[50].Topic = "refunds", "refunds"
+		courier.answer(100)
+		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 3})
+		require.ErrorIs(t, err, deadletter.ErrUndeliverable)
+		assert.Equal(t, deadletter.Result{Selected: 100, Done: 98, Skipped: 2}, result)
+		assert.Equal(t, []string{"declined-2", "declined-51"}, store.uuids())
+	})
+}

@@ -33,7 +33,7 @@ func Example() {
 	defer a.Close()
 	fmt.Println("archived:", must(a.Collect(ctx, "billing", queue)))
 
-	store := a.Store("billing")
+	store := a.StoreOf(queue)
 	must(deadletter.Purge(ctx, must(deadletter.Select(ctx, store, deadletter.Filter{Error: "no price"})), nil))
 	must(deadletter.Walk(ctx, store, deadletter.Filter{}, func(letter deadletter.Letter) error {
 		fmt.Printf("unresolved: %s\n", letter.Payload)

@@ -61,7 +61,7 @@ func TestPurgeAllLeavesWhatArrivesDuringItsQuestion(t *testing.T) {
 		_, err = fmt.Fprintln(keyboard, "y")
 		require.NoError(t, err)
 	})
-	require.Zero(t, cli.Run(t.Context(), p))
+	require.Equal(t, 1, cli.Run(t.Context(), p), "two of the selected letters had gone")
 	left := storetest.List(t, queue)
 	require.Len(t, left, 2)
 	for _, letter := range left {
