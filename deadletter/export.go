@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"time"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
@@ -31,7 +30,6 @@ const (
 func Export(ctx context.Context, store Store, filter Filter, w io.Writer) (Coverage, error) {
 	out := bufio.NewWriterSize(w, 64<<10)
 	coverage, err := Walk(ctx, store, filter, func(letter Letter) error {
-		letter.ExpiresAt = time.Time{}
 		line, err := letter.MarshalJSON()
 		if err == nil {
 			_, err = out.Write(append(line, '\n'))

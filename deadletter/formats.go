@@ -186,11 +186,6 @@ func (f Format) stripped(msg Message) Message {
 	return msg
 }
 
-// strip is stripped for the headers alone.
-func (f Format) strip(headers []Header) []Header {
-	return f.stripped(Message{Headers: headers}).Headers
-}
-
 // firstHeader is for a name that is repeated.
 func (m Message) firstHeader(name string) string {
 	if i := slices.IndexFunc(m.Headers, func(h Header) bool { return h.Name == name }); i >= 0 {

@@ -23,7 +23,7 @@ type Letter struct {
 	Record
 	Message
 	// ExpiresAt is when the broker on which the letter was found will delete it. It
-	// is zero if that is never, or is not known. No store keeps it.
+	// is zero if that is never, or is not known. It is no part of the letter's JSON.
 	ExpiresAt time.Time
 }
 

@@ -2,7 +2,6 @@ package deadletter
 
 import (
 	"errors"
-	"time"
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
@@ -25,7 +24,6 @@ func (l *Letter) UnmarshalJSON(data []byte) error {
 
 var letterObject = object[Letter]{
 	members: append(recordMembers(),
-		omitZero("expires_at", stamp, func(l *Letter) *time.Time { return &l.ExpiresAt }),
 		always("key", blob[[]byte](), func(l *Letter) *[]byte { return &l.Key }),
 		always("headers", listOf(headerObject.codec(nil)), func(l *Letter) *[]Header { return &l.Headers }),
 		omitZero("properties", textMap, func(l *Letter) *map[string]string { return &l.Properties }),

@@ -252,7 +252,7 @@ func (r *redrive) renew(letter Letter, probe Probe) Letter {
 		letter.Payload, letter.EditedAt = r.Payload, time.Now().UTC()
 	}
 	if letter.Format != "" {
-		letter.Headers = letter.Format.strip(letter.Headers)
+		letter.Message = letter.Format.stripped(letter.Message)
 		// The id may have been made from the content, which two messages can share.
 		letter.ID = NewID("")
 	}

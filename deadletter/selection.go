@@ -119,8 +119,8 @@ func (s *Selection) Err() error {
 	return s.Coverage.Err()
 }
 
-// SelectAll fixes all the letters that are present now without reading them,
-// so no limit on a scan applies. Other changes wait from now on, so close the
+// SelectAll fixes all the letters that are present now. It returns none of
+// them, so no limit on a scan applies. Other changes wait from now on, so close the
 // selection if it goes unused.
 func SelectAll(ctx context.Context, store Store) (*Selection, error) {
 	cursor, err := store.Scan(ctx, Removing)

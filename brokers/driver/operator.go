@@ -11,9 +11,9 @@ import (
 // letters. A queue here is one topic on Kafka. Its name is the broker's own,
 // and it need not belong to any route: it may be another tool's.
 type Operator interface {
-	// Browse begins a pass over the messages that are in queue now. It reads none
-	// until Next is called, and ctx bounds the start alone. With ReadOnly it
-	// creates nothing. A missing queue is an error from [Missing].
+	// Browse begins a pass over the messages that are in queue now. ctx bounds the
+	// start alone. With ReadOnly it reads none until Next is called, and creates
+	// nothing. A missing queue is an error from [Missing].
 	Browse(ctx context.Context, queue string, access deadletter.Access) (Cursor, error)
 	// Lock waits until no other caller, in any process, holds the lock of a
 	// dead-letter queue. If ctx ends first, the error wraps deadletter.ErrBusy. The
@@ -119,7 +119,7 @@ type Listener interface {
 // Stats are the sizes of a route's queues. Nil is what the broker cannot tell
 // or confirm.
 type Stats struct {
-	// Backlog counts the messages that are ready for the consumer.
+	// Backlog counts the messages that are ready for the consumer, or in its hands.
 	Backlog *int `json:"backlog"`
 	// Waiting counts the retries.
 	Waiting     *int `json:"waiting"`

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/mulligan/mulligan/deadletter"
@@ -34,7 +33,6 @@ func newRows(letters []deadletter.Letter) (rows []row, err error) {
 }
 
 func newRow(letter deadletter.Letter) (row, error) {
-	letter.ExpiresAt = time.Time{}
 	if letter.ID == "" {
 		return row{}, errors.New("a letter has no id")
 	}

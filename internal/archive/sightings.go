@@ -2,7 +2,6 @@ package archive
 
 import (
 	"hash/maphash"
-	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -47,7 +46,7 @@ func (s *sightings) name(id string, letter *deadletter.Letter) uint64 {
 }
 
 func (s *sightings) content(letter deadletter.Letter) uint64 {
-	letter.ID, letter.ExpiresAt = "", time.Time{}
+	letter.ID = ""
 	text, _ := letter.MarshalJSON() // it cannot fail
 	return maphash.Bytes(s.seed, text)
 }

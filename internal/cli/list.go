@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -16,8 +17,7 @@ func (a *app) list() *cobra.Command {
 		Aliases: []string{"ls"},
 		Short:   "List dead letters, one a line",
 		Long: `List dead letters, one a line, in the order in which the broker gives them.
-With --json each line is a whole letter, as export writes it. Where the broker
-will delete a letter, both forms say when.`,
+With --json each line is a whole letter, as export writes it.`,
 		Example: `  mulligan list billing --limit 20
   mulligan list billing --error timeout --since 1h
   mulligan list billing --key order-17 --json | jq .payload`,
@@ -52,8 +52,14 @@ func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Fil
 		t.add(row{cells: cells})
 		return a.out.err()
 	}
+	var firstExpiry time.Time
 	if a.json {
-		visit = a.out.letter
+		visit = func(l deadletter.Letter) error {
+			if !l.ExpiresAt.IsZero() && (firstExpiry.IsZero() || l.ExpiresAt.Before(firstExpiry)) {
+				firstExpiry = l.ExpiresAt
+			}
+			return a.out.letter(l)
+		}
 	}
 	coverage, err := deadletter.Walk(ctx, src, filter, visit)
 	t.flush()
@@ -61,6 +67,9 @@ func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Fil
 		return without(err, errAbandoned)
 	}
 	a.reportCoverage(src, filter, coverage)
+	if !firstExpiry.IsZero() {
+		a.console.note("The first of them expires at %s, when the broker deletes it.", stamp(firstExpiry))
+	}
 	return shortfallErr(coverage)
 }
 

@@ -53,6 +53,9 @@ func (a *app) showLetters(ctx context.Context, src source, filter deadletter.Fil
 		if note != nil && (a.json || raw) {
 			a.console.note("Letter %s was %s.", letter.ID, describeNote(note))
 		}
+		if !letter.ExpiresAt.IsZero() && (a.json || raw) {
+			a.console.note("Letter %s expires at %s, when the broker deletes it.", letter.ID, stamp(letter.ExpiresAt))
+		}
 		switch shown++; {
 		case a.json:
 			return a.out.letter(letter)

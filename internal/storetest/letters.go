@@ -72,7 +72,6 @@ func Same(t *testing.T, want, got []deadletter.Letter, anyOrder bool) {
 	t.Helper()
 	lines := func(letters []deadletter.Letter) (lines []string) {
 		for _, letter := range letters {
-			letter.ExpiresAt = time.Time{}
 			line, err := letter.MarshalJSON()
 			require.NoError(t, err)
 			lines = append(lines, string(line))

@@ -109,7 +109,6 @@ func (s site) decodeLetters(text string) letters {
 		payload := fmt.Sprint(letter["payload"])
 		require.NotContains(s, found, payload, "a letter is there twice")
 		// It tells of the queue that the letter is in now, and the release does not give it.
-		delete(letter, "expires_at")
 		found[payload] = letter
 	}
 	return found
