@@ -55,7 +55,7 @@ func TestAnOpenTransactionIsAShortfallAndLosesNothing(t *testing.T) {
 	d.fill("behind")
 
 	result, err := deadletter.Purge(t.Context(), d.choose(), nil)
-	require.NoError(t, err)
+	require.ErrorIs(t, err, deadletter.ErrIncomplete)
 	assert.Equal(t, 1, result.Done)
 	assert.Contains(t, result.Shortfall, "open transaction")
 

@@ -2,8 +2,8 @@ package kafka_test
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
@@ -45,30 +45,30 @@ func TestNothingIsRemovedFromATopicWithNoID(t *testing.T) {
 	d.holds("a")
 }
 
-func TestTwoOperatorsAtOnceUndoNothingOfEachOthers(t *testing.T) {
+func TestTwoOperatorsAtOnceSendEachLetterOnce(t *testing.T) {
 	a := newApp(t)
 	a.createTopic(a.deadLetterTopic, 3, nil)
 	first, second := a.desk(), a.desk()
-	mine, yours := numbered("mine", 200), numbered("yours", 200)
-	first.fill(slices.Concat(mine, []string{"both", "neither"}, yours)...)
+	mine, yours, both := numbered("mine", 200), numbered("yours", 200), numbered("both", 200)
+	first.fill(slices.Concat(mine, both, yours, []string{"neither"})...)
 
-	var operators sync.WaitGroup
+	results := make(chan error, 2)
 	for d, selection := range map[*desk]*deadletter.Selection{
-		first: first.choose(append(mine, "both")...), second: second.choose(append(yours, "both")...),
+		first: first.choose(slices.Concat(mine, both)...), second: second.choose(slices.Concat(yours, both)...),
 	} {
-		operators.Go(func() { d.redrive(selection) })
+		go func() {
+			_, err := deadletter.Redrive(t.Context(), selection, d.queue, deadletter.RedriveOptions{})
+			results <- err
+		}()
 	}
-	operators.Wait()
+	require.ErrorIs(t, errors.Join(receive(t, results), receive(t, results)), deadletter.ErrIncomplete, "the later one misses the letters of both")
 
 	first.holds("neither")
-	sent := map[string]int{}
+	var sent []string
 	for _, record := range a.records(a.group + "-retry-5s") {
-		sent[string(record.Key)]++
+		sent = append(sent, string(record.Key))
 	}
-	for _, key := range slices.Concat(mine, yours) {
-		assert.Equal(t, 1, sent[key], key)
-	}
-	assert.Contains(t, []int{1, 2}, sent["both"])
+	assert.ElementsMatch(t, slices.Concat(mine, both, yours), sent)
 }
 
 func TestSpringsLettersGoBackToTheirTopic(t *testing.T) {

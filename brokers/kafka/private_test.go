@@ -58,7 +58,7 @@ func lookingCreatesNothing(t *testing.T, a *app) {
 	a.produce(nil, bare(a.deadLetterTopic, "a")...) // the broker creates the topic
 	listing, measuring = look()
 	require.NoError(t, listing)
-	require.ErrorContains(t, measuring, `missing on the broker: topic "`+a.group+"-retry-5s")
+	require.ErrorContains(t, measuring, `missing on the broker: topic "`+a.topic+`", topic "`+a.group+"-retry-")
 	_, err = queue.Receipts(t.Context(), &deadletter.Letter{})
 	require.ErrorContains(t, err, `missing on the broker: topic "`+a.group+"-receipts")
 
