@@ -190,9 +190,9 @@ func TestLostArchiveIsShownAsDown(t *testing.T) {
 	require.NoError(t, s.archive.Close())
 	overview := s.get("").await(saying("2 in the queue"))
 	require.Equal(t, http.StatusOK, overview.StatusCode)
-	require.Contains(t, overview.text(), "The archive is down")
+	require.Contains(t, overview.text(), "The archive cannot be read")
 	require.NotContains(t, overview.text(), "No dead letters")
 	groups := overview.follow("billing")
 	require.Equal(t, http.StatusServiceUnavailable, groups.StatusCode)
-	require.Contains(t, groups.text(), "The archive is down")
+	require.Contains(t, groups.text(), "The archive cannot be read")
 }

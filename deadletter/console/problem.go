@@ -40,7 +40,7 @@ func (h *Handler) problemOf(r *http.Request, err error) *problem {
 		}
 	}
 	if h.archive != nil {
-		return &problem{http.StatusServiceUnavailable, "The archive is down", "New dead letters wait on their brokers until it answers again.", err}
+		return &problem{http.StatusServiceUnavailable, "The archive cannot be read", "No letter is lost: new ones wait on their brokers meanwhile.", err}
 	}
 	return &problem{http.StatusServiceUnavailable, "The queue cannot be read", "Its broker may be down. Consumers on other brokers are not affected.", err}
 }
