@@ -50,8 +50,8 @@ type BrokerConfig struct {
 	// SASL is Kafka's mechanism: "plain", the default beside a Username,
 	// "scram-sha-256", "scram-sha-512" or, with kafka.WithTokenProvider, "oauthbearer".
 	SASL string
-	// ManagementURL lets [Client.Examine] ask RabbitMQ's management API for what
-	// AMQP cannot tell.
+	// ManagementURL is RabbitMQ's management API, which is asked for what AMQP
+	// cannot tell: policies, and the messages in consumers' hands.
 	ManagementURL string
 	// Provision creates missing topics and queues. Without it they are only
 	// checked, and what is missing is named.

@@ -108,7 +108,7 @@ func (r *reader) brokerKeys(b *BrokerConfig) keys {
 		"exchange":              optional(r, &b.Exchange, parseText),
 		"partitions":            value(r, &b.Partitions, notZero(parseInt)),
 		"replication_factor":    value(r, &b.ReplicationFactor, notZero(parseInt)),
-		"dead_letter_retention": value(r, &b.DeadLetterRetention, parseRetention),
+		"dead_letter_retention": value(r, &b.DeadLetterRetention, parseDuration),
 		"tls": func(node *yaml.Node, path string) {
 			on := true
 			if scalar := dealias(node); scalar.Kind == yaml.ScalarNode && !isNull(scalar) {

@@ -103,14 +103,6 @@ func inHours(text string) string {
 	return strconv.FormatFloat(n*24, 'f', -1, 64) + "h"
 }
 
-func parseRetention(text string) (time.Duration, error) {
-	d, err := parseDuration(text)
-	if d < 0 {
-		return 0, fmt.Errorf("%v is negative: use a time such as 30d, or 0s for no limit", d)
-	}
-	return d, err
-}
-
 // notZero refuses a zero, which in a [Config] would silently mean the default.
 func notZero[T int | time.Duration](parse func(string) (T, error)) func(string) (T, error) {
 	return func(text string) (T, error) {

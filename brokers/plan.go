@@ -70,7 +70,7 @@ func (c Config) checkBroker(name string) error {
 	case broker.Partitions < 0:
 		return c.source.errorf(key+".partitions", "%d is negative: use 1 or more", broker.Partitions)
 	case broker.DeadLetterRetention < 0:
-		return c.source.errorf(key+".dead_letter_retention", "%v is negative: use a time such as 30d, or leave it out for no limit", broker.DeadLetterRetention)
+		return c.source.errorf(key+".dead_letter_retention", "%v is negative: use a time such as 30d, or 0s for no limit", broker.DeadLetterRetention)
 	case broker.ReplicationFactor < 0:
 		return c.source.errorf(key+".replication_factor", "%d is negative: use 1 or more", broker.ReplicationFactor)
 	}

@@ -21,6 +21,8 @@ var inspectChecks = []check{
 	lettersWithNoContextKeepTheirIDsAndAreRedriven,
 	anotherToolsLetterGoesToItsOrigin,
 	lookingCreatesNothing,
+	lookingHarmsNoQueueThatWasMadeElsewhere,
+	lookBesideAnotherReaderIsWholeOrSaysThatItIsNot,
 	statsCountBacklogRetriesAndLetters,
 }
 
@@ -107,6 +109,45 @@ func lookingCreatesNothing(s *scenario) {
 	assert.ErrorContains(s, err, queue.Name())
 	_, _ = allowed.Stats(s.Context(), billing) // a driver may refuse, or answer that it cannot tell
 	assert.EqualError(s, missing(), before.Error())
+}
+
+func lookingHarmsNoQueueThatWasMadeElsewhere(s *scenario) {
+	s.need("CreateQueue", s.fixture.CreateQueue != nil)
+	s.fixture.CreateQueue(s.deadLetterQueue(billing))
+	d := s.openDesk()
+	d.stock("declined", 2)
+	d.plant(parcel("bare"))
+	before, elsewhere := d.letters(3, 0), d.withoutConfig()
+
+	for range storetest.Looks {
+		_, err := d.client.Stats(s.Context(), billing)
+		require.NoError(s, err)
+		elsewhere.some(deadletter.Filter{Limit: 3}, 3)
+	}
+	storetest.Same(s.T, before, d.letters(3, 0), true)
+}
+
+func lookBesideAnotherReaderIsWholeOrSaysThatItIsNot(s *scenario) {
+	d := s.openDesk()
+	d.stock("declined", 2)
+	reader, err := s.openDesk().Scan(s.Context(), deadletter.ReadOnly)
+	require.NoError(s, err)
+	defer func() { assert.NoError(s, reader.Close(s.Context())) }()
+	for held := 0; held < 2; {
+		entries, err := reader.Next(s.Context())
+		require.NoError(s, err)
+		held += len(entries)
+	}
+
+	if stats, err := d.client.Stats(s.Context(), billing); assert.NoError(s, err) && stats.DeadLetters != nil {
+		assert.Equal(s, 2, *stats.DeadLetters)
+	}
+	coverage, err := deadletter.Export(s.Context(), d, deadletter.Filter{}, io.Discard)
+	if coverage.Matched == 2 {
+		assert.NoError(s, err)
+	} else {
+		assert.ErrorIs(s, err, deadletter.ErrIncomplete)
+	}
 }
 
 func statsCountBacklogRetriesAndLetters(s *scenario) {

@@ -55,6 +55,9 @@ type Fixture struct {
 	// PublishBare sends a text payload with the broker's own client, with no
 	// header at all, to a topic that has been provisioned.
 	PublishBare func(topic, payload string)
+	// CreateQueue creates a queue, or Kafka topic, as another tool would: with the
+	// broker's own client and its defaults.
+	CreateQueue func(name string)
 	// DeleteQueue deletes a dead-letter queue, and returns once it is gone.
 	DeleteQueue func(name string)
 	// SetReachable(false) drops the driver's connections and refuses new ones,

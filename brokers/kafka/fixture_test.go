@@ -77,6 +77,7 @@ func (c *cluster) fixture() brokertest.Fixture {
 		PublishBare: func(topic, payload string) {
 			c.produce(nil, &sarama.ProducerMessage{Topic: topic, Value: sarama.StringEncoder(payload)})
 		},
+		CreateQueue: func(name string) { c.createTopic(name, 1, nil) },
 		DeleteQueue: c.deleteTopic,
 		SetReachable: func(reachable bool) {
 			if c.proxy.Refuse(!reachable); !reachable {

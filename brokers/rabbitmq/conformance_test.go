@@ -23,6 +23,7 @@ func TestConformance(t *testing.T) {
 				Driver:      rabbitmq.Driver(),
 				Broker:      s.broker,
 				PublishBare: func(topic, payload string) { s.publishRaw(topic, "", amqp.Publishing{Body: []byte(payload)}) },
+				CreateQueue: func(name string) { s.declareQueue(name, amqp.Table{"x-queue-type": "quorum"}) },
 				DeleteQueue: s.deleteQueue,
 				SetReachable: func(reachable bool) {
 					s.proxy.Refuse(!reachable)

@@ -37,8 +37,9 @@ func TestConformanceOfFIFO(t *testing.T) {
 func conform(t *testing.T, kind string, target brokertest.Target) {
 	var suffix string
 	var group *string
+	var attributes map[string]string
 	if target.AlwaysStrict {
-		suffix, group = ".fifo", new("bare")
+		suffix, group, attributes = ".fifo", new("bare"), map[string]string{"FifoQueue": "true"}
 	}
 	spell := func(name string) string { return strings.ReplaceAll(name, ".", "-") + suffix }
 	target.DelayStep = time.Second
@@ -55,6 +56,7 @@ func conform(t *testing.T, kind string, target brokertest.Target) {
 				_, err := c.sns.Publish(t.Context(), &sns.PublishInput{TopicArn: new(arn("sns", spell(topic))), Message: &payload})
 				require.NoError(t, err)
 			},
+			CreateQueue:  func(name string) { c.createQueue(spell(name), attributes) },
 			DeleteQueue:  func(name string) { c.deleteQueue(spell(name)) },
 			SetReachable: c.setReachable,
 		}

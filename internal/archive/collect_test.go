@@ -152,10 +152,15 @@ func TestSeveralPoolsShareOneArchive(t *testing.T) {
 					}
 					_, purgeErr := deadletter.Purge(t.Context(), selection, nil)
 					_, trimErr := a.Trim(t.Context(), time.Now())
-					news, alertErr := store.SetAlerted(t.Context(), true)
-					if err = errors.Join(purgeErr, trimErr, alertErr); news {
+					turn, lockErr := store.LockAlerts(t.Context())
+					if err = errors.Join(purgeErr, trimErr, lockErr); err != nil {
+						return err
+					}
+					alerted, readErr := store.Alerted(t.Context())
+					if !alerted {
 						alerts.Add(1)
 					}
+					err = errors.Join(readErr, store.SetAlerted(t.Context(), true), turn.Release(t.Context()))
 				}
 				return err
 			}

@@ -37,7 +37,7 @@ func (s *Store) openCursor(ctx context.Context, access deadletter.Access, filter
 		return nil, err
 	}
 	if access == deadletter.Removing {
-		if c.lock, err = s.lock(ctx); err != nil {
+		if c.lock, err = s.lock(ctx, "changes"); err != nil {
 			return nil, err
 		}
 	}

@@ -6,20 +6,23 @@ import (
 	"github.com/mulligan/mulligan/internal/lease"
 )
 
-// lock waits for the sole right to resolve the letters of s, which is bound.
-func (s *Store) lock(ctx context.Context) (*lease.Lease, error) {
+// lock waits for one of the locks of s, which is bound.
+func (s *Store) lock(ctx context.Context, purpose string) (*lease.Lease, error) {
 	ctx, cancel := context.WithTimeout(ctx, lease.Patience)
 	defer cancel()
-	return lease.Acquire(ctx, lockBoard{s})
+	return lease.Acquire(ctx, lockBoard{s, purpose})
 }
 
 // lockBoard is a [lease.Board] in the table of locks.
-type lockBoard struct{ store *Store }
+type lockBoard struct {
+	store   *Store
+	purpose string
+}
 
 func (b lockBoard) Read(ctx context.Context) (map[string]string, error) {
 	notes := map[string]string{}
 	var name, note string
-	err := b.store.reader().each(ctx, "SELECT name, note FROM mulligan_locks WHERE consumer = ?", []any{b.store.key}, []any{&name, &note}, func() error {
+	err := b.store.reader().each(ctx, "SELECT name, note FROM mulligan_locks WHERE consumer = ? AND purpose = ?", []any{b.store.key, b.purpose}, []any{&name, &note}, func() error {
 		notes[name] = note
 		return nil
 	})
@@ -29,8 +32,8 @@ func (b lockBoard) Read(ctx context.Context) (map[string]string, error) {
 // Write fails as a write of letters would, so that a redrive finds out before it sends.
 func (b lockBoard) Write(ctx context.Context, name, note string) error {
 	return b.store.write(ctx, func(l *ledger) error {
-		_, err := l.exec(ctx, "INSERT INTO mulligan_locks (consumer, name, note) VALUES (?, ?, ?) ON CONFLICT (consumer, name) DO UPDATE SET note = excluded.note",
-			b.store.key, name, note)
+		_, err := l.exec(ctx, "INSERT INTO mulligan_locks (consumer, purpose, name, note) VALUES (?, ?, ?, ?) ON CONFLICT (consumer, name) DO UPDATE SET note = excluded.note",
+			b.store.key, b.purpose, name, note)
 		return err
 	})
 }

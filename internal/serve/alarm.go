@@ -13,8 +13,6 @@ const (
 	defaultAfter = 5 * time.Minute
 	// recheckEvery is how soon a process learns what another has told.
 	recheckEvery = time.Minute
-	// turnTimeout outlasts another process's call of the webhook.
-	turnTimeout = webhookTimeout + 5*time.Second
 	// noteTimeout is short, since a stop waits for a note.
 	noteTimeout = 5 * time.Second
 	// leastReminder is the shortest time between two warnings of expiry in one episode.
@@ -34,10 +32,7 @@ type alarm struct {
 	after    time.Duration
 	hook     *webhook
 	// store is nil without an archive.
-	store *archive.Store
-	// queue lends its lock, for which processes that have news at once take turns.
-	// It is nil where this process does not change the queue.
-	queue           deadletter.Store
+	store           *archive.Store
 	log             *slog.Logger
 	delivery, notes trouble
 
@@ -138,51 +133,45 @@ func (a *alarm) tell(ctx context.Context, alerted, always bool, text func() stri
 	return true
 }
 
-// takeTurn holds the queue's lock, by a pass that reads nothing. It does without
-// a lock that it cannot have, which risks only a repeat.
+// takeTurn keeps processes that have the same news from all telling it. It does
+// without a lock that it cannot have, which risks only a repeat.
 func (a *alarm) takeTurn(ctx context.Context) (end func()) {
-	if a.queue == nil {
+	if a.store == nil || a.notes.failing {
 		return func() {}
 	}
-	waiting, cancel := context.WithTimeout(ctx, turnTimeout)
-	pass, err := a.queue.Scan(waiting, deadletter.Removing)
-	if err != nil {
-		return cancel
-	}
+	lock, err := a.store.LockAlerts(ctx)
 	return func() {
-		defer cancel()
-		closing, stop := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
-		defer stop()
-		_ = pass.Close(closing) // it holds no letter, and a lock ends by itself
+		if err == nil {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
+			defer cancel()
+			_ = lock.Release(ctx) // it ends by itself
+		}
 	}
 }
 
-// readNote learns what another process has told. The archive shows its note
-// only by whether a write changes it, so such a change is undone.
+// readNote learns what another process has told.
 func (a *alarm) readNote(ctx context.Context) {
 	if a.store == nil || a.unnoted || ctx.Err() != nil {
 		return
 	}
 	a.recheckAt = time.Now().Add(recheckEvery)
-	if changed, _ := a.note(ctx); changed {
-		a.out = !a.out
-		a.writeNote(ctx)
+	bounded, cancel := context.WithTimeout(ctx, noteTimeout)
+	defer cancel()
+	out, err := a.store.Alerted(bounded)
+	if a.notes.note(ctx, err); err == nil {
+		a.out = out
 	}
 }
 
 func (a *alarm) writeNote(ctx context.Context) {
-	if a.store != nil {
-		_, err := a.note(ctx)
-		a.unnoted = err != nil
+	if a.store == nil {
+		return
 	}
-}
-
-func (a *alarm) note(ctx context.Context) (changed bool, err error) {
 	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), noteTimeout)
 	defer cancel()
-	changed, err = a.store.SetAlerted(bounded, a.out)
+	err := a.store.SetAlerted(bounded, a.out)
 	a.notes.note(ctx, err)
-	return changed, err
+	a.unnoted = err != nil
 }
 
 // causes is empty without an archive, since reading a queue hides its letters.

@@ -70,9 +70,6 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	} else {
 		m.collector = &collector{queue: queue, store: m.store, log: log, trouble: newTrouble(log, "archive dead letters", opts.Poll)}
 	}
-	if m.alarm != nil && m.collector != nil {
-		m.alarm.queue = queue
-	}
 	return m, nil
 }
 

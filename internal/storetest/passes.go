@@ -21,15 +21,15 @@ func emptyStoreHasNothingToShow(t *trial) {
 	assert.Zero(t, t.purge(SelectAll(t.T, t.store)))
 }
 
-// looks is more than the 20 deliveries after which a quorum queue drops a message.
-const looks = 22
+// Looks is more than the 20 deliveries after which a quorum queue drops a message.
+const Looks = 22
 
 func lookingLosesAndAltersNothing(t *trial) {
 	letters := Letters("declined", 3)
 	t.add(letters...)
 	t.holds(letters...)
 
-	for look := range looks {
+	for look := range Looks {
 		// The pass ends early, by its limit or by an interrupt, with letters in hand.
 		ctx, interrupt := context.WithCancel(t.Context())
 		coverage, err := deadletter.Walk(ctx, t.store, deadletter.Filter{Limit: len(letters)}, func(deadletter.Letter) error {

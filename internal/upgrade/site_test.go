@@ -108,7 +108,6 @@ func (s site) decodeLetters(text string) letters {
 	for _, letter := range decodeLines[map[string]any](s.T, text) {
 		payload := fmt.Sprint(letter["payload"])
 		require.NotContains(s, found, payload, "a letter is there twice")
-		// It tells of the queue that the letter is in now, and the release does not give it.
 		found[payload] = letter
 	}
 	return found

@@ -17,6 +17,7 @@ CREATE INDEX mulligan_letters_by_edit ON mulligan_letters (consumer, edit_id) WH
 -- The notes of package lease.
 CREATE TABLE mulligan_locks (
     consumer TEXT NOT NULL,
+    purpose  TEXT NOT NULL,
     name     TEXT NOT NULL,
     note     TEXT NOT NULL,
     PRIMARY KEY (consumer, name)
