@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,13 +93,19 @@ func (q *DeadLetterQueue) Send(ctx context.Context, letters []deadletter.Letter)
 // pack sends a record only where a Mulligan consumer may read it. Another
 // tool would carry it along, and it would mask that tool's next failure.
 func (q *DeadLetterQueue) pack(letter deadletter.Letter, way itinerary) shipment {
+	packed := shipment{Message: letter.Message}
+	if !way.mulligan && cmp.Or(way.address.Queue, way.address.Topic) == letter.Topic {
+		// Its producer may hash keys otherwise than this process does.
+		packed.partition = letter.Origin.Partition
+	}
 	if !way.mulligan && letter.Format != "" {
-		return shipment{Message: letter.Message}
+		return packed
 	}
 	letter.Format = ""
 	if way.mulligan && q.owner != nil {
 		// The letter may have been imported from a consumer with other names.
 		letter.Topic, letter.Consumer = q.owner.route.Topic, q.owner.route.Consumer
 	}
-	return shipment{letter.Message, &letter.Record}
+	packed.record = &letter.Record
+	return packed
 }

@@ -154,7 +154,7 @@ func (q *DeadLetterQueue) Add(ctx context.Context, letters []deadletter.Letter) 
 		if q.strayOwner(&record, nil) != "" {
 			record.ImportedFor = q.owner.route.Consumer
 		}
-		shipments[i] = shipment{withShape(q.broker, letters[i].Message), &record}
+		shipments[i] = shipment{Message: withShape(q.broker, letters[i].Message), record: &record}
 	}
 	for i, err := range q.ship(ctx, driver.Address{Queue: q.name}, shipments) {
 		if err != nil {

@@ -12,7 +12,8 @@ import (
 // shipment is a message and the record, if any, that is to go with it.
 type shipment struct {
 	deadletter.Message
-	record *deadletter.Record
+	record    *deadletter.Record
+	partition *int32
 }
 
 // ship sends each message with the largest form of its record that the broker
@@ -26,7 +27,7 @@ func (q *DeadLetterQueue) ship(ctx context.Context, to driver.Address, shipments
 	for step := 0; step <= len(recordLimits) && len(pending) > 0; step++ {
 		parcels := make([]driver.Parcel, len(pending))
 		for i, place := range pending {
-			parcels[i].Message = shipments[place].Message
+			parcels[i].Message, parcels[i].Partition = shipments[place].Message, shipments[place].partition
 			if record := shipments[place].record; record != nil && step < len(recordLimits) {
 				parcels[i].Record = record.Encode(recordLimits[step])
 			}

@@ -82,6 +82,8 @@ type Parcel struct {
 	deadletter.Message
 	// Record goes into the record header, unless it is nil.
 	Record []byte
+	// Partition is where on Kafka the message was first written, if it goes back to that topic.
+	Partition *int32
 }
 
 // ScanLimit is the most messages that a [Cursor] may hide at once.

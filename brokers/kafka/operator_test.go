@@ -107,6 +107,33 @@ func TestSpringsLettersGoBackToTheirTopic(t *testing.T) {
 	assert.Equal(t, "compact", a.settings(dlt + "-resolved")["cleanup.policy"])
 }
 
+func TestAnotherToolsLettersGoBackToThePartitionThatTheyName(t *testing.T) {
+	a := newApp(t)
+	dlt := a.topic + ".DLT"
+	a.createTopic(a.topic, 4, nil)
+	a.createTopic(dlt, 1, nil)
+	keys := numbered("order-", 9)
+	letters := bare(dlt, keys...)
+	for i, partition := range []uint32{0, 1, 2, 3, 3, 2, 1, 0, 17} {
+		letters[i].Headers = []sarama.RecordHeader{
+			{Key: []byte("kafka_dlt-original-topic"), Value: []byte(a.topic)},
+			{Key: []byte("kafka_dlt-original-partition"), Value: binary.BigEndian.AppendUint32(nil, partition)},
+			{Key: []byte("kafka_dlt-exception-message"), Value: []byte("card declined")},
+		}
+	}
+	a.produce(nil, letters...)
+	queue, err := a.open().DeadLettersIn("main", dlt)
+	require.NoError(t, err)
+	d := &desk{app: a, queue: queue}
+
+	require.Equal(t, 9, d.redrive(d.choose()), "the one whose partition is gone goes by its key")
+	partitions := make([]int32, len(keys))
+	for _, record := range a.records(a.topic) {
+		partitions[slices.Index(keys, string(record.Key))] = record.Partition
+	}
+	assert.Equal(t, []int32{0, 1, 2, 3, 3, 2, 1, 0}, partitions[:8])
+}
+
 func TestLettersForAMissingTopicStayAndHoldUpNoOthers(t *testing.T) {
 	a := newApp(t)
 	dlt := a.topic + ".DLT"

@@ -61,6 +61,9 @@ func fromNeutral(topic string, msg driver.Parcel) *sarama.ProducerMessage {
 	if msg.Key != nil {
 		record.Key = sarama.ByteEncoder(msg.Key)
 	}
+	if msg.Partition != nil {
+		record.Metadata = pin(*msg.Partition)
+	}
 	for _, header := range msg.Headers {
 		record.Headers = append(record.Headers, sarama.RecordHeader{Key: []byte(header.Name), Value: header.Value})
 	}
