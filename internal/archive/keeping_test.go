@@ -33,8 +33,9 @@ func TestDifferentMessagesWithOneIDStayApart(t *testing.T) {
 
 		want := []string{"payload of copied-2", "payload of copied-3", "payload of copied-4"}
 		assert.ElementsMatch(t, want, payloads(t, store.With(queue)))
+		listed := storetest.List(t, store.With(queue))
 		collect(t, store, queue)
-		assert.ElementsMatch(t, want, payloads(t, store))
+		holds(t, store, listed...)
 		assert.Equal(t, letters[0].Payload, get(t, store, "shared").Payload)
 	})
 }

@@ -138,6 +138,7 @@ func TestPassReadsLargeLettersInSmallBatches(t *testing.T) {
 			assert.True(t, bytes.Equal(letter.Payload, entries[0].Payload))
 			require.NoError(t, cursor.Remove(t.Context(), entries))
 		}
+		require.NoError(t, cursor.Close(t.Context()))
 	})
 }
 

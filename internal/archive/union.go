@@ -98,30 +98,46 @@ func (c *unionCursor) nextQueued(ctx context.Context) ([]deadletter.Entry, error
 		return nil, err
 	}
 	c.fromQueue += len(entries)
-	ids := make([]string, len(entries))
-	for i := range entries {
-		ids[i], entries[i].Handle, entries[i].Retained = storedID(entries[i].ID), queuedPrefix+entries[i].Handle, true
-	}
-	on, key := c.archived.store.reader(), c.archived.store.key
-	incumbents, err := on.incumbents(ctx, key, ids)
-	// A letter is in both places between its commit and its acknowledgement.
-	entries = slices.DeleteFunc(entries, func(e deadletter.Entry) bool {
-		if err != nil || e.Unnamed {
-			return false
-		}
-		var id string
-		id, err = on.place(ctx, key, incumbents, &e.Letter)
-		old := incumbents[id]
-		open := !old.resolved || old.resolvedAt >= c.began // by this pass, perhaps
-		return old.stored && open && old.seq <= c.archived.end && old.redrives >= e.Redrives
-	})
-	if err != nil {
+	if entries, err = c.notArchived(ctx, entries); err != nil {
 		return nil, fault("read", err)
+	}
+	for i := range entries {
+		entries[i].Handle, entries[i].Retained = queuedPrefix+entries[i].Handle, true
 	}
 	if c.seen != nil {
 		c.seen.add(entries)
 	}
 	return entries, nil
+}
+
+// notArchived drops the letters that the pass has found in the archive too, as one is
+// between its commit and its acknowledgement. The rest get the ids that they would have there.
+func (c *unionCursor) notArchived(ctx context.Context, entries []deadletter.Entry) ([]deadletter.Entry, error) {
+	ids := make([]string, len(entries))
+	for i := range entries {
+		ids[i] = storedID(entries[i].ID)
+	}
+	on, key := c.archived.store.reader(), c.archived.store.key
+	incumbents, err := on.incumbents(ctx, key, ids)
+	if err != nil {
+		return nil, err
+	}
+	kept := entries[:0]
+	for i, entry := range entries {
+		if first := incumbents[ids[i]]; entry.Unnamed || !first.stored || first.seq > c.archived.end {
+			kept = append(kept, entry)
+			continue
+		}
+		if entry.ID, err = on.place(ctx, key, incumbents, &entry.Letter); err != nil {
+			return nil, err
+		}
+		old := incumbents[entry.ID]
+		open := !old.resolved || old.resolvedAt >= c.began // by this pass, perhaps
+		if found := old.stored && open && old.seq <= c.archived.end && old.redrives >= entry.Redrives; !found {
+			kept = append(kept, entry)
+		}
+	}
+	return kept, nil
 }
 
 func (c *unionCursor) nextMeanwhile(ctx context.Context) (entries []deadletter.Entry, err error) {
@@ -141,7 +157,8 @@ func (c *unionCursor) Remove(ctx context.Context, entries []deadletter.Entry) er
 	var letters []deadletter.Letter
 	for _, entry := range entries {
 		if handle, ok := strings.CutPrefix(entry.Handle, queuedPrefix); ok {
-			entry.Handle = handle
+			// An original must be found again by the id that the operator knows.
+			entry.Handle, entry.Unnamed = handle, entry.Unnamed && entry.Edit == nil
 			queued, letters = append(queued, entry), append(letters, entry.Named())
 		} else {
 			archived = append(archived, entry)
