@@ -3,6 +3,7 @@ package deadletter
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 )
 
 // Fingerprint tells messages apart where an id cannot: a record can be copied
@@ -24,6 +25,11 @@ func (m Message) Fingerprint() Fingerprint {
 	binary.BigEndian.PutUint64(sum[8:], binary.BigEndian.Uint64(sum[8:])+headers[1])
 	return Fingerprint(sum[:16])
 }
+
+// SecondID is the id that a store gives l where a different message has l's own.
+func (l Letter) SecondID() string { return l.ID + l.Fingerprint().idSuffix() }
+
+func (f Fingerprint) idSuffix() string { return "-" + hex.EncodeToString(f[:8]) }
 
 func digestOf(label, data []byte) (sum [sha256.Size]byte) {
 	hash := sha256.New()

@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
+	"strings"
 )
 
 // Selection is a set of letters that is fixed when it is made, so that it can
@@ -157,7 +158,9 @@ func (s *Selection) markOf(letter *Letter) mark {
 		redrives int
 		content  Fingerprint
 	}
-	return mark(maphash.Comparable(s.seed, round{letter.ID, letter.Redrives, letter.Fingerprint()}))
+	// The letter may get its second id between the selection and the change.
+	content := letter.Fingerprint()
+	return mark(maphash.Comparable(s.seed, round{strings.TrimSuffix(letter.ID, content.idSuffix()), letter.Redrives, content}))
 }
 
 // take reports whether letter is in the selection, and strikes it off.

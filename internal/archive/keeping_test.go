@@ -1,6 +1,7 @@
 package archive_test
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -37,6 +38,23 @@ func TestDifferentMessagesWithOneIDStayApart(t *testing.T) {
 		collect(t, store, queue)
 		holds(t, store, listed...)
 		assert.Equal(t, letters[0].Payload, get(t, store, "shared").Payload)
+	})
+}
+
+func TestAnExportFindsItsLettersUnderTheirSecondIDs(t *testing.T) {
+	onEachStore(t, func(t *testing.T, store *archive.Store) {
+		queue, letters := memoryQueue(t), storetest.Letters("copied", 3)
+		letters[1].ID, letters[2].ID = letters[0].ID, letters[0].ID
+		storetest.Add(t, queue, letters...)
+		var export bytes.Buffer
+		_, err := deadletter.Export(t.Context(), queue, deadletter.Filter{Limit: 2}, &export)
+		require.NoError(t, err)
+		collect(t, store, queue)
+
+		selection, err := deadletter.SelectExported(t.Context(), store, deadletter.Filter{}, &export)
+		require.NoError(t, err)
+		purge(t, selection)
+		assert.Equal(t, []string{"payload of copied-3"}, payloads(t, store))
 	})
 }
 

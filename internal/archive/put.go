@@ -88,10 +88,7 @@ func (s session) place(ctx context.Context, consumer string, incumbents map[stri
 }
 
 // secondID is for a letter whose own id a different message has.
-func secondID(letter *deadletter.Letter) string {
-	content := letter.Fingerprint()
-	return deadletter.NewID(storedID(letter.ID) + string(content[:]))
-}
+func secondID(letter *deadletter.Letter) string { return storedID(letter.SecondID()) }
 
 func (s session) incumbents(ctx context.Context, consumer string, ids []string) (map[string]incumbent, error) {
 	found := make(map[string]incumbent, len(ids))
