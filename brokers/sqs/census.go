@@ -4,12 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"time"
 )
-
-// censusTime is how much of a census is taken before Browse returns. The first
-// Next takes the rest.
-const censusTime = 10 * time.Second
 
 // census fixes the letters of a removing pass by their ids, in a reading of its
 // own before any is sent or deleted. Nothing else can: the counts lag, and a letter
@@ -19,8 +14,8 @@ const censusTime = 10 * time.Second
 type census struct {
 	// reader is nil once the census is over.
 	reader *cursor
-	// members is nil if there are more letters than one reading can reach. The pass
-	// then goes by their times.
+	// members is nil if there are more letters than one reading can reach in
+	// censusTime. The pass then goes by their times.
 	members idSet
 	// shortfall says why the reading missed letters.
 	shortfall string
@@ -34,18 +29,23 @@ func newCensus(reader *cursor) *census {
 
 func (c *census) isBinding() bool { return c != nil && c.members != nil }
 
-// begin is finish, cut short after censusTime.
+// begin gives up on a queue that is too long to read in censusTime: an archiving
+// pass would end before it had removed much. A reading that only waits for the
+// counts is left to finish.
 func (c *census) begin(ctx context.Context) error {
-	brief, cancel := context.WithTimeout(ctx, censusTime)
+	brief, cancel := context.WithTimeout(ctx, c.reader.limits.censusTime)
 	defer cancel()
 	err := c.read(brief)
 	switch {
 	case err == nil:
 		return c.close(ctx)
-	case brief.Err() != nil && ctx.Err() == nil:
-		return nil
-	default:
+	case brief.Err() == nil || ctx.Err() != nil:
 		return err
+	case c.reader.quiet.rounds == 0:
+		c.members = nil
+		return c.close(ctx)
+	default:
+		return nil
 	}
 }
 

@@ -32,9 +32,13 @@ type scanLimits struct {
 	// countPatience is how long a pass waits for counts that disagree with its polls.
 	// It is shorter than the wait of the next in line for the lock.
 	countPatience time.Duration
+	// censusTime is how long a census may go on finding letters.
+	censusTime time.Duration
 }
 
-var defaultScanLimits = scanLimits{hidden: driver.ScanLimit, readAhead: 16 << 20, countLag: time.Minute, countPatience: 20 * time.Second}
+var defaultScanLimits = scanLimits{
+	hidden: driver.ScanLimit, readAhead: 16 << 20, countLag: time.Minute, countPatience: 20 * time.Second, censusTime: 10 * time.Second,
+}
 
 // idSet has a hash of each message's id.
 type idSet map[uint64]struct{}

@@ -15,3 +15,8 @@ func WithCountLag(lag time.Duration) Option { return func(d *awsDriver) { d.limi
 func WithCountPatience(wait time.Duration) Option {
 	return func(d *awsDriver) { d.limits.countPatience = wait }
 }
+
+// WithCensusTime replaces the time in which a removing pass must have read the queue.
+func WithCensusTime(limit time.Duration) Option {
+	return func(d *awsDriver) { d.limits.censusTime = limit }
+}
