@@ -173,11 +173,18 @@ func backlog(live *amqp.Queue, shown *queueState) *int {
 	switch {
 	case live == nil || live.Consumers == 0:
 		return idleSize(live, shown)
-	// Statistics that miss a consumer, or have it idle beside ready messages, are out of date.
-	case shown != nil && shown.Unacked != nil && shown.Consumers == live.Consumers && (*shown.Unacked > 0 || live.Messages == 0):
+	case isCurrent(shown, live):
 		return new(live.Messages + *shown.Unacked)
 	case live.Messages >= largeBacklog:
 		return &live.Messages
 	}
 	return nil
+}
+
+// isCurrent is false for statistics that miss a consumer, or have it idle beside any sign of work.
+func isCurrent(shown *queueState, live *amqp.Queue) bool {
+	if shown == nil || shown.Unacked == nil || shown.Consumers != live.Consumers {
+		return false
+	}
+	return *shown.Unacked > 0 || live.Messages == 0 && shown.UnackedBytes == 0
 }

@@ -46,6 +46,8 @@ type queueState struct {
 	State     string
 	Consumers int
 	Unacked   *int `json:"messages_unacknowledged"`
+	// UnackedBytes is as recent as Consumers, and Unacked can be seconds behind both.
+	UnackedBytes int `json:"message_bytes_unacknowledged"`
 }
 
 // queue waits until deadline for the queue's policy to be shown.
