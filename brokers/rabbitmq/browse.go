@@ -30,6 +30,7 @@ func (b *broker) Browse(ctx context.Context, queue string, access deadletter.Acc
 	c := &cursor{
 		id: rand.Text()[:12], removing: access == deadletter.Removing, limit: b.scanLimit, holdLimit: b.holdLimit,
 		pacer: pacer{length: firstPage}, pages: map[int]*page{}, copied: map[*page][]uint64{},
+		doubles: doubles{met: map[string]int64{}, tags: map[*page][]uint64{}},
 		browser: &browser{conn: conn, queue: queue},
 	}
 	c.closed = func() { b.removers.CompareAndDelete(queue, c) }

@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"cmp"
+	"crypto/rand"
 	"maps"
 	"slices"
 	"strconv"
@@ -26,6 +27,10 @@ type copyNote struct {
 	finished []string
 	// owedTo is the pass that has yet to give the letter to its caller.
 	owedTo string
+	// id is unique to this copy.
+	id string
+	// source is the message that it replaces.
+	source source
 }
 
 // stored is a message in a dead-letter queue, as it was before any copying.
@@ -56,6 +61,8 @@ func uncopied(d amqp.Delivery) stored {
 		d.Headers["CC"] = cc
 	}
 	note := copyNote{first: date("first_at"), latest: date("at"), finished: strings.Fields(text("finished")), owedTo: text("owed_to")}
+	note.id, note.source.name = text("id"), text("source")
+	note.source.returns, _ = header["source_returns"].(int64)
 	return stored{Delivery: d, note: note, size: sizeOf(&d)}
 }
 
@@ -67,6 +74,11 @@ func (n copyNote) finishedBy(pass string) copyNote {
 	return n
 }
 
+// isFrom reports whether pass has made this copy, or one that it stems from.
+func (n copyNote) isFrom(pass string) bool {
+	return n.owedTo == pass || slices.Contains(n.finished, pass)
+}
+
 // replacement returns the copy to store now. It expires by lifetime, unless that
 // is 0 or s has an expiration of its own.
 func (s *stored) replacement(now time.Time, lifetime time.Duration) amqp.Publishing {
@@ -75,11 +87,14 @@ func (s *stored) replacement(now time.Time, lifetime time.Duration) amqp.Publish
 	// The broker refuses another's user_id, and would send the copy to each CC.
 	for name, value := range map[string]string{
 		"exchange": s.Exchange, "routing_key": s.RoutingKey, "user_id": s.UserId, "expiration": s.Expiration,
-		"finished": strings.Join(s.note.finished, " "), "owed_to": s.note.owedTo,
+		"finished": strings.Join(s.note.finished, " "), "owed_to": s.note.owedTo, "id": rand.Text(),
 	} {
 		if value != "" {
 			header[name] = value
 		}
+	}
+	if source := s.asSource(); source.name != "" {
+		header["source"], header["source_returns"] = source.name, source.returns
 	}
 	if cc, ok := s.Headers["CC"]; ok {
 		header["CC"] = cc

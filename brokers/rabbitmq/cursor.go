@@ -56,8 +56,9 @@ type cursor struct {
 	// went to the back of the queue, and owed those that are to be read there.
 	originals, moved, owed int
 	// due are waiting for a copy, and copied has the tags of those that have one.
-	due    []heldLetter
-	copied map[*page][]uint64
+	due     []heldLetter
+	copied  map[*page][]uint64
+	doubles doubles
 
 	mu      sync.Mutex
 	pages   map[int]*page

@@ -145,6 +145,12 @@ func (c *cursor) admit(p *page, s stored, spilt bool) {
 	default:
 		c.owed--
 	}
+	if double := c.dropIfDouble(p, &s); double {
+		c.mu.Lock()
+		c.removed++
+		c.mu.Unlock()
+		return
+	}
 	returns := c.returns(&s)
 
 	// A letter that its caller may remove must stay held, where a kill would count

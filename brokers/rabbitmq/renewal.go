@@ -85,6 +85,13 @@ func (c *cursor) writeCopies() error {
 // replaceDue stores the copies that are due, and removes their originals.
 func (c *cursor) replaceDue() error {
 	err := c.writeCopies()
+	// Until its source has a new copy, a double may be the one to survive.
+	if err == nil {
+		for p, tags := range c.doubles.tags {
+			c.copied[p] = append(c.copied[p], tags...)
+		}
+		clear(c.doubles.tags)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for p, tags := range c.copied {
@@ -163,8 +170,13 @@ func (c *cursor) release() error {
 
 // moveToBack puts the first count letters behind the copies of those that came before them.
 func (c *cursor) moveToBack(count int) error {
+	move := func(p *page, s stored, _ bool) {
+		if double := c.dropIfDouble(p, &s); !double {
+			c.renew(p, s)
+		}
+	}
 	for count > 0 {
-		taken, err := c.takePage(min(c.pacer.length, count), func(p *page, s stored, _ bool) { c.renew(p, s) })
+		taken, err := c.takePage(min(c.pacer.length, count), move)
 		if taken == 0 || err != nil {
 			return err
 		}
