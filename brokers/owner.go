@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -26,12 +27,18 @@ type brokerName struct {
 	failedAt time.Time
 }
 
+var loopback = regexp.MustCompile(`^(127\.0\.0\.1|\[::1\])(:|$)`)
+
 func (n *brokerName) init(location string) {
 	scheme := schemeOf(location)
 	n.Kind = cmp.Or(driverPackages[scheme], scheme)
 	_, rest, _ := strings.Cut(addressOf(location), "://")
 	hosts, path, _ := strings.Cut(rest, "/")
-	sorted := slices.Sorted(strings.SplitSeq(strings.ToLower(hosts), ","))
+	var sorted []string
+	for host := range strings.SplitSeq(strings.ToLower(hosts), ",") {
+		sorted = append(sorted, loopback.ReplaceAllString(strings.TrimSuffix(host, ":5672"), "localhost$2"))
+	}
+	slices.Sort(sorted)
 	n.Address = strings.TrimSuffix(strings.Join(sorted, ",")+"/"+path, "/")
 	if parsed, err := url.Parse(location); err == nil && parsed.Query().Has("endpoint") {
 		n.Address += " at " + addressOf(parsed.Query().Get("endpoint"))

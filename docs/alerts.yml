@@ -25,6 +25,15 @@ groups:
           summary: "{{ $labels.consumer }} has a dead letter that is over three days old"
           description: Redrive or purge it.
 
+      - alert: MulliganUnclaimedLetters
+        expr: max by (consumer) (mulligan_unclaimed_letters) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The archive has dead letters that may be those of {{ $labels.consumer }}: {{ $value }}"
+          description: "No running service looks after them. See whose they are with: mulligan adopt {{ $labels.consumer }}"
+
       # These two do not wait, since a retention can be as short as a minute.
       - alert: MulliganDeadLettersExpiring
         expr: max by (consumer) (mulligan_letters_expiring) == 1

@@ -26,7 +26,8 @@ func Open(ctx context.Context, url string) (*Archive, error) {
 // Collect moves the letters that are in a consumer's queue now into the archive,
 // and returns how many. Each is committed before it is removed, so a fault loses none.
 func (a *Archive) Collect(ctx context.Context, consumer string, queue deadletter.Store) (int, error) {
-	return a.database().Store(consumer).Collect(ctx, queue)
+	result, err := a.database().Store(consumer).Collect(ctx, queue)
+	return result.Done, err
 }
 
 // StoreOf returns the unresolved letters of the consumer whose queue that is, and

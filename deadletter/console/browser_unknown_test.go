@@ -130,7 +130,7 @@ func theArchiveHasLettersFiledApart(test *testing.T, open opener) {
 	otherService := elsewhere{Broker: moved.Broker, Topic: "invoices", Consumer: "billing"}
 	require.NoError(t, t.archive.StoreOf(otherService).Add(t.Context(), series("declined", 2)))
 	t.visit("")
-	t.see("more may be filed apart")
+	t.see("more may be waiting to be adopted")
 	t.requireNotAllClear()
 	t.choose("billing")
 	t.see(`"old-cluster:9092" (7 unresolved)`)

@@ -3,22 +3,25 @@ package archive
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// Namesakes returns the other consumers with the name of this one.
+// Namesakes returns the other consumers with the name of this one, and those whose
+// letters version 1 had under it.
 func (s *Store) Namesakes(ctx context.Context) ([]Consumer, error) {
 	_, others, err := s.namesakes(ctx)
 	return others, err
 }
 
 // Strays returns the namesakes whose unresolved letters may be this consumer's:
-// those of its topic on what seems another broker, and those that no config has claimed.
+// those that no config has claimed, and those of its topic on another broker, for which
+// nothing is archiving any more.
 func (s *Store) Strays(ctx context.Context) ([]Consumer, error) {
 	owner, others, err := s.namesakes(ctx)
-	return where(others, func(c Consumer) bool { return c.Unresolved > 0 && (!c.claimed || c.Topic == owner.Topic) }), err
+	return where(others, func(c Consumer) bool {
+		return c.Unresolved > 0 && (!c.claimed || c.Topic == owner.Topic && !c.Running())
+	}), err
 }
 
 func (s *Store) namesakes(ctx context.Context) (owner deadletter.Owner, others []Consumer, err error) {
@@ -29,11 +32,26 @@ func (s *Store) namesakes(ctx context.Context) (owner deadletter.Owner, others [
 	if err != nil {
 		return owner, nil, fault("read", err)
 	}
-	own, err := choose(all, owner)
+	own, err := choose(all, owner, reading)
 	if err != nil {
 		return owner, nil, fault("read", err)
 	}
 	return owner, where(all, func(c Consumer) bool { return c.Key != own.Key }), nil
+}
+
+// Adoptable returns the namesake with that key, or why its letters may not be adopted.
+func (s *Store) Adoptable(ctx context.Context, key string) (Consumer, error) {
+	others, err := s.Namesakes(ctx)
+	switch other := first(where(others, func(c Consumer) bool { return c.Key == key })); {
+	case err != nil:
+		return Consumer{}, err
+	case other.Key == "":
+		return Consumer{}, fmt.Errorf("the archive has no other consumer of that name with the key %q", key)
+	case other.Running():
+		return Consumer{}, fmt.Errorf("%v is being archived for, so it seems to be another service: if it is not, stop its serve and wait %v", other, runningFor)
+	default:
+		return other, nil
+	}
 }
 
 // Adopt makes all the letters of a namesake this consumer's, the resolved ones
@@ -43,12 +61,8 @@ func (s *Store) Adopt(ctx context.Context, key string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	others, err := s.Namesakes(ctx)
-	if err != nil {
+	if _, err := s.Adoptable(ctx, key); err != nil {
 		return 0, err
-	}
-	if !slices.ContainsFunc(others, func(c Consumer) bool { return c.Key == key }) {
-		return 0, fmt.Errorf("the archive has no other consumer of that name with the key %q", key)
 	}
 	from := s.archive.Store("")
 	from.key = key

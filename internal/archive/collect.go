@@ -9,20 +9,19 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// Collect moves the letters that are in queue now into the archive, and returns
-// how many. Each is committed before it is removed, so a fault loses none.
-// Another consumer's letters stay in the queue.
-func (s *Store) Collect(ctx context.Context, queue deadletter.Store) (int, error) {
+// Collect moves the letters that are in queue now into the archive. Each is
+// committed before it is removed, so a fault loses none. Another consumer's letters
+// are skipped.
+func (s *Store) Collect(ctx context.Context, queue deadletter.Store) (deadletter.Result, error) {
 	all, err := deadletter.SelectAll(ctx, queue)
 	if err != nil {
-		return 0, err
+		return deadletter.Result{}, err
 	}
 	into, err := s.forLettersOf(ctx, queue)
 	if err != nil {
-		return 0, errors.Join(err, all.Close(ctx))
+		return deadletter.Result{}, errors.Join(err, all.Close(ctx))
 	}
-	result, err := deadletter.Transfer(ctx, all, into)
-	return result.Done, err
+	return deadletter.Transfer(ctx, all, into)
 }
 
 // forLettersOf binds s. If that has only a name, and queue is of a consumer with

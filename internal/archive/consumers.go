@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -20,7 +21,19 @@ type Consumer struct {
 	// claimed is false until a config has said where it is. Till then its topic and
 	// its kind of broker are what its letters say, and may be empty.
 	claimed bool
+	// keptAt is when a process that fills the archive last worked for it.
+	keptAt int64
+	// filedUnder is the name that version 1 had its letters under, if that is another.
+	filedUnder string
 }
+
+// A process that fills the archive says so once in keepEvery, and counts as
+// running for runningFor after that.
+const keepEvery, runningFor = time.Minute, 3 * time.Minute
+
+// Running reports whether another process has just been archiving for c, which is
+// then a service of its own and not one that has moved.
+func (c Consumer) Running() bool { return time.Since(time.UnixMilli(c.keptAt)) < runningFor }
 
 func (c Consumer) String() string {
 	text := "consumer " + c.Consumer
@@ -36,12 +49,14 @@ func (c Consumer) String() string {
 	return fmt.Sprintf("%s (%d unresolved)", text, c.Unresolved)
 }
 
-// consumersNamed returns all the consumers with that name.
+// consumersNamed returns the consumers with that name, and then the unclaimed ones
+// that were filed under it.
 func (s session) consumersNamed(ctx context.Context, name string) (all []Consumer, err error) {
 	var c Consumer
 	var topic, address, id []byte
-	err = s.each(ctx, "SELECT name, consumer, topic, broker_kind, broker_address, broker_id, claimed, unresolved FROM mulligan_consumers WHERE consumer = ? ORDER BY name",
-		[]any{name}, []any{&c.Key, &c.Consumer, &topic, &c.Broker.Kind, &address, &id, &c.claimed, &c.Unresolved}, func() error {
+	err = s.each(ctx, `SELECT name, consumer, topic, broker_kind, broker_address, broker_id, broker_id_changeable, claimed, kept_at, filed_under, unresolved
+		FROM mulligan_consumers WHERE consumer = ? OR filed_under = ? AND filed_under <> '' AND NOT claimed ORDER BY filed_under, name`, []any{name, name},
+		[]any{&c.Key, &c.Consumer, &topic, &c.Broker.Kind, &address, &id, &c.Broker.Changeable, &c.claimed, &c.keptAt, &c.filedUnder, &c.Unresolved}, func() error {
 			c.Topic, c.Broker.Address, c.Broker.ID = string(topic), string(address), string(id)
 			all = append(all, c)
 			return nil
@@ -51,19 +66,23 @@ func (s session) consumersNamed(ctx context.Context, name string) (all []Consume
 
 // save adds c, or changes whose it is.
 func (s session) save(ctx context.Context, c Consumer) error {
-	_, err := s.exec(ctx, `INSERT INTO mulligan_consumers (name, consumer, topic, broker_kind, broker_address, broker_id, claimed) VALUES (?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT (name) DO UPDATE SET topic = excluded.topic, broker_kind = excluded.broker_kind,
-			broker_address = excluded.broker_address, broker_id = excluded.broker_id, claimed = excluded.claimed`,
-		c.Key, c.Consumer, asBytes(c.Topic), c.Broker.Kind, asBytes(c.Broker.Address), asBytes(c.Broker.ID), c.claimed)
+	_, err := s.exec(ctx, "INSERT INTO mulligan_consumers (name) VALUES (?) ON CONFLICT (name) DO NOTHING", c.Key)
+	if err != nil {
+		return err
+	}
+	_, err = s.exec(ctx, `UPDATE mulligan_consumers SET consumer = ?, topic = ?, broker_kind = ?, broker_address = ?, broker_id = ?,
+		broker_id_changeable = ?, claimed = ?, kept_at = ?, filed_under = ? WHERE name = ?`,
+		c.Consumer, asBytes(c.Topic), c.Broker.Kind, asBytes(c.Broker.Address), asBytes(c.Broker.ID), c.Broker.Changeable, c.claimed, c.keptAt, c.filedUnder, c.Key)
 	return err
 }
 
 // newKey has a character that no consumer's name has.
 func newKey(consumer string) string { return consumer + "@" + rand.Text()[:8] }
 
-// choose finds owner among the consumers of its name. It returns the zero value
-// if it is not there. An owner with no topic is known by its name alone.
-func choose(all []Consumer, owner deadletter.Owner) (Consumer, error) {
+// choose finds owner among consumers. It returns the zero value if it is not there.
+// An owner with no topic is known by its name alone.
+func choose(all []Consumer, owner deadletter.Owner, p purpose) (Consumer, error) {
+	all = where(all, func(c Consumer) bool { return c.Consumer == owner.Consumer })
 	if owner.Topic == "" {
 		if len(all) > 1 {
 			return Consumer{}, fmt.Errorf("it has %d consumers named %s, of different topics or brokers: name one by its queue, with StoreOf", len(all), owner.Consumer)
@@ -72,24 +91,35 @@ func choose(all []Consumer, owner deadletter.Owner) (Consumer, error) {
 	}
 	broker := owner.Broker
 	known := where(all, func(c Consumer) bool { return c.claimed && c.Topic == owner.Topic && c.Broker.Kind == broker.Kind })
-	if same := where(known, func(c Consumer) bool { return broker.ID != "" && c.Broker.ID == broker.ID }); len(same) > 0 {
-		return same[0], nil
-	}
+	withID := where(known, func(c Consumer) bool {
+		// Two clusters can have one default name. An operator at another address is taken
+		// to be using a tunnel, but a second process that fills the archive is not.
+		elsewhere := broker.Changeable && c.Broker.Address != broker.Address && p == keeping && c.keptAt != 0
+		return broker.ID != "" && c.Broker.ID == broker.ID && !elsewhere
+	})
 	atAddress := where(known, func(c Consumer) bool {
-		return c.Broker.Address == broker.Address && (broker.Changeable || broker.ID == "" || c.Broker.ID == "")
+		return c.Broker.Address == broker.Address && (broker.ID == "" || c.Broker.ID == "" || broker.Changeable || c.Broker.Changeable)
 	})
 	switch {
+	case len(withID) == 1 || len(withID) > 1 && !broker.Changeable:
+		return withID[0], nil
 	case broker.Unreachable && len(known) > 0 && len(atAddress) != 1:
 		return Consumer{}, fmt.Errorf("which letters are those of consumer %s cannot be told until its broker answers", owner.Consumer)
 	case len(atAddress) > 0:
 		return atAddress[0], nil
+	case len(withID) > 1:
+		return Consumer{}, fmt.Errorf("several brokers of consumer %s call themselves %q: use the address that serve uses, or give each cluster a name", owner.Consumer, broker.ID)
 	}
-	return first(where(all, func(c Consumer) bool {
-		sameTopic := c.Topic == owner.Topic || c.Topic == "" && len(all) == 1
-		sameKind := c.Broker.Kind == broker.Kind || !slices.Contains(recordedKinds, broker.Kind) ||
-			c.Broker.Kind == "" && !slices.ContainsFunc(all, func(other Consumer) bool { return other.Topic == c.Topic && other.Broker.Kind != "" })
-		return !c.claimed && sameTopic && sameKind
-	})), nil
+	return first(where(all, func(c Consumer) bool { return c.mayBeClaimedBy(owner, all) })), nil
+}
+
+// mayBeClaimedBy goes by what c's letters say. Where they say too little, there
+// must be no other among all that they could belong with.
+func (c Consumer) mayBeClaimedBy(owner deadletter.Owner, all []Consumer) bool {
+	sameTopic := c.Topic == owner.Topic || c.Topic == "" && len(all) == 1
+	sameKind := c.Broker.Kind == owner.Broker.Kind || !slices.Contains(recordedKinds, owner.Broker.Kind) ||
+		c.Broker.Kind == "" && !slices.ContainsFunc(all, func(other Consumer) bool { return other.Topic == c.Topic && other.Broker.Kind != "" })
+	return !c.claimed && sameTopic && sameKind
 }
 
 func where(all []Consumer, keep func(Consumer) bool) []Consumer {
@@ -122,8 +152,11 @@ func (c Consumer) updated(owner deadletter.Owner, p purpose) Consumer {
 	case owner.Topic == "":
 		c.Consumer = owner.Consumer
 	case !c.claimed || p == keeping && !owner.Broker.Unreachable:
-		c.Consumer, c.Topic, c.claimed = owner.Consumer, owner.Topic, true
-		c.Broker = deadletter.Broker{Kind: owner.Broker.Kind, Address: owner.Broker.Address, ID: owner.Broker.ID}
+		c.Owner, c.claimed = owner, true
+		c.Broker.Unreachable = false
+	}
+	if p == keeping && time.Since(time.UnixMilli(c.keptAt)) >= keepEvery {
+		c.keptAt = time.Now().UnixMilli()
 	}
 	return c
 }
@@ -168,14 +201,14 @@ func (a *Archive) find(ctx context.Context, owner deadletter.Owner, p purpose) (
 	if err := a.file.check(); err != nil {
 		return Consumer{}, fault("read", err)
 	}
-	lookUp := func(on session) (found Consumer, taken bool, err error) {
+	lookUp := func(on session) (Consumer, error) {
 		all, err := on.consumersNamed(ctx, owner.Consumer)
-		if err == nil {
-			found, err = choose(all, owner)
+		if err != nil {
+			return Consumer{}, err
 		}
-		return found, len(all) > 0, err
+		return choose(all, owner, p)
 	}
-	found, _, err := lookUp(a.pool())
+	found, err := lookUp(a.pool())
 	if err != nil && p != reading {
 		return found, fault("write to", err)
 	}
@@ -188,18 +221,21 @@ func (a *Archive) find(ctx context.Context, owner deadletter.Owner, p purpose) (
 		if err := tx.one(ctx, "UPDATE mulligan_schema SET version = version RETURNING version", nil, &version); err != nil {
 			return err
 		}
-		now, taken, err := lookUp(tx)
+		now, err := lookUp(tx)
 		if err := cmp.Or(a.refuseNewer(version), err); err != nil {
 			return err
 		}
 		found = now.updated(owner, p)
-		if found.Key == "" && taken {
-			found.Key = newKey(owner.Consumer)
-		}
-		found.Key = cmp.Or(found.Key, owner.Consumer)
+		found.Key = cmp.Or(found.Key, newKey(owner.Consumer))
 		return tx.save(ctx, found)
 	})
 	return found, fault("write to", err)
+}
+
+// Keep says that this process fills the archive for the consumer. Call it at least once a minute.
+func (s *Store) Keep(ctx context.Context) error {
+	_, err := s.bound(ctx, keeping)
+	return err
 }
 
 // CheckOwner refuses a queue whose consumer has the name of this store's, and is

@@ -54,6 +54,7 @@ var (
 
 const (
 	maxConnections = 8
+	usualCache     = "cache_size(-8000)"
 	connectTimeout = 10 * time.Second
 	urlForms       = "write sqlite:///absolute/file.db, sqlite://relative.db or postgres://user:password@host/database"
 )
@@ -91,7 +92,7 @@ func connectSQLite(path string, create bool) (*Archive, error) {
 		return nil, err
 	}
 	// A commit must outlast a power cut, since the broker's copy goes next.
-	pragmas := []string{"busy_timeout(30000)", "synchronous(FULL)", "cache_size(-8000)", "journal_size_limit(67108864)", "wal_autocheckpoint(10000)"}
+	pragmas := []string{"busy_timeout(30000)", "synchronous(FULL)", usualCache, "journal_size_limit(67108864)", "wal_autocheckpoint(10000)"}
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"_pragma": pragmas, "_txlock": {"immediate"}, "mode": {"rw"}}.Encode()}
 	db, err := sql.Open("sqlite", source.String())
 	return &Archive{db: db, dialect: sqlite, file: file}, err
@@ -102,10 +103,15 @@ func connectSQLite(path string, create bool) (*Archive, error) {
 func enableWAL(ctx context.Context, db *sql.DB) error {
 	for deadline := time.Now().Add(connectTimeout); ; time.Sleep(10 * time.Millisecond) {
 		_, err := db.ExecContext(ctx, "PRAGMA journal_mode = WAL")
-		if cause, ok := errors.AsType[*sqlitedriver.Error](err); !ok || cause.Code() != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
+		if !isBusy(err) || time.Now().After(deadline) {
 			return err
 		}
 	}
+}
+
+func isBusy(err error) bool {
+	cause, ok := errors.AsType[*sqlitedriver.Error](err)
+	return ok && cause.Code() == sqlite3.SQLITE_BUSY
 }
 
 func connectPostgres(location string) (*Archive, error) {

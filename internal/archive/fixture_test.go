@@ -115,7 +115,7 @@ func collect(t testing.TB, store *archive.Store, queue deadletter.Store) int {
 	t.Helper()
 	moved, err := store.Collect(t.Context(), queue)
 	require.NoError(t, err)
-	return moved
+	return moved.Done
 }
 
 func only(letters ...deadletter.Letter) (filter deadletter.Filter) {

@@ -2,6 +2,10 @@ package archive_test
 
 import (
 	"bytes"
+	"context"
+	"io"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -101,4 +105,62 @@ func TestAnEditKeepsBothPayloads(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestEveryPartOfAMessageTellsItApart(t *testing.T) {
+	onEachStore(t, func(t *testing.T, store *archive.Store) {
+		letters := slices.Repeat(storetest.Letters("copied", 1), 6)
+		letters[1].Properties = map[string]string{"correlation_id": "order-1"}
+		letters[2].Properties = map[string]string{"correlation_id": "order-2"}
+		letters[3].Payload, letters[4].Payload = nil, []byte{}
+		letters[5].Headers = []deadletter.Header{{Name: letters[0].Headers[0].Name, Type: "amqp:bytes", Value: letters[0].Headers[0].Value}}
+		for range 2 {
+			storetest.Add(t, store, letters...)
+			assert.Len(t, storetest.List(t, store), len(letters))
+		}
+	})
+}
+
+// That is how a crash between the commit and the removal leaves a letter.
+func TestALetterInBothPlacesIsResolvedInBoth(t *testing.T) {
+	onEachStore(t, func(t *testing.T, store *archive.Store) {
+		queue, letters := memoryQueue(t), storetest.Letters("declined", 3)
+		storetest.Add(t, store, letters...)
+		storetest.Add(t, queue, letters...)
+		purge(t, storetest.Select(t, store.With(queue), only(letters[0]), 1))
+		holds(t, queue, letters[1:]...)
+		assert.Equal(t, deadletter.Result{Selected: 2, Done: 2}, purge(t, storetest.SelectAll(t, store.With(queue))))
+		holds(t, store.With(queue))
+	})
+}
+
+// hidingQueue has letters that another reader holds.
+type hidingQueue struct {
+	deadletter.Store
+	deadletter.Cursor
+	meanwhile func()
+}
+
+func (q hidingQueue) Scan(context.Context, deadletter.Access) (deadletter.Cursor, error) {
+	return q, nil
+}
+func (hidingQueue) Size() int                   { return 3 }
+func (hidingQueue) Shortfall() string           { return "another reader" }
+func (hidingQueue) Close(context.Context) error { return nil }
+
+func (q hidingQueue) Next(context.Context) ([]deadletter.Entry, error) {
+	q.meanwhile()
+	return nil, io.EOF
+}
+
+func TestNewLettersMakeUpForNoHiddenOnes(t *testing.T) {
+	onEachStore(t, func(t *testing.T, store *archive.Store) {
+		late := storetest.Letters("late", 3)
+		for i := range late {
+			late[i].FailedAt = time.Now().Add(time.Minute)
+		}
+		queue := hidingQueue{meanwhile: sync.OnceFunc(func() { storetest.Add(t, store, late...) })}
+		_, err := deadletter.Export(t.Context(), store.With(queue), deadletter.Filter{}, io.Discard)
+		assert.ErrorIs(t, err, deadletter.ErrIncomplete)
+	})
 }

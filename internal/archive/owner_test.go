@@ -154,3 +154,37 @@ func TestOneChangeAtATimeForAConsumer(t *testing.T) {
 		assert.Zero(t, purge(t, storetest.SelectAll(t, second.StoreOf(owner))))
 	})
 }
+
+func TestARunningServicesLettersAreNoStraysAndCannotBeAdopted(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, location string) {
+		a := open(t, location)
+		theirs, ours := a.StoreOf(billingAt{"orders", onRabbit}), a.StoreOf(billingAt{"orders", onKafka})
+		storetest.Add(t, theirs, storetest.Letters("declined", 1)...)
+		key := strays(t, ours)[0].Key
+		require.NoError(t, theirs.Keep(t.Context()))
+
+		assert.Empty(t, strays(t, ours))
+		_, err := ours.Adopt(t.Context(), key)
+		assert.ErrorContains(t, err, "another service")
+	})
+}
+
+func TestClustersWithOneDefaultNameStayApart(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, location string) {
+		a, letters := open(t, location), storetest.Letters("declined", 2)
+		at := func(address string) *archive.Store {
+			broker := onRabbit
+			broker.Address = address
+			return a.StoreOf(billingAt{"orders", broker})
+		}
+		require.NoError(t, at("eu/shop").Keep(t.Context()))
+		storetest.Add(t, at("tunnel/shop"), letters[0])
+		require.NoError(t, at("us/shop").Keep(t.Context()))
+		storetest.Add(t, at("us/shop"), letters[1])
+
+		holds(t, at("eu/shop"), letters[0])
+		holds(t, at("us/shop"), letters[1])
+		_, err := at("tunnel/shop").Summary(t.Context())
+		assert.ErrorContains(t, err, "several brokers")
+	})
+}

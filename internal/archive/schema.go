@@ -5,6 +5,7 @@ import (
 	"context"
 	_ "embed" // for the migrations
 	"fmt"
+	"log/slog"
 )
 
 var (
@@ -32,7 +33,15 @@ func (a *Archive) checkSchema(ctx context.Context, migrate bool) error {
 		if err := a.dialect.setUp(ctx, a.db); err != nil {
 			return err
 		}
-		return a.transact(ctx, func(tx session) error { return a.migrate(ctx, tx) })
+		if version > 0 {
+			slog.Info("migrating the archive, which can take minutes if it is large", "from", version, "to", len(a.migrations))
+		}
+		for {
+			// SQLite gives up waiting for another process's migration.
+			if err := a.transact(ctx, func(tx session) error { return a.migrate(ctx, tx) }); !isBusy(err) || ctx.Err() != nil {
+				return err
+			}
+		}
 	case version == 0:
 		return ErrNotCreated
 	default:
@@ -65,6 +74,13 @@ func (a *Archive) migrate(ctx context.Context, tx session) error {
 	version, err := a.version(ctx, tx)
 	if err != nil {
 		return err
+	}
+	if tx.embedded {
+		// Letters that move touch every index at random.
+		if _, err := tx.exec(ctx, "PRAGMA cache_size = -200000"); err != nil {
+			return err
+		}
+		defer func() { _, _ = tx.exec(ctx, "PRAGMA "+usualCache) }()
 	}
 	for ; version < len(a.migrations); version++ {
 		step := a.migrations[version]

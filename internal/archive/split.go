@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -13,21 +14,25 @@ import (
 // recordedKinds are the kinds of broker that a record's origin tells apart.
 var recordedKinds = []string{"kafka", "rabbitmq", "sqs"}
 
-// source is where a letter's own record says that it failed. Either part may be empty.
-type source struct {
-	topic, kind string
-	// doubtful is set for a letter that was imported from a consumer of another name.
-	doubtful bool
-}
+// source is where a letter's own record says that it failed. Any part may be empty.
+type source struct{ consumer, topic, kind string }
 
-func sourceOf(envelope []byte, consumer string) source {
+// sourceOf is empty for a letter that says too little, and names no consumer for one
+// of the consumer that it is filed under.
+func sourceOf(envelope []byte, filedUnder string) (s source) {
 	letter, err := restore(envelope, nil)
-	if err != nil {
-		return source{doubtful: true}
+	if err != nil || letter.Topic == "" {
+		return source{}
 	}
-	s := source{topic: letter.Topic, doubtful: letter.Topic == "" || letter.Format == "" && letter.Consumer != consumer}
+	// Other tools have their own names for consumers.
+	if letter.Format == "" && letter.Consumer != filedUnder {
+		// A consumer's own letters always say where they return to.
+		if letter.ReturnTo == "" || !consumerName.MatchString(letter.Consumer) {
+			return source{}
+		}
+		s.consumer = letter.Consumer
+	}
 	switch origin := letter.Origin; {
-	case s.doubtful:
 	case origin.Partition != nil:
 		s.kind = "kafka"
 	case origin.Exchange != "" || origin.RoutingKey != "":
@@ -35,131 +40,86 @@ func sourceOf(envelope []byte, consumer string) source {
 	case origin.MessageID != "" && letter.Format == "":
 		s.kind = "sqs"
 	}
+	s.topic = letter.Topic
 	return s
 }
+
+var consumerName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,255}$`)
 
 // splitConsumers ends the migration to version 2. Version 1 knew a consumer by
 // its name alone, so one name may hold the letters of several services.
 func splitConsumers(ctx context.Context, tx session) error {
-	var names []string
-	var name string
-	err := tx.each(ctx, "SELECT name FROM mulligan_consumers", nil, []any{&name}, func() error {
-		names = append(names, name)
+	ids := map[string]map[source][]string{}
+	var name, id string
+	var envelope []byte
+	// With no condition, the letters are read in the order in which they lie on the disk.
+	err := tx.each(ctx, "SELECT consumer, id, letter FROM mulligan_letters", nil, []any{&name, &id, &envelope}, func() error {
+		if ids[name] == nil {
+			ids[name] = map[source][]string{}
+		}
+		s := sourceOf(envelope, name)
+		ids[name][s] = append(ids[name][s], id)
 		return nil
 	})
-	for i := 0; err == nil && i < len(names); i++ {
-		err = split(ctx, tx, names[i])
+	for name, bySource := range ids {
+		if err == nil {
+			err = split(ctx, tx, name, gather(bySource))
+		}
 	}
 	return err
 }
 
-func split(ctx context.Context, tx session, name string) error {
-	counts := map[source]int{}
-	err := eachSource(ctx, tx, name, func(ids map[source][]string) error {
-		for s := range ids {
-			counts[s] += len(ids[s])
+// gather joins the letters that say too little to others, where only one group could be meant.
+func gather(ids map[source][]string) map[source][]string {
+	join := func(vague source, couldBe func(source) bool) {
+		others := slices.DeleteFunc(slices.Collect(maps.Keys(ids)), func(s source) bool { return s == vague || !couldBe(s) })
+		if len(others) == 1 && ids[vague] != nil {
+			ids[others[0]] = append(ids[others[0]], ids[vague]...)
+			delete(ids, vague)
 		}
-		return nil
-	})
-	if err != nil {
-		return err
 	}
+	for _, vague := range slices.Collect(maps.Keys(ids)) {
+		if vague.kind == "" && vague.topic != "" {
+			join(vague, func(s source) bool { return s.consumer == vague.consumer && s.topic == vague.topic })
+		}
+	}
+	join(source{}, func(s source) bool { return s.consumer == "" })
+	return ids
+}
 
-	homes := homesOf(counts)
-	sizes := map[source]int{}
-	for s, home := range homes {
-		sizes[home] += counts[s]
-	}
-	// The largest part keeps the key, and so need not move.
-	keys := map[source]string{}
-	for i, home := range slices.SortedFunc(maps.Keys(sizes), func(a, b source) int { return cmp.Compare(sizes[b], sizes[a]) }) {
-		keys[home] = name
+// split gives each part of a name's letters a consumer of its own. The largest keeps
+// the key, and so need not move.
+func split(ctx context.Context, tx session, name string, parts map[source][]string) error {
+	for i, s := range slices.SortedFunc(maps.Keys(parts), func(a, b source) int { return cmp.Compare(len(parts[b]), len(parts[a])) }) {
+		c := Consumer{Key: name, Owner: deadletter.Owner{Broker: deadletter.Broker{Kind: s.kind}, Topic: s.topic, Consumer: cmp.Or(s.consumer, name)}}
+		if s.consumer != "" {
+			c.filedUnder = name
+		}
 		if i > 0 {
-			keys[home] = newKey(name)
+			c.Key = newKey(c.Consumer)
 		}
-		owner := deadletter.Owner{Broker: deadletter.Broker{Kind: home.kind}, Topic: home.topic, Consumer: name}
-		if err := tx.save(ctx, Consumer{Key: keys[home], Owner: owner}); err != nil {
-			return err
-		}
-	}
-	if len(keys) <= 1 {
-		return nil
-	}
-
-	err = eachSource(ctx, tx, name, func(ids map[source][]string) (err error) {
-		for s := range ids {
-			if key := keys[homes[s]]; key != name && err == nil {
-				moved := among(condition{"consumer = ?", []any{key, name}}, "id", ids[s], asBytes)
-				_, err = tx.exec(ctx, "UPDATE mulligan_letters SET consumer = ? WHERE "+moved.text, moved.args...)
-			}
-		}
-		return err
-	})
-	for _, key := range keys {
-		if key != name && err == nil {
-			err = recount(ctx, tx, key, name)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return recount(ctx, tx, name, name)
-}
-
-// homesOf says with which letters those of each source go. One that says too
-// little joins others only where a single group could be meant.
-func homesOf(counts map[source]int) map[source]source {
-	kinds := map[string][]string{}
-	for s := range counts {
-		if s.doubtful {
-			continue
-		}
-		if kinds[s.topic] == nil {
-			kinds[s.topic] = []string{}
-		}
-		if s.kind != "" {
-			kinds[s.topic] = append(kinds[s.topic], s.kind)
-		}
-	}
-	homes := map[source]source{}
-	for s := range counts {
-		home := source{topic: s.topic, kind: s.kind}
-		if kinds[s.topic] == nil {
-			home.topic = ""
-			if len(kinds) == 1 {
-				home.topic = slices.Collect(maps.Keys(kinds))[0]
-			}
-		}
-		if only := kinds[home.topic]; home.kind == "" && len(only) == 1 {
-			home.kind = only[0]
-		}
-		homes[s] = home
-	}
-	return homes
-}
-
-// eachSource gives visit the ids of a consumer's letters, some at a time, by their source.
-func eachSource(ctx context.Context, tx session, name string, visit func(map[source][]string) error) error {
-	const step = 1000
-	for after, read := "", step; read == step; {
-		ids := map[source][]string{}
-		var envelope []byte
-		read = 0
-		err := tx.each(ctx, "SELECT id, letter FROM mulligan_letters WHERE consumer = ? AND id > ? ORDER BY id LIMIT ?",
-			[]any{name, asBytes(after), step}, []any{&after, &envelope}, func() error {
-				s := sourceOf(envelope, name)
-				ids[s] = append(ids[s], after)
-				read++
-				return nil
-			})
-		if err == nil {
-			err = visit(ids)
+		err := tx.save(ctx, c)
+		if err == nil && i > 0 {
+			err = move(ctx, tx, parts[s], name, c.Key)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	if len(parts) == 1 {
+		return nil
+	}
+	return recount(ctx, tx, name, name)
+}
+
+func move(ctx context.Context, tx session, ids []string, from, to string) error {
+	for chunk := range slices.Chunk(ids, lookupSize) {
+		moved := among(condition{"consumer = ?", []any{to, from}}, "id", chunk, asBytes)
+		if _, err := tx.exec(ctx, "UPDATE mulligan_letters SET consumer = ? WHERE "+moved.text, moved.args...); err != nil {
+			return err
+		}
+	}
+	return recount(ctx, tx, to, from)
 }
 
 // recount makes the counts of the consumer key anew, from its letters and the

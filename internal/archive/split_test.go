@@ -1,6 +1,7 @@
 package archive_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -28,13 +29,15 @@ func migrated(t *testing.T, location string, letters []deadletter.Letter) *archi
 	storetest.Add(t, old.Store("billing"), letters...)
 	purge(t, storetest.Select(t, old.Store("billing").Noting(archive.Purged, "ops"), only(letters[0]), 1))
 	for _, undo := range []string{
-		"DROP TABLE mulligan_locks", "DROP INDEX mulligan_letters_by_edit", "DROP INDEX mulligan_consumers_by_consumer",
+		"DROP TABLE mulligan_locks", "DROP INDEX mulligan_letters_by_edit",
 		"ALTER TABLE mulligan_letters DROP COLUMN edit_id", "UPDATE mulligan_schema SET version = 1",
+		"UPDATE mulligan_consumers SET name = 'billing'", "UPDATE mulligan_letters SET consumer = 'billing'",
+		"UPDATE mulligan_groups SET consumer = 'billing'", "UPDATE mulligan_arrivals SET consumer = 'billing'",
 	} {
 		_, err := old.DB().Exec(undo)
 		require.NoError(t, err)
 	}
-	for _, column := range []string{"consumer", "topic", "broker_kind", "broker_address", "broker_id", "claimed"} {
+	for _, column := range []string{"consumer", "topic", "broker_kind", "broker_address", "broker_id", "broker_id_changeable", "claimed", "kept_at", "filed_under"} {
 		_, err := old.DB().Exec("ALTER TABLE mulligan_consumers DROP COLUMN " + column)
 		require.NoError(t, err)
 	}
@@ -44,8 +47,8 @@ func migrated(t *testing.T, location string, letters []deadletter.Letter) *archi
 func TestASharedArchiveIsSplitByEachLettersRecord(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, location string) {
 		fromKafka, fromRabbit := deadletter.Origin{Partition: new(int32(0))}, deadletter.Origin{Exchange: "orders"}
-		// Those of refunds fill more than one step of the migration.
-		orders, refunds, rabbit := failedAt("a", "orders", fromKafka, 3), failedAt("b", "refunds", fromKafka, 1001), failedAt("c", "orders", fromRabbit, 2)
+		// Those of refunds are the most, and so keep the key.
+		orders, refunds, rabbit := failedAt("a", "orders", fromKafka, 3), failedAt("b", "refunds", fromKafka, 202), failedAt("c", "orders", fromRabbit, 201)
 		refunds[0].Origin = deadletter.Origin{}
 		nameless := failedAt("d", "", deadletter.Origin{}, 1)
 		a := migrated(t, location, slices.Concat(orders, refunds, rabbit, nameless))
@@ -71,7 +74,7 @@ func TestASharedArchiveIsSplitByEachLettersRecord(t *testing.T) {
 	})
 }
 
-func TestOneServicesArchiveKeepsItsImportedLetters(t *testing.T) {
+func TestLettersThatSayTooLittleStayWithTheOnlyService(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, location string) {
 		letters := failedAt("a", "orders", deadletter.Origin{Partition: new(int32(0))}, 4)
 		letters[2].Topic, letters[2].Consumer = "legacy", "invoicing"
@@ -79,5 +82,31 @@ func TestOneServicesArchiveKeepsItsImportedLetters(t *testing.T) {
 		store := migrated(t, location, letters).StoreOf(billingAt{"orders", onKafka})
 		holds(t, store, letters[1:]...)
 		assert.Empty(t, strays(t, store))
+	})
+}
+
+// shipping is a consumer that shared billing's dead-letter queue.
+type shipping struct{}
+
+func (shipping) Owner(context.Context) deadletter.Owner {
+	return deadletter.Owner{Broker: onKafka, Topic: "refunds", Consumer: "shipping"}
+}
+
+func TestLettersThatWereArchivedForAnotherConsumerGoToTheirOwn(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, location string) {
+		fromKafka := deadletter.Origin{Partition: new(int32(0))}
+		own, others := failedAt("a", "orders", fromKafka, 2), failedAt("b", "refunds", fromKafka, 3)
+		for i := range others {
+			others[i].Consumer, others[i].ReturnTo = "shipping", "refunds-shipping-retry-5s"
+		}
+		a := migrated(t, location, slices.Concat(own, others))
+		billing := a.StoreOf(billingAt{"orders", onKafka})
+		holds(t, billing, own[1])
+		require.Len(t, strays(t, billing), 1, "they may have been imported")
+
+		require.NoError(t, a.StoreOf(shipping{}).Keep(t.Context()))
+		holds(t, a.StoreOf(shipping{}), others...)
+		countsMatchRows(t, a.StoreOf(shipping{}))
+		assert.Empty(t, strays(t, billing))
 	})
 }

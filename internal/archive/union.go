@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
@@ -61,6 +62,11 @@ type unionCursor struct {
 	meanwhile *cursor
 	// seen is nil for a pass that removes.
 	seen *sightings
+	// twins are the queue's copies of archived letters, in a pass that removes.
+	twins []deadletter.Entry
+	// resolvedSome is set once a letter has been removed from the archive.
+	resolvedSome atomic.Bool
+	queueEnded   bool
 }
 
 func (c *unionCursor) Size() int { return c.archived.Size() + c.Cursor.Size() }
@@ -75,7 +81,37 @@ func (c *unionCursor) Shortfall() string {
 }
 
 func (c *unionCursor) Close(ctx context.Context) error {
-	return errors.Join(c.archived.Close(ctx), c.Cursor.Close(ctx))
+	return errors.Join(c.removeTwins(ctx), c.archived.Close(ctx), c.Cursor.Close(ctx))
+}
+
+// twinReach is more letters than a crash leaves between the commit and the removal.
+// They are at the head of the queue.
+const twinReach = 5000
+
+// removeTwins takes the queue's copy of each letter that this pass has resolved in the
+// archive. It would otherwise be sent again.
+func (c *unionCursor) removeTwins(ctx context.Context) error {
+	if !c.resolvedSome.Swap(false) {
+		return nil
+	}
+	for !c.queueEnded && c.fromQueue < min(c.Cursor.Size(), twinReach) {
+		if _, err := c.nextQueued(ctx); err != nil && !c.queueEnded {
+			return err
+		}
+	}
+	ids := make([]string, len(c.twins))
+	for i := range c.twins {
+		ids[i] = c.twins[i].ID
+	}
+	rows, err := c.archived.store.reader().incumbents(ctx, c.archived.store.key, ids)
+	if err != nil {
+		return fault("read", err)
+	}
+	gone := slices.DeleteFunc(c.twins, func(twin deadletter.Entry) bool { return !rows[twin.ID].resolved })
+	if len(gone) == 0 {
+		return nil
+	}
+	return c.Cursor.Remove(ctx, gone)
 }
 
 func (c *unionCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
@@ -94,7 +130,7 @@ func (c *unionCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 
 func (c *unionCursor) nextQueued(ctx context.Context) ([]deadletter.Entry, error) {
 	entries, err := c.Cursor.Next(ctx)
-	if err != nil {
+	if c.queueEnded = errors.Is(err, io.EOF); err != nil {
 		return nil, err
 	}
 	c.fromQueue += len(entries)
@@ -135,6 +171,8 @@ func (c *unionCursor) notArchived(ctx context.Context, entries []deadletter.Entr
 		open := !old.resolved || old.resolvedAt >= c.began // by this pass, perhaps
 		if found := old.stored && open && old.seq <= c.archived.end && old.redrives >= entry.Redrives; !found {
 			kept = append(kept, entry)
+		} else if c.seen == nil {
+			c.twins = append(c.twins, deadletter.Entry{Letter: deadletter.Letter{Record: deadletter.Record{ID: entry.ID}}, Handle: entry.Handle})
 		}
 	}
 	return kept, nil
@@ -148,7 +186,12 @@ func (c *unionCursor) nextMeanwhile(ctx context.Context) (entries []deadletter.E
 	}
 	entries, err = c.meanwhile.Next(ctx)
 	entries = slices.DeleteFunc(entries, c.seen.has)
-	c.followed += len(entries)
+	for i := range entries {
+		// One that failed later was not in the queue, and makes up for none that was hidden.
+		if entries[i].FailedAt.UnixMilli() <= c.began {
+			c.followed++
+		}
+	}
 	return entries, err
 }
 
@@ -168,6 +211,7 @@ func (c *unionCursor) Remove(ctx context.Context, entries []deadletter.Entry) er
 		if err := c.archived.Remove(ctx, archived); err != nil {
 			return err
 		}
+		c.resolvedSome.Store(true)
 	}
 	if queued == nil {
 		return nil

@@ -30,11 +30,20 @@ func openArchive(ctx context.Context, cfg brokers.Config, create bool) (opened *
 // withArchive runs work on the config's archive, or on nil where there is none
 // or, without create, none yet.
 func (a *app) withArchive(ctx context.Context, cfg brokers.Config, create bool, work func(*archive.Archive) error) error {
-	opened, err := openArchive(ctx, cfg, create)
-	if errors.Is(err, archive.ErrNotCreated) {
-		// It may as well be a wrong path, or the file of another machine.
+	opened, err := openArchive(ctx, cfg, false)
+	// It may as well be a wrong path, or the file of another machine.
+	missing := errors.Is(err, archive.ErrNotCreated)
+	switch {
+	case missing && !create:
 		a.console.warn("only the broker is read: %v", err)
-	} else if err != nil {
+		err = nil
+	case missing:
+		a.console.warn("creating an empty archive, since there is none: if serve has one, check archive.url")
+		fallthrough
+	case err != nil && create:
+		opened, err = openArchive(ctx, cfg, true)
+	}
+	if err != nil {
 		return err
 	}
 	if opened == nil {
@@ -44,12 +53,11 @@ func (a *app) withArchive(ctx context.Context, cfg brokers.Config, create bool, 
 }
 
 // warnOfStrays keeps letters from being overlooked after a broker has moved.
-func (a *app) warnOfStrays(ctx context.Context, consumer string, store *archive.Store) error {
-	strays, err := store.Strays(ctx)
+func (a *app) warnOfStrays(consumer string, strays []archive.Consumer) {
 	for _, stray := range strays {
-		a.console.warn("this leaves out the archived letters of %v: if that is this consumer, run %s", stray, shell.Command("mulligan", "adopt", consumer, "--from", stray.Key))
+		a.console.warn("this leaves out the archived letters of %v, which no running service looks after: if they are this consumer's, run %s",
+			stray, shell.Command("mulligan", "adopt", consumer, "--from", stray.Key))
 	}
-	return err
 }
 
 // operator is who the archive says has redriven or purged a letter.

@@ -220,7 +220,7 @@ func (c *change) report(ctx context.Context, selection *deadletter.Selection, re
 	case result.Selected == 0:
 		c.out.line("Nothing was changed.")
 	case result.Kept > 0 && result.CameBack > 0:
-		c.out.line("The edit failed too, and is a dead letter of its own. The original stays.")
+		c.out.line("The edit failed too, and is a dead letter of its own. The original stays: purge one of the two, or a later redrive sends both.")
 	case result.Kept > 0:
 		c.out.line("Sent the edit. The original stays, since nothing says that the edit was handled: purge it once you know.")
 	case result.CameBack > 0:

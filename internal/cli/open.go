@@ -58,12 +58,12 @@ func (s source) Scan(ctx context.Context, access deadletter.Access) (deadletter.
 	return s.Search(ctx, access, deadletter.Filter{})
 }
 
-// slowStart is longer than it takes to lock letters that nobody else is changing.
+// slowStart is how long a change may take to begin before the operator is told why.
 const slowStart = 3 * time.Second
 
 func (s source) Search(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (deadletter.Cursor, error) {
 	if access == deadletter.Removing {
-		defer time.AfterFunc(slowStart, func() { s.console.note("Waiting for the lock on %s, which another change may hold.", s.name) }).Stop()
+		defer time.AfterFunc(slowStart, func() { s.console.note("Getting ready to change %s, or waiting for another change to end.", s.name) }).Stop()
 	}
 	if searcher, ok := s.Store.(archive.Searcher); ok {
 		return searcher.Search(ctx, access, filter)
@@ -126,9 +126,11 @@ func (a *app) withSourceFor(ctx context.Context, purpose intent, work func(sourc
 		if opened != nil {
 			src.archived = opened.StoreOf(queue)
 			if !purpose.adopts {
-				if err := a.warnOfStrays(ctx, a.target.consumer, src.archived); err != nil {
+				strays, err := src.archived.Strays(ctx)
+				if err != nil {
 					return err
 				}
+				a.warnOfStrays(a.target.consumer, strays)
 			}
 			src.Store = src.archived.Noting(purpose.resolution, a.operator()).With(queue)
 			src.name += " and the archive"

@@ -42,8 +42,10 @@ type statsRow struct {
 	Queue    string `json:"dead_letter_queue,omitempty"`
 	brokers.Stats
 	// Archived is the part of DeadLetters that is in the archive.
-	Archived *int   `json:"archived,omitempty"`
-	Error    string `json:"error,omitempty"`
+	Archived *int `json:"archived,omitempty"`
+	// Unclaimed counts archived letters that are no part of DeadLetters, and may be this consumer's.
+	Unclaimed int    `json:"unclaimed,omitempty"`
+	Error     string `json:"error,omitempty"`
 
 	// owner is nil if the broker could not be reached.
 	owner deadletter.Owned
@@ -84,8 +86,14 @@ func (a *app) measureConsumers(ctx context.Context, consumers []string) ([]*stat
 func (a *app) addArchived(ctx context.Context, cfg brokers.Config, rows []*statsRow) error {
 	var errs []error
 	err := a.withArchive(ctx, cfg, false, func(opened *archive.Archive) error {
-		for i := 0; opened != nil && i < len(rows); i++ {
-			r := rows[i]
+		for _, r := range rows {
+			if opened == nil {
+				// An empty queue is just what an archive elsewhere would leave.
+				if cfg.Archive.URL != "" && r.DeadLetters != nil && *r.DeadLetters == 0 {
+					r.DeadLetters = nil
+				}
+				continue
+			}
 			if err := a.addArchivedTo(ctx, cfg, opened, r); err != nil {
 				r.lose(err)
 				errs = append(errs, err)
@@ -109,13 +117,14 @@ func (a *app) addArchivedTo(ctx context.Context, cfg brokers.Config, opened *arc
 			return err
 		}
 	}
-	store := opened.StoreOf(r.owner)
-	depth, err := serve.Measure(ctx, r.Stats, store)
+	depth, err := serve.Measure(ctx, r.Stats, opened.StoreOf(r.owner))
 	if err != nil {
 		return err
 	}
 	r.DeadLetters, r.Archived, r.Oldest = depth.Total(), depth.Archived, depth.Oldest
-	return a.warnOfStrays(ctx, r.Consumer, store)
+	r.Unclaimed = depth.Unclaimed()
+	a.warnOfStrays(r.Consumer, depth.Strays)
+	return nil
 }
 
 // knownOwner outlasts the client that it was learnt from.

@@ -26,6 +26,10 @@ type collector struct {
 	store   *archive.Store
 	log     *slog.Logger
 	trouble trouble
+	// skipping is set while passes leave other consumers' letters in the queue.
+	skipping bool
+	// waiting is set while another change keeps passes out.
+	waiting bool
 }
 
 // collect makes a pass if there may be letters, and reports whether it went
@@ -33,29 +37,38 @@ type collector struct {
 func (c *collector) collect(ctx context.Context, queued *int) bool {
 	if queued != nil && *queued == 0 {
 		c.trouble.note(ctx, nil)
+		c.skipping = false
 		return false
 	}
 	if !c.trouble.due() {
 		return false
 	}
-	moved, err := c.pass(ctx)
-	if errors.Is(err, deadletter.ErrBusy) {
-		return false // an operator is at work, and the letters are safe where they are
+	result, err := c.pass(ctx)
+	busy := errors.Is(err, deadletter.ErrBusy)
+	if busy && !c.waiting && ctx.Err() == nil {
+		c.log.Info("archiving waits for a change to end", "cause", err)
+	}
+	if c.waiting = busy; busy {
+		return false
 	}
 	c.trouble.note(ctx, err)
-	if moved > 0 {
-		c.log.Info("archived dead letters", "letters", moved)
+	if result.Skipped > 0 && !c.skipping {
+		c.log.Warn("leaving letters that name another consumer or topic in the queue", "letters", result.Skipped)
 	}
-	return moved > 0 && err == nil
+	c.skipping = result.Skipped > 0
+	if result.Done > 0 {
+		c.log.Info("archived dead letters", "letters", result.Done)
+	}
+	return result.Done > 0 && err == nil
 }
 
-func (c *collector) pass(ctx context.Context) (int, error) {
+func (c *collector) pass(ctx context.Context) (deadletter.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
 	if c.trouble.failing {
 		// Each pass costs the letters a delivery, so first see that the archive takes a write.
 		if err := c.store.CheckWritable(ctx); err != nil {
-			return 0, err
+			return deadletter.Result{}, err
 		}
 	}
 	return c.store.Collect(ctx, brief{c.queue})

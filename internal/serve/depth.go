@@ -16,6 +16,8 @@ type Depth struct {
 	Queued, Archived *int
 	// Oldest is the oldest of the letters whose age is known.
 	Oldest *time.Time
+	// Strays have archived letters that are not counted above, and may be this consumer's.
+	Strays []archive.Consumer
 	// mark rises whenever the archive takes a letter.
 	mark archive.Mark
 }
@@ -34,6 +36,9 @@ func Measure(ctx context.Context, queue brokers.Stats, store *archive.Store) (De
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	summary, err := store.Summary(ctx)
+	if err == nil {
+		d.Strays, err = store.Strays(ctx)
+	}
 	if err != nil {
 		return Depth{Queued: d.Queued}, err
 	}
@@ -42,6 +47,14 @@ func Measure(ctx context.Context, queue brokers.Stats, store *archive.Store) (De
 		d.Oldest = &summary.Oldest
 	}
 	return d, nil
+}
+
+// Unclaimed counts the letters of the strays.
+func (d Depth) Unclaimed() (count int) {
+	for _, stray := range d.Strays {
+		count += stray.Unresolved
+	}
+	return count
 }
 
 // Total is nil unless both parts are known.

@@ -29,6 +29,12 @@ var gauges = []gauge{
 		}
 		return ofCount(s.Archived)
 	}),
+	newGauge("unclaimed_letters", "Archived dead letters that no running service looks after, and that may be this consumer's.", func(s *status) *float64 {
+		if s.archiveUp == nil || s.Archived == nil {
+			return nil
+		}
+		return new(float64(s.Unclaimed()))
+	}),
 	newGauge("oldest_letter_age_seconds", "Time since the oldest unresolved dead letter failed; 0 if there is none.", func(s *status) *float64 {
 		if total := s.Total(); total != nil && *total == 0 {
 			return new(0.0)

@@ -3,6 +3,7 @@ package serve
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,10 @@ type monitor struct {
 	store     *archive.Store
 	collector *collector
 	alarm     *alarm
+
+	log *slog.Logger
+	// toldStrays has the keys of the strays that the log has named.
+	toldStrays map[string]bool
 
 	expiry           expiryWatch
 	broker, database trouble
@@ -50,7 +55,7 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	}
 	log := opts.Logger.With("consumer", consumer)
 	m := &monitor{
-		consumer: consumer, client: opts.Client, queue: queue, poll: opts.Poll,
+		consumer: consumer, client: opts.Client, queue: queue, poll: opts.Poll, log: log, toldStrays: map[string]bool{},
 		broker:   newTrouble(log, "count the letters on the broker", opts.Poll),
 		database: newTrouble(log, "count the letters in the archive", opts.Poll),
 	}
@@ -87,12 +92,16 @@ func (m *monitor) run(ctx context.Context) {
 func (m *monitor) round(ctx context.Context) (moved bool) {
 	stats, err := m.client.Stats(ctx, m.consumer)
 	m.broker.note(ctx, err)
+	if m.collector != nil {
+		m.keep(ctx)
+	}
 	depth, err := Measure(ctx, stats, m.store)
+	m.noteStrays(depth.Strays)
 	m.database.note(ctx, err)
 	if ctx.Err() != nil {
 		return false
 	}
-	archiving := m.store != nil && !m.database.failing && (m.collector == nil || !m.collector.trouble.failing)
+	archiving := m.store != nil && !m.database.failing && (m.collector == nil || !m.collector.trouble.failing && !m.collector.skipping)
 	queue := m.expiry.observe(stats, depth, archiving)
 	m.publish(depth, queue)
 	defer m.publish(depth, queue)
@@ -102,6 +111,22 @@ func (m *monitor) round(ctx context.Context) (moved bool) {
 	}
 	// A pass with nowhere to put the letters would only hide them.
 	return m.collector != nil && !m.database.failing && m.collector.collect(ctx, depth.Queued)
+}
+
+// keep tells other services of the archive that this consumer's letters are looked after.
+func (m *monitor) keep(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+	defer cancel()
+	_ = m.store.Keep(ctx) // the count or the pass that follows reports the fault
+}
+
+func (m *monitor) noteStrays(strays []archive.Consumer) {
+	for _, stray := range strays {
+		if !m.toldStrays[stray.Key] {
+			m.toldStrays[stray.Key] = true
+			m.log.Warn("the archive has letters that nobody looks after, which may be this consumer's: see mulligan adopt", "of", stray.String(), "key", stray.Key)
+		}
+	}
 }
 
 func (m *monitor) publish(depth Depth, queue outlook) {

@@ -6,9 +6,13 @@ ALTER TABLE mulligan_consumers ADD COLUMN topic BYTEA;
 ALTER TABLE mulligan_consumers ADD COLUMN broker_kind TEXT NOT NULL DEFAULT '';
 ALTER TABLE mulligan_consumers ADD COLUMN broker_address BYTEA;
 ALTER TABLE mulligan_consumers ADD COLUMN broker_id BYTEA;
+ALTER TABLE mulligan_consumers ADD COLUMN broker_id_changeable BOOLEAN NOT NULL DEFAULT FALSE;
 ALTER TABLE mulligan_consumers ADD COLUMN claimed BOOLEAN NOT NULL DEFAULT FALSE;
+-- When a process that fills the archive last worked for the consumer.
+ALTER TABLE mulligan_consumers ADD COLUMN kept_at BIGINT NOT NULL DEFAULT 0;
+-- The name under which version 1 had these letters, if their records give another.
+ALTER TABLE mulligan_consumers ADD COLUMN filed_under TEXT NOT NULL DEFAULT '';
 UPDATE mulligan_consumers SET consumer = name;
-CREATE INDEX mulligan_consumers_by_consumer ON mulligan_consumers (consumer);
 
 -- The id of the edited letter that was sent in this one's place.
 ALTER TABLE mulligan_letters ADD COLUMN edit_id BYTEA;

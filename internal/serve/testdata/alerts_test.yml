@@ -62,3 +62,12 @@ tests:
           - {labels: '{alertname="MulliganArchiveFailing", consumer="billing"}', value: 1}
           - {labels: '{alertname="MulliganWebhookFailing"}', value: 1}
           - {labels: '{alertname="MulliganServeDown"}', value: 1}
+
+  # Letters were left behind in a move.
+  - interval: 1m
+    input_series:
+      - {series: 'mulligan_unclaimed_letters{consumer="billing"}', values: 3+0x20}
+      - {series: 'mulligan_unclaimed_letters{consumer="audit"}', values: 0+0x20}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="MulliganUnclaimedLetters"}', eval_time: 16m, exp_samples: [
+          {labels: 'ALERTS{alertname="MulliganUnclaimedLetters", alertstate="firing", consumer="billing", severity="warning"}', value: 1}]}
