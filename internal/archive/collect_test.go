@@ -95,7 +95,7 @@ func outage(t *testing.T, store *archive.Store, queue deadletter.Store, set func
 	set(true)
 	moved, err := store.Collect(t.Context(), queue)
 	require.ErrorContains(t, err, "write to the archive")
-	assert.Zero(t, moved)
+	assert.Zero(t, moved.Done)
 	holds(t, queue, letters...)
 
 	set(false)

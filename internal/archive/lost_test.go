@@ -44,12 +44,13 @@ func TestDeletedOrReplacedFileTakesNoLetter(t *testing.T) {
 func TestInsertThatHangsEndsWithItsContext(t *testing.T) {
 	t.Parallel()
 	a := open(t, testbrokers.Postgres(t))
+	require.NoError(t, a.Store("billing").CheckWritable(t.Context()))
 	blocker, err := a.DB().BeginTx(t.Context(), nil)
 	require.NoError(t, err)
 	defer func() { assert.NoError(t, blocker.Rollback()) }()
 	// Preparing the insert passes this lock, and only running it waits.
 	_, err = blocker.Exec(`INSERT INTO mulligan_letters (consumer, id, seq, arrived_at, failed_at, group_id, redrives, digest, letter)
-		VALUES ('billing', 'held', 0, 0, 0, '', 0, 0, '')`)
+		VALUES ((SELECT name FROM mulligan_consumers), 'held', 0, 0, 0, '', 0, 0, '')`)
 	require.NoError(t, err)
 
 	letters := storetest.Letters("declined", 1)
