@@ -48,7 +48,7 @@ func Redrive(ctx context.Context, selection *Selection, courier Courier, opts Re
 		return Result{}, errors.Join(err, selection.Close(ctx))
 	}
 	opts.CanaryTimeout, opts.Logger = cmp.Or(opts.CanaryTimeout, 30*time.Second), cmp.Or(opts.Logger, slog.Default())
-	r := &redrive{RedriveOptions: opts, courier: courier, run: rand.Text()[:12], step: math.MaxInt, warned: map[string]bool{}}
+	r := &redrive{RedriveOptions: opts, courier: courier, run: rand.Text()[:12], step: math.MaxInt, warned: map[string]bool{}, doubles: newDoubles()}
 	selection.run = r.run
 	if opts.Rate > 0 {
 		// Small steps keep every second near the cap, not only their average.
@@ -82,8 +82,9 @@ type redrive struct {
 	// watch is nil without canaries, and until the first is about to go.
 	watch *watch
 	// heard is the destination whose receipts it reads.
-	heard  Destination
-	warned map[string]bool
+	heard   Destination
+	warned  map[string]bool
+	doubles doubles
 }
 
 func (r *redrive) act(ctx context.Context) error {
@@ -215,26 +216,13 @@ func (r *redrive) advance(ctx context.Context, entries []Entry, confirmed func([
 	return nil
 }
 
-// send ignores an interrupt, which would leave it unknown what was stored.
+// send returns the entries that may now be removed.
 func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (sent []Entry, failure error) {
-	letters := make([]Letter, len(entries))
-	for i := range entries {
-		letters[i] = r.renew(entries[i].Letter, probe)
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
-	defer cancel()
-
 	sent = make([]Entry, 0, len(entries))
-	for i, err := range r.courier.Send(ctx, letters) {
+	for i, err := range r.doubles.sendOnce(entries, func(firsts []*Entry) []error { return r.deliver(ctx, firsts, probe) }) {
 		switch {
 		case err == nil:
-			if r.Payload != nil {
-				entries[i].Edit = &letters[i]
-			}
 			sent = append(sent, entries[i])
-			if probe == ProbeCanary {
-				r.watch.expect(letters[i].ID)
-			}
 		case errors.Is(err, ErrUndeliverable):
 			r.skip(&entries[i].Letter, err)
 		default:
@@ -242,6 +230,26 @@ func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (sent 
 		}
 	}
 	return sent, failure
+}
+
+// deliver ignores an interrupt, which would leave it unknown what was stored.
+func (r *redrive) deliver(ctx context.Context, entries []*Entry, probe Probe) []error {
+	letters := make([]Letter, len(entries))
+	for i, entry := range entries {
+		letters[i] = r.renew(entry.Letter, probe)
+		if r.Payload != nil {
+			entry.Edit = &letters[i]
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	defer cancel()
+	results := r.courier.Send(ctx, letters)
+	for i, err := range results {
+		if err == nil && probe == ProbeCanary {
+			r.watch.expect(letters[i].ID)
+		}
+	}
+	return results
 }
 
 // renew starts a letter's next round. What another tool wrote on it goes,

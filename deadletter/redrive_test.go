@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -114,5 +115,26 @@ func TestBadOptionsSendNothing(t *testing.T) {
 			assert.ErrorContains(t, err, "redrive: ", "%+v", opts)
 		}
 		assert.Empty(t, courier.sent)
+	})
+}
+
+func TestALetterThatIsInTheQueueTwiceIsSentOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		letters := storetest.Letters("declined", 12)
+		later, refused := letters[0], letters[1]
+		later.FailedAt = later.FailedAt.Add(time.Second)
+		store := storeOf(t, slices.Concat(letters[:3], letters, letters[:2], []deadletter.Letter{later})...)
+		courier := &fakeCourier{receive: func(_ int, letter deadletter.Letter) error {
+			if letter.ID == refused.ID {
+				return deadletter.ErrUndeliverable
+			}
+			return nil
+		}}
+
+		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{})
+		require.ErrorIs(t, err, deadletter.ErrUndeliverable)
+		assert.Equal(t, deadletter.Result{Selected: 18, Done: 15, Skipped: 3}, result)
+		assert.Len(t, courier.sent, 12, "eleven letters, and another failure of the first")
+		assert.Equal(t, slices.Repeat([]string{"declined-2"}, 3), store.uuids())
 	})
 }
