@@ -17,7 +17,7 @@ func newDoubles() doubles { return doubles{maphash.MakeSeed(), map[uint64]struct
 
 // nameOf is 0 for a letter that nothing tells from another that is alike.
 func (d doubles) nameOf(entry *Entry) uint64 {
-	if entry.Format != "" || entry.Retained {
+	if entry.Format != "" {
 		return 0
 	}
 	type failure struct {
