@@ -1,7 +1,6 @@
 package rabbitmq_test
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -25,6 +24,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/brokertest"
 	"github.com/mulligan/mulligan/brokers/rabbitmq"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/syncbuffer"
 	"github.com/mulligan/mulligan/internal/testbrokers"
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
 	"github.com/mulligan/mulligan/middleware"
@@ -58,7 +58,7 @@ type site struct {
 	broker   brokers.BrokerConfig
 	consumer brokers.ConsumerConfig
 	options  []rabbitmq.Option
-	log      syncBuffer
+	log      syncbuffer.Buffer
 }
 
 // vhosts is the set of those in use. The sites of one test share theirs.
@@ -258,21 +258,4 @@ func next[T any](t testing.TB, from <-chan T) (value T) {
 		require.FailNow(t, "nothing arrived")
 	}
 	return value
-}
-
-type syncBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *syncBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(p)
-}
-
-func (b *syncBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

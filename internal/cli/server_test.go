@@ -23,6 +23,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/cli"
+	"github.com/mulligan/mulligan/internal/syncbuffer"
 )
 
 // site is a config with a consumer, billing, and the webhook that it names.
@@ -140,23 +141,8 @@ func eventually(t testing.TB, holds func() bool, explain func() string) {
 	}
 }
 
-// transcript is text that one goroutine writes while another reads.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(text []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(text)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
-}
+// transcript is output that a test can wait for.
+type transcript struct{ syncbuffer.Buffer }
 
 func (t *transcript) await(test testing.TB, want string) string {
 	test.Helper()

@@ -9,10 +9,10 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/mulligan/mulligan/internal/cli"
+	"github.com/mulligan/mulligan/internal/syncbuffer"
 )
 
 const patience = 90 * time.Second
@@ -20,7 +20,7 @@ const patience = 90 * time.Second
 // terminal runs one service's commands, and keeps a history of them for a failure's report.
 type terminal struct {
 	*service
-	history transcript
+	history syncbuffer.Buffer
 }
 
 // output is what a command has left.
@@ -30,14 +30,14 @@ type output struct {
 }
 
 func (t *terminal) run(ctx context.Context, args ...string) output {
-	var stdout transcript
+	var stdout syncbuffer.Buffer
 	return t.runTo(ctx, &stdout, args)
 }
 
-func (t *terminal) runTo(ctx context.Context, stdout *transcript, args []string) output {
+func (t *terminal) runTo(ctx context.Context, stdout *syncbuffer.Buffer, args []string) output {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var stderr transcript
+	var stderr syncbuffer.Buffer
 	status := cli.Run(ctx, cli.Process{
 		Args:    append([]string{"--config", t.configFile(), "--json"}, args...),
 		Stdin:   strings.NewReader(""),
@@ -63,7 +63,7 @@ func (t *terminal) runTo(ctx context.Context, stdout *transcript, args []string)
 func (t *terminal) serveUntil(ctx context.Context, sample string) error {
 	serving, stop := context.WithCancel(ctx)
 	defer stop()
-	var stdout transcript
+	var stdout syncbuffer.Buffer
 	ended := make(chan output, 1)
 	go func() {
 		defer stop()
@@ -126,22 +126,4 @@ func poll(ctx context.Context, holds func() bool) error {
 		}
 	}
 	return nil
-}
-
-// transcript is text that several goroutines write and read.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(text []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(text)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }

@@ -5,12 +5,13 @@ import (
 	"io"
 	"os/exec"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/internal/syncbuffer"
 )
 
 const patience = 2 * time.Minute
@@ -20,7 +21,7 @@ type process struct {
 	*testing.T
 	cmd            *exec.Cmd
 	stdin          io.WriteCloser
-	stdout, stderr transcript
+	stdout, stderr syncbuffer.Buffer
 	ended          chan struct{}
 	// err is set before ended is closed.
 	err error
@@ -76,24 +77,6 @@ func (p *process) await(what string, holds func() bool) {
 			p.Fatalf("waited in vain for %s: %s", what, p)
 		}
 	}
-}
-
-// transcript is text that one goroutine writes while another reads.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (t *transcript) Write(text []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.Write(text)
-}
-
-func (t *transcript) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.text.String()
 }
 
 // decodeLines leaves out a last line that is still being written.
