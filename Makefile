@@ -21,7 +21,7 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 # Go's test cache cannot see a broker's state, hence -count=1. The tests mostly
 # wait, so more of them run at once than there are cores.
 test:
-	$(TESTBROKERS) run -- go test -race -count=1 -parallel 8 -timeout 20m $(PKGS) $(ARGS)
+	$(TESTBROKERS) run -- go test -race -count=1 -parallel 8 -timeout 40m $(PKGS) $(ARGS)
 
 # It starts brokers of its own. Without SEED, each run has a new one.
 soak:

@@ -17,8 +17,9 @@ const maxPage = 2 << 20
 
 func TestEveryPageIsBounded(t *testing.T) {
 	t.Parallel()
-	// A page spells each quote in five bytes, and each escape character in twelve.
-	huge := strings.Repeat("'\x1b'", 300<<10)
+	// A page spells each quote in five bytes, and each escape character in twelve, so
+	// any one field that it showed whole would take it over the limit.
+	huge := strings.Repeat("'\x1b'", 100<<10)
 	for name, swell := range map[string]func(*deadletter.Letter){
 		"history": func(l *deadletter.Letter) { l.History = make([]deadletter.Failure, 100_000) },
 		"headers": func(l *deadletter.Letter) {
@@ -28,10 +29,15 @@ func TestEveryPageIsBounded(t *testing.T) {
 				l.Properties[fmt.Sprint(i)], l.Origin.Withheld[fmt.Sprint(i)] = "", ""
 			}
 		},
-		"fields": func(l *deadletter.Letter) {
-			l.ID, l.Error, l.ErrorType, l.Host, l.Trace, l.Stack, l.Displaced, l.Key = huge, huge, huge, huge, huge, huge, huge, []byte(huge)
-			l.Reason, l.Origin = deadletter.Reason(huge), deadletter.Origin{Exchange: huge, RoutingKey: huge, MessageID: huge}
-			l.Headers = []deadletter.Header{{Name: huge, Type: huge, Value: []byte(huge)}}
+		"failure": func(l *deadletter.Letter) {
+			l.Error, l.ErrorType, l.Stack, l.Reason = huge, huge, huge, deadletter.Reason(huge)
+		},
+		"names": func(l *deadletter.Letter) { l.ID, l.Host, l.Trace, l.Displaced, l.Stack = huge, huge, huge, huge, huge },
+		"origin": func(l *deadletter.Letter) {
+			l.Origin, l.Stack = deadletter.Origin{Exchange: huge, RoutingKey: huge, MessageID: huge}, huge
+		},
+		"header": func(l *deadletter.Letter) {
+			l.Key, l.Headers = []byte(huge), []deadletter.Header{{Name: huge, Type: huge, Value: []byte(huge)}}
 		},
 		"text": func(l *deadletter.Letter) { l.Payload = []byte(huge) },
 		"layout": func(l *deadletter.Letter) {
@@ -39,7 +45,6 @@ func TestEveryPageIsBounded(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			s := newSite(t, inMemory, true, console.AllowChanges())
 			l := letter("one", "failed", "{}")
 			swell(&l)

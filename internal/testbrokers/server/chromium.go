@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync"
 )
 
 // EnvChromium names the variable that says which browser the tests drive.
 const EnvChromium = "MULLIGAN_TEST_CHROMIUM"
+
+// installingChromium keeps parallel tests apart: apt does not wait for the lock on its lists.
+var installingChromium sync.Mutex
 
 // Chromium returns the path of the browser. If there is none it installs Debian's
 // package, as root or through a sudo that asks for no password.
@@ -20,6 +24,8 @@ func Chromium(ctx context.Context) (string, error) {
 		}
 		return path, nil
 	}
+	installingChromium.Lock()
+	defer installingChromium.Unlock()
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, nil
