@@ -17,9 +17,9 @@ const maxPage = 2 << 20
 
 func TestEveryPageIsBounded(t *testing.T) {
 	t.Parallel()
-	// A page spells each quote in five bytes, and each escape character in twelve, so
-	// any one field that it showed whole would take it over the limit.
-	huge := strings.Repeat("'\x1b'", 100<<10)
+	// A page spells each quote in five bytes, and each escape character in twelve. The
+	// fields swell a few at a time: under the race detector, all at once outlast a page's read.
+	huge := strings.Repeat("'\x1b'", 300<<10)
 	for name, swell := range map[string]func(*deadletter.Letter){
 		"history": func(l *deadletter.Letter) { l.History = make([]deadletter.Failure, 100_000) },
 		"headers": func(l *deadletter.Letter) {
