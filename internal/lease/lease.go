@@ -2,10 +2,12 @@
 // dies. It needs only a place to keep notes, and knows no broker or database.
 //
 // A contender writes a note and then reads them all. It holds the lease if there
-// is no other; of two that overlap, at least one sees the other and steps back.
+// is no other, so of two that overlap, at least one sees the other. The one whose
+// name sorts last then steps back.
 package lease
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -61,25 +63,26 @@ type Lease struct {
 func Acquire(ctx context.Context, board Board) (*Lease, error) {
 	l := &Lease{board: board, name: rand.Text(), stopped: make(chan struct{})}
 	others := rivals{}
-	rival, err := l.claim(ctx, others)
-	for rival != "" && err == nil {
-		last := rival
-		wait.Sleep(ctx, pollEvery+mathrand.N(pollEvery))
-		rival, err = others.find(ctx, board, l.name)
-		if rival == "" && err == nil {
-			rival, err = l.claim(ctx, others)
+	ahead, err := l.claim(ctx, others)
+	for last := ahead; ahead != nil || err != nil; last = cmp.Or(ahead, last) {
+		if last != nil && ctx.Err() != nil {
+			return nil, Busy(ctx, last.holder)
 		}
-		if ctx.Err() != nil && (rival != "" || err != nil) {
-			return nil, Busy(ctx, last)
+		if err != nil {
+			return nil, err
 		}
-	}
-	if err != nil {
-		return nil, err
+		pause(ctx)
+		ahead, err = others.find(ctx, board, l.name)
+		if ahead == nil && err == nil {
+			ahead, err = l.claim(ctx, others)
+		}
 	}
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go l.renew(ctx)
 	return l, nil
 }
+
+func pause(ctx context.Context) { wait.Sleep(ctx, pollEvery+mathrand.N(pollEvery)) }
 
 // Busy is the error for a wait that ended with ctx while holder, who may be
 // unknown, had the lock.
@@ -95,12 +98,12 @@ func Busy(ctx context.Context, holder string) error {
 }
 
 // claim leaves a note only if it finds no rival.
-func (l *Lease) claim(ctx context.Context, others rivals) (rival string, err error) {
+func (l *Lease) claim(ctx context.Context, others rivals) (ahead *rival, err error) {
 	if err = l.write(ctx); err == nil {
-		rival, err = others.find(ctx, l.board, l.name)
+		ahead, err = l.outwait(ctx, others)
 	}
-	if rival == "" && err == nil {
-		return "", nil
+	if ahead == nil && err == nil {
+		return nil, nil
 	}
 	// A note that stayed would make everyone wait until it is dead.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
@@ -109,7 +112,23 @@ func (l *Lease) claim(ctx context.Context, others rivals) (rival string, err err
 	if err == nil {
 		err = erased
 	}
-	return rival, err
+	return ahead, err
+}
+
+// outwait gives the rivals whose names sort later some time to step back, and
+// returns the one that remains. If all stepped back, those that keep the same pace
+// could meet again for ever. The time is bounded because a holder never steps back.
+func (l *Lease) outwait(ctx context.Context, others rivals) (*rival, error) {
+	deadline := time.Now().Add(renewEvery)
+	ahead, err := others.find(ctx, l.board, l.name)
+	for ahead != nil && l.name < ahead.name && time.Now().Before(deadline) {
+		pause(ctx)
+		last := ahead
+		if ahead, err = others.find(ctx, l.board, l.name); err != nil {
+			return last, err
+		}
+	}
+	return ahead, err
 }
 
 func (l *Lease) write(ctx context.Context) error {

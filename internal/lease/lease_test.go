@@ -62,7 +62,7 @@ func (b *board) Erase(ctx context.Context, name string) error {
 	return b.call(ctx, func() { delete(b.notes, name) })
 }
 
-func acquire(t *testing.T, on *board, patience time.Duration) (*lease.Lease, error) {
+func acquire(t *testing.T, on lease.Board, patience time.Duration) (*lease.Lease, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	return lease.Acquire(ctx, on)
@@ -88,6 +88,40 @@ func TestContendersTakeTurns(t *testing.T) {
 			})
 		}
 		contenders.Wait()
+		assert.Empty(t, w.notes)
+	})
+}
+
+// pacedBoard reads twice a second, as on SQS, which evens out any random wait that is shorter.
+type pacedBoard struct{ *board }
+
+func (b pacedBoard) Read(ctx context.Context) (map[string]string, error) {
+	const pace = 500 * time.Millisecond
+	time.Sleep(time.Until(time.Now().Truncate(pace).Add(pace)))
+	notes, err := b.board.Read(ctx)
+	time.Sleep(pace / 5)
+	return notes, err
+}
+
+func TestOneOfContendersThatMoveInStepWinsAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWall()
+		var winners atomic.Int32
+		var contenders sync.WaitGroup
+		for range 3 {
+			contenders.Go(func() {
+				held, err := acquire(t, pacedBoard{&board{wall: w}}, 2*time.Second)
+				if err != nil {
+					assert.ErrorIs(t, err, deadletter.ErrBusy)
+					return
+				}
+				winners.Add(1)
+				time.Sleep(time.Minute)
+				assert.NoError(t, held.Release(t.Context()))
+			})
+		}
+		contenders.Wait()
+		assert.EqualValues(t, 1, winners.Load())
 		assert.Empty(t, w.notes)
 	})
 }

@@ -56,12 +56,16 @@ type sighting struct {
 	since time.Time
 }
 
-// find returns the holder of a live note other than own, or "". It erases the dead ones.
-func (r rivals) find(ctx context.Context, board Board, own string) (holder string, _ error) {
+// rival is the writer of a live note.
+type rival struct{ name, holder string }
+
+// find returns the live note, other than own, whose name sorts first, or nil. It
+// erases the dead ones.
+func (r rivals) find(ctx context.Context, board Board, own string) (first *rival, _ error) {
 	began := time.Now()
 	notes, err := board.Read(ctx)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	for name, value := range notes {
 		if name == own {
@@ -70,11 +74,14 @@ func (r rivals) find(ctx context.Context, board Board, own string) (holder strin
 		if seen, ok := r[name]; !ok || seen.value != value {
 			r[name] = sighting{value, time.Now()}
 		}
-		if n := parseNote(value); began.Sub(r[name].since) < deadAfter && began.Sub(n.at) < longDead {
-			holder = n.holder
-		} else if err := board.Erase(ctx, name); err != nil {
-			return "", err
+		n := parseNote(value)
+		if began.Sub(r[name].since) >= deadAfter || began.Sub(n.at) >= longDead {
+			if err := board.Erase(ctx, name); err != nil {
+				return nil, err
+			}
+		} else if first == nil || name < first.name {
+			first = &rival{name, n.holder}
 		}
 	}
-	return holder, nil
+	return first, nil
 }
