@@ -15,10 +15,10 @@ import (
 
 const maxPage = 2 << 20
 
+// Under the race detector these pages take seconds of CPU each. To stay well within a
+// page's time limit, the test is not parallel, and the fields swell a few at a time.
 func TestEveryPageIsBounded(t *testing.T) {
-	t.Parallel()
-	// A page spells each quote in five bytes, and each escape character in twelve. The
-	// fields swell a few at a time: under the race detector, all at once outlast a page's read.
+	// A page spells each quote in five bytes, and each escape character in twelve.
 	huge := strings.Repeat("'\x1b'", 300<<10)
 	for name, swell := range map[string]func(*deadletter.Letter){
 		"history": func(l *deadletter.Letter) { l.History = make([]deadletter.Failure, 100_000) },
