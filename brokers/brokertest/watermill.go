@@ -19,17 +19,22 @@ import (
 // nackAllowance is more than the 300 nacks that Watermill's suite makes in one test.
 const nackAllowance = 400
 
+// watermillTestsAtOnce is low because those tests send messages in bulk against
+// fixed time limits, which a small broker or an emulator cannot meet for all at once.
+const watermillTestsAtOnce = 2
+
 // runWatermillSuite runs the tests that every Watermill Pub/Sub must pass.
 func runWatermillSuite(t *testing.T, target Target) {
-	var mu sync.Mutex
-	worlds := map[*testing.T]*world{}
+	var worlds sync.Map
+	running := make(chan struct{}, watermillTestsAtOnce)
 	inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
-		mu.Lock()
-		defer mu.Unlock()
-		if worlds[t] == nil {
-			worlds[t] = newWorld(newScenario(t, target))
-		}
-		return &anyTopicPublisher{worlds[t], group}, &anyTopicSubscriber{world: worlds[t], group: group}
+		begin, _ := worlds.LoadOrStore(t, sync.OnceValue(func() *world {
+			running <- struct{}{}
+			t.Cleanup(func() { <-running })
+			return newWorld(newScenario(t, target))
+		}))
+		w := begin.(func() *world)()
+		return &anyTopicPublisher{w, group}, &anyTopicSubscriber{world: w, group: group}
 	}
 	features := tests.Features{
 		ConsumerGroups:                      !target.OneConsumer,

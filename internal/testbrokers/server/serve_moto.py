@@ -4,6 +4,7 @@ These corrections need the queues' state or one lock for all clients, which a
 front in each test process cannot have. Rules about a request are in awsfront.
 """
 
+import collections
 import copy
 import functools
 import logging
@@ -24,9 +25,38 @@ from moto.sqs.models import DEDUPLICATION_TIME_IN_SECONDS, Queue, SQSBackend, _f
 from moto.sqs.responses import SQSResponse
 from werkzeug.serving import make_server
 
+
+class FairLock:
+    """Serves in order of arrival. Under load, threading.Lock can pass over one call until its client gives up."""
+
+    def __init__(self):
+        self.guard, self.line = threading.Lock(), collections.deque()
+
+    def acquire(self, blocking=True):
+        turn = threading.Lock()
+        with self.guard:
+            if self.line:
+                if not blocking:
+                    return False
+                turn.acquire()
+            self.line.append(turn)
+        return turn.acquire()
+
+    def release(self):
+        with self.guard:
+            self.line.popleft()
+            if self.line:
+                self.line[0].release()
+
+    __enter__ = acquire
+
+    def __exit__(self, *_):
+        self.release()
+
+
 # moto's model has no locks: two receives can take one message, and a delete
 # can drop a message that is being sent. Only a waiting long poll lets go.
-model_lock = threading.Lock()
+model_lock = FairLock()
 changes = weakref.WeakKeyDictionary()
 request = threading.local()
 
