@@ -25,15 +25,23 @@ const watermillTestsAtOnce = 2
 
 // runWatermillSuite runs the tests that every Watermill Pub/Sub must pass.
 func runWatermillSuite(t *testing.T, target Target) {
-	var worlds sync.Map
+	var mu sync.Mutex
+	worlds := map[*testing.T]*world{}
+	worldOf := func(t *testing.T) (w *world, isNew bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		if isNew = worlds[t] == nil; isNew {
+			worlds[t] = newWorld(newScenario(t, target))
+		}
+		return worlds[t], isNew
+	}
 	running := make(chan struct{}, watermillTestsAtOnce)
 	inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
-		begin, _ := worlds.LoadOrStore(t, sync.OnceValue(func() *world {
+		w, isNew := worldOf(t)
+		if isNew {
 			running <- struct{}{}
 			t.Cleanup(func() { <-running })
-			return newWorld(newScenario(t, target))
-		}))
-		w := begin.(func() *world)()
+		}
 		return &anyTopicPublisher{w, group}, &anyTopicSubscriber{world: w, group: group}
 	}
 	features := tests.Features{
