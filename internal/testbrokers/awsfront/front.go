@@ -73,6 +73,7 @@ func SetEnv() {
 func (f *Front) Close() {
 	f.cancel()
 	f.server.Close()
+	f.moto.transport.CloseIdleConnections()
 }
 
 // Calls returns how many requests have arrived for each action, such as

@@ -21,8 +21,7 @@ type reply struct {
 }
 
 func newUpstream(endpoint string) *upstream {
-	// moto closes each connection after one call, so a pool would gain nothing.
-	return &upstream{endpoint: strings.TrimRight(endpoint, "/"), transport: &http.Transport{DisableKeepAlives: true}}
+	return &upstream{endpoint: strings.TrimRight(endpoint, "/"), transport: &http.Transport{MaxIdleConnsPerHost: 256}}
 }
 
 // forward sends moto a request like the given one, with this body.
@@ -39,7 +38,6 @@ func (u *upstream) forward(ctx context.Context, like *http.Request, body []byte)
 		return reply{}, err
 	}
 	defer resp.Body.Close()
-	resp.Header.Del("Connection")
 	answer, err := io.ReadAll(resp.Body)
 	return reply{status: resp.StatusCode, header: resp.Header, body: answer}, err
 }

@@ -10,20 +10,23 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers"
 )
 
-// motoLauncher reaches into moto's model, so check it when the version changes.
-const motoVersion = "5.2.5"
+const (
+	// motoLauncher reaches into moto's model, so check it when the version changes.
+	motoVersion   = "5.2.5"
+	geventVersion = "26.9.0"
+)
 
 //go:embed serve_moto.py
 var motoLauncher []byte
 
 func (s *Server) prepareMoto(ctx context.Context) error {
-	home, err := install(ctx, "moto-"+motoVersion, func(dir string) error {
+	home, err := install(ctx, "moto-"+motoVersion+"-gevent-"+geventVersion, func(dir string) error {
 		if err := runTool(ctx, "python3", "-m", "venv", dir); err != nil {
 			return err
 		}
 		// moto's "server" extra would bring the dependencies of every service.
 		return runTool(ctx, filepath.Join(dir, "bin", "python"), "-m", "pip", "install", "--quiet",
-			"moto[sqs,sns,cloudwatch]=="+motoVersion, "flask==3.1.3", "flask-cors==6.0.5")
+			"moto[sqs,sns,cloudwatch]=="+motoVersion, "flask==3.1.3", "flask-cors==6.0.5", "gevent=="+geventVersion)
 	})
 	if err != nil {
 		return err

@@ -4,18 +4,24 @@ These corrections need the queues' state or one lock for all clients, which a
 front in each test process cannot have. Rules about a request are in awsfront.
 """
 
-import collections
+from gevent import monkey
+
+# With a thread for each of some hundred clients, most of the time goes into switching.
+monkey.patch_all()
+
 import copy
 import functools
-import logging
 import math
 import secrets
+import select
 import socket
 import sys
 import threading
 import time
 import weakref
 
+from gevent import pywsgi
+from moto.core import responses
 from moto.core.utils import unix_time_millis
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from moto.sns.models import Subscription
@@ -23,40 +29,10 @@ from moto.sqs import models
 from moto.sqs.exceptions import ReceiptHandleIsInvalid
 from moto.sqs.models import DEDUPLICATION_TIME_IN_SECONDS, Queue, SQSBackend, _filter_message_attributes
 from moto.sqs.responses import SQSResponse
-from werkzeug.serving import make_server
-
-
-class FairLock:
-    """Serves in order of arrival. Under load, threading.Lock can pass over one call until its client gives up."""
-
-    def __init__(self):
-        self.guard, self.line = threading.Lock(), collections.deque()
-
-    def acquire(self, blocking=True):
-        turn = threading.Lock()
-        with self.guard:
-            if self.line:
-                if not blocking:
-                    return False
-                turn.acquire()
-            self.line.append(turn)
-        return turn.acquire()
-
-    def release(self):
-        with self.guard:
-            self.line.popleft()
-            if self.line:
-                self.line[0].release()
-
-    __enter__ = acquire
-
-    def __exit__(self, *_):
-        self.release()
-
 
 # moto's model has no locks: two receives can take one message, and a delete
 # can drop a message that is being sent. Only a waiting long poll lets go.
-model_lock = FairLock()
+model_lock = threading.Lock()
 changes = weakref.WeakKeyDictionary()
 request = threading.local()
 
@@ -70,12 +46,8 @@ def changed(queue):
 
 
 def client_has_gone():
-    try:
-        return request.socket.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT) == b""
-    except BlockingIOError:
-        return False
-    except OSError:
-        return True
+    # A client sends nothing while it waits for its answer.
+    return bool(request.client.poll(0))
 
 
 class Shelf:
@@ -237,23 +209,29 @@ Queue.approximate_number_of_messages_not_visible = counter(lambda m, now: m.visi
 
 moto_app = DomainDispatcherApplication(create_backend_app)
 
-# These three take nearly half of a call's time.
+# These take over half of a call's time.
 moto_app.get_backend_for_host = functools.cache(moto_app.get_backend_for_host)
 models.camelcase_to_underscores = functools.cache(models.camelcase_to_underscores)
+responses.method_names_from_class = functools.cache(responses.method_names_from_class)
 models.generate_receipt_handle = lambda: secrets.token_hex(92)
 
 
 def app(environ, start_response):
-    request.socket, request.wants_counts = environ["werkzeug.socket"], False
+    request.wants_counts = False
     with model_lock:
         return moto_app(environ, start_response)
+
+
+class Connection(pywsgi.WSGIHandler):
+    def handle(self):
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        request.client = monkey.get_original("select", "poll")()
+        request.client.register(self.socket, select.POLLIN)
+        super().handle()
 
 
 # Loading a service takes long enough to make another test's retry look late.
 for service in ("sqs", "sns", "cloudwatch"):
     moto_app.app_instances[service] = create_backend_app(service)
 
-logging.getLogger("werkzeug").setLevel(logging.WARNING)
-server = make_server("127.0.0.1", int(sys.argv[1]), app, threaded=True)
-server.socket.listen(1024)
-server.serve_forever()
+pywsgi.WSGIServer(("127.0.0.1", int(sys.argv[1])), app, backlog=1024, log=None, handler_class=Connection).serve_forever()
