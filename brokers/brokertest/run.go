@@ -56,10 +56,9 @@ func Run(t *testing.T, target Target) {
 		t.Parallel()
 		runStoreSuite(t, target)
 	})
-	t.Run("Watermill", func(t *testing.T) {
-		t.Parallel()
-		runWatermillSuite(t, target)
-	})
+	// Not parallel, so it ends before the others begin: its hundreds of clients
+	// can slow a small broker until the short leases of those tests run out.
+	t.Run("Watermill", func(t *testing.T) { runWatermillSuite(t, target) })
 }
 
 func (c check) name() string {
