@@ -6,7 +6,7 @@ front in each test process cannot have. Rules about a request are in awsfront.
 
 from gevent import monkey
 
-# With a thread for each of some hundred clients, most of the time goes into switching.
+# Werkzeug's own server opens a connection and a thread for each call, which is slow.
 monkey.patch_all()
 
 import copy
