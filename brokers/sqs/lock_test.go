@@ -20,7 +20,7 @@ import (
 
 // broker is the driver alone, with no routes.
 func (s *service) broker(url string) driver.Broker {
-	b, err := sqs.Driver().Open(driver.Settings{URL: url, Logger: slog.New(slog.NewTextHandler(s, nil))})
+	b, err := sqs.Driver().Open(driver.Settings{URL: url, Logger: slog.New(slog.NewTextHandler(&s.log, nil))})
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, b.Close()) })
 	return b

@@ -19,6 +19,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/syncbuffer"
 	"github.com/mulligan/mulligan/middleware"
 	"github.com/mulligan/mulligan/retry"
 )
@@ -33,10 +34,10 @@ type service struct {
 	*cloud
 	cfg               brokers.Config
 	topic, queue, dlq string
+	log               syncbuffer.Buffer
 
 	mu    sync.Mutex
 	calls []call
-	log   strings.Builder
 }
 
 type call struct {
@@ -77,7 +78,7 @@ func (s *service) forbidProvisioning() {
 }
 
 func (s *service) open() *brokers.Client {
-	client, err := brokers.Open(s.Context(), s.cfg, s.driver(), brokers.WithLogger(slog.New(slog.NewTextHandler(s, nil))))
+	client, err := brokers.Open(s.Context(), s.cfg, s.driver(), brokers.WithLogger(slog.New(slog.NewTextHandler(&s.log, nil))))
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, client.Close()) })
 	return client
@@ -134,17 +135,7 @@ func keyed(key, id string) *message.Message {
 
 func order(id string) *message.Message { return keyed("", id) }
 
-func (s *service) Write(line []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.Write(line)
-}
-
-func (s *service) logged(part string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return strings.Contains(s.log.String(), part)
-}
+func (s *service) logged(part string) bool { return strings.Contains(s.log.String(), part) }
 
 func (s *service) awaitLog(part string) {
 	s.Helper()

@@ -23,6 +23,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/memory"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/syncbuffer"
 )
 
 const secretPath = "/services/T0/B0/s3cr3t"
@@ -32,6 +33,7 @@ type world struct {
 	*testing.T
 	opts  Options
 	queue *brokers.DeadLetterQueue
+	log   syncbuffer.Buffer
 
 	brokerDown, hookDown atomic.Bool
 	passes, calls        atomic.Int32
@@ -41,14 +43,13 @@ type world struct {
 
 	mu    sync.Mutex
 	heard []string
-	log   strings.Builder
 }
 
 func inWorld(t *testing.T, archived bool, test func(*world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{T: t}
-		w.opts = Options{Poll: 5 * time.Second, Logger: slog.New(slog.NewTextHandler(w, nil)), Config: brokers.Config{
+		w.opts = Options{Poll: 5 * time.Second, Logger: slog.New(slog.NewTextHandler(&w.log, nil)), Config: brokers.Config{
 			Brokers:   map[string]brokers.BrokerConfig{"main": {URL: "memory://"}},
 			Consumers: map[string]brokers.ConsumerConfig{"billing": {Topic: "orders"}},
 			Alerts:    brokers.AlertsConfig{Webhook: "http://127.0.0.1" + secretPath},
@@ -107,12 +108,6 @@ func (b faultyBroker) Browse(ctx context.Context, queue string, access deadlette
 		return nil, errDown
 	}
 	return b.Broker.Browse(ctx, queue, access)
-}
-
-func (w *world) Write(line []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.log.Write(line)
 }
 
 // RoundTrip is the webhook.
