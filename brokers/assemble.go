@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/internal/attempt"
@@ -20,7 +21,7 @@ func assemble(cfg Config, opts []Option) (*Client, error) {
 	}
 	c := &Client{options: gather(opts), source: cfg.source, brokers: map[string]*broker{}, consumers: map[string]*consumer{}}
 	c.closed, c.markClosed = context.WithCancel(context.Background())
-	c.solitude = newSolitude()
+	c.gate, c.opened = newExclusiveGate(), time.Now()
 	c.close = sync.OnceValue(c.shutDown)
 
 	routesAt := map[string][]driver.Route{}
@@ -74,7 +75,7 @@ func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error
 	owners := map[string]*consumer{}
 	for _, route := range routes {
 		route.Inlet = cmp.Or(route.Inlet, route.Queue)
-		added := &consumer{broker: b, route: route, rules: attempt.Rules{Policy: route.Policy, Timeout: cfg.Consumers[route.Consumer].Timeout}}
+		added := &consumer{broker: b, route: route, rules: attempt.Rules{Policy: route.Policy, Timeout: route.Timeout}}
 		added.brokerName.init(url)
 		c.consumers[route.Consumer] = added
 		b.consumers = append(b.consumers, added)

@@ -36,7 +36,8 @@ type Client struct {
 	consumers map[string]*consumer
 
 	subscriptions subscriptionSet
-	solitude      *solitude
+	gate          *exclusiveGate
+	opened        time.Time
 	// closed ends once the subscriptions have stopped, since handlers that
 	// finish during shutdown still publish.
 	closed     context.Context
@@ -64,6 +65,8 @@ type consumer struct {
 	deadLettersOf *consumer
 	provisioned   atomic.Bool
 	brokerName    brokerName
+	// subscription is the one that is open, or was last.
+	subscription atomic.Pointer[subscription]
 }
 
 // Open checks cfg and connects to each of its brokers, through the drivers
@@ -100,6 +103,9 @@ func (c *Client) callWithin(ctx context.Context, timeout time.Duration, fn func(
 	defer context.AfterFunc(c.closed, cancel)()
 	return fn(ctx)
 }
+
+// uptime stands for that of the process.
+func (c *Client) uptime() time.Duration { return time.Since(c.opened) }
 
 // Consumers returns the names of the config's consumers, sorted.
 func (c *Client) Consumers() []string { return sortedKeys(c.consumers) }

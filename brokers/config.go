@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/retry"
 )
 
@@ -85,7 +86,9 @@ type ConsumerConfig struct {
 	Concurrency int
 	// Ordering defaults to [OrderKey].
 	Ordering Ordering
-	// Timeout bounds one handler call; 0 means none. middleware.Retry enforces it.
+	// Start is where a new consumer group begins on Kafka. The default is [StartOldest].
+	Start Start
+	// Timeout bounds one handler call. The default is five minutes, and [NoTimeout] is none.
 	Timeout time.Duration
 	// Lease is how long a dead process keeps its messages: the visibility
 	// timeout on SQS, the session timeout on Kafka. The default is 30 seconds.
@@ -96,6 +99,21 @@ type ConsumerConfig struct {
 	// where its policy alone would dead-letter healthy messages.
 	Outage *OutageConfig
 }
+
+// NoTimeout, as [ConsumerConfig.Timeout], lets a handler call run for ever.
+const NoTimeout = attempt.NoTimeout
+
+// Start says where in its topic a Kafka consumer group begins that has no offsets.
+// On other brokers a consumer gets what is sent once its queue exists.
+type Start = driver.Start
+
+// The starts.
+const (
+	// StartOldest handles all that the topic holds.
+	StartOldest = driver.StartOldest
+	// StartNewest handles only what is published once the group has first joined.
+	StartNewest = driver.StartNewest
+)
 
 // OutageConfig bounds the patience of a consumer that pauses for outages.
 type OutageConfig struct {

@@ -42,7 +42,7 @@ func TestAConfigErrorNamesTheFileLineKeyAndCure(t *testing.T) {
 		{oneBroker + "    partitions: -1", `:4: brokers.main.partitions: -1 is negative: use 1 or more`},
 		{billing + "    timeout: 30", `:7: consumers.billing.timeout: 30 has no unit: write 30s for seconds, or use ms, m, h or d`},
 		{billing + "    timeout: 1w", `:7: consumers.billing.timeout: "1w" is not a duration: write a number and one of ms, s, m, h or d, such as 1m30s`},
-		{billing + "    timeout: -1s", `:7: consumers.billing.timeout: -1s is negative: use 0s for no timeout`},
+		{billing + "    timeout: -1s", `:7: consumers.billing.timeout: -1s is negative: use 0s for no timeout, or in Go brokers.NoTimeout`},
 		{billing + "    lease: 10ms", `:7: consumers.billing.lease: 10ms is out of range: use 1s to 12h`},
 		{billing + "    concurrency: -4", `:7: consumers.billing.concurrency: -4 is out of range: use 1 to 10000`},
 		{billing + "    concurrency: 0", `:7: consumers.billing.concurrency: must be more than 0: remove the key for the default`},

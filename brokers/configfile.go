@@ -140,7 +140,8 @@ func (r *reader) consumerKeys(c *ConsumerConfig) keys {
 		"dead_letter_queue": value(r, &c.DeadLetterQueue, parseText),
 		"concurrency":       value(r, &c.Concurrency, notZero(parseInt)),
 		"ordering":          value(r, (*string)(&c.Ordering), parseText),
-		"timeout":           value(r, &c.Timeout, parseDuration),
+		"timeout":           value(r, &c.Timeout, parseTimeout),
+		"start":             value(r, (*string)(&c.Start), parseText),
 		"lease":             value(r, &c.Lease, notZero(parseDuration)),
 		"retry":             r.subsection(r.retryKeys(&c.Retry)),
 		"outage": func(node *yaml.Node, path string) {

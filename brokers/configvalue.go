@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -92,6 +93,12 @@ func parseDuration(text string) (time.Duration, error) {
 		return 0, fmt.Errorf("%.40s has no unit: write %.40[1]ss for seconds, or use ms, m, h or d", text)
 	}
 	return 0, fmt.Errorf("%.40q is not a duration: write a number and one of ms, s, m, h or d, such as 1m30s", text)
+}
+
+// parseTimeout reads 0s as none, which in a [Config] would mean the default.
+func parseTimeout(text string) (time.Duration, error) {
+	timeout, err := parseDuration(text)
+	return cmp.Or(timeout, NoTimeout), err
 }
 
 // inHours respells a number of days for [time.ParseDuration], which has no such unit.

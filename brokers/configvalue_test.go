@@ -48,9 +48,12 @@ func TestAnArchiveWhoseRetentionIsUnsetCannotBeOpened(t *testing.T) {
 }
 
 func TestADurationTakesDays(t *testing.T) {
-	for text, hours := range map[string]time.Duration{"1d": 24, "14d": 336, "1.5d": 36, "1d12h": 36, "0d": 0} {
+	for text, hours := range map[string]time.Duration{"1d": 24, "14d": 336, "1.5d": 36, "1d12h": 36} {
 		cfg := parse(t, billing+"    timeout: "+text)
 		assert.Equal(t, hours*time.Hour, cfg.Consumers["billing"].Timeout, text)
+	}
+	for _, none := range []string{"0d", "0s", "0"} {
+		assert.Equal(t, brokers.NoTimeout, parse(t, billing+"    timeout: "+none).Consumers["billing"].Timeout, none)
 	}
 	for _, text := range []string{"d", "1dd", "1.2.3d", "1 d", "1days", "1e3d", "999999999d"} {
 		_, err := openText(t, billing+"    timeout: "+text)

@@ -20,6 +20,13 @@ type crew struct {
 	queued []task
 }
 
+// busy counts the tasks that are running and have not left.
+func (c *crew) busy() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.size
+}
+
 // run never blocks.
 func (c *crew) run(t task) {
 	c.mu.Lock()

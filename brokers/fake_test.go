@@ -202,7 +202,7 @@ func (d *fakeDelivery) Ack()                                { d.settled.add(acke
 func (d *fakeDelivery) Release()                            { d.settled.add(released) }
 func (d *fakeDelivery) payload() []byte                     { return []byte("payload of " + d.name) }
 
-func (d *fakeDelivery) Decode() (*message.Message, error) {
+func (d *fakeDelivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	if d.decode != nil {
 		if err := d.decode(); err != nil {
 			return nil, err

@@ -1,27 +1,31 @@
 package brokers
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/deadletter"
 )
 
 // healthyDelivery panics if it is asked for its origin or to store anything.
 type healthyDelivery struct{ driver.Delivery }
 
-func (healthyDelivery) Decode() (*message.Message, error) { return message.NewMessage("", nil), nil }
-func (healthyDelivery) Lost() <-chan struct{}             { return nil }
-func (healthyDelivery) Ack()                              {}
+func (healthyDelivery) Decode(*deadletter.Origin) (*message.Message, error) {
+	return message.NewMessage("", nil), nil
+}
+func (healthyDelivery) Lost() <-chan struct{} { return nil }
+func (healthyDelivery) Ack()                  {}
 
 func TestAHealthyMessageGetsNoRecord(t *testing.T) {
 	s := newSubscription(t.Context(), &Client{options: gather(nil)}, &consumer{broker: &broker{}, route: driver.Route{Concurrency: 1}})
 	defer s.end(nil)
 	go func() { (<-s.out).Ack() }()
 
-	j := &job{Delivery: healthyDelivery{}}
-	assert.True(t, s.try(j, false))
+	j := &job{Delivery: healthyDelivery{}, slot: new(atomic.Pointer[call])}
+	assert.Equal(t, handled, s.try(j))
 	assert.Nil(t, j.account)
 }

@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -22,6 +23,12 @@ type job struct {
 	afterDeadLetter func()
 	// leaveCrew is set while the job has a place among the writers.
 	leaveCrew func()
+	// suspicion is set while the job awaits a trial for a crash, or is in one.
+	suspicion *suspicion
+	// cleared lets the next attempt pass an outage's pause, and probe makes it one of its probes.
+	cleared, probe bool
+	// slot is that of the worker that has the job.
+	slot *atomic.Pointer[call]
 	// next is the job that waits behind this one for the same key.
 	next *job
 }
@@ -32,6 +39,11 @@ func (j *job) attempt() int {
 		return 1 + j.envelope.Spent
 	}
 	return 1 + j.envelope.Spent + j.account.Attempts
+}
+
+// hasRecord reports whether the message has failed for this consumer, in any round.
+func (j *job) hasRecord() bool {
+	return j.account != nil && (j.account.ID != "" || j.account.Redrives > 0)
 }
 
 // failingSince is when j first failed since its last redrive, or zero.
@@ -53,11 +65,4 @@ func (j *job) stall() {
 	}
 }
 
-func (j *job) isLost() bool {
-	select {
-	case <-j.Lost():
-		return true
-	default:
-		return false
-	}
-}
+func (j *job) isLost() bool { return isClosed(j.Lost()) }

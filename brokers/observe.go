@@ -17,7 +17,7 @@ func (s *subscription) observe() {
 	}
 	s.observation = s.client.observer.Observe(attempt.Subject{
 		Scheme: schemeOf(s.broker.address), Topic: s.route.Topic, Consumer: s.route.Consumer, Queue: s.route.Queue,
-		Paused: func() bool { return s.outage != nil && s.outage.err() != nil },
+		Holdups: s.holdups,
 	})
 }
 

@@ -1,18 +1,11 @@
 package brokers
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/mulligan/mulligan/retry"
 )
-
-// ErrPaused is wrapped by the error of [Client.Health] while a consumer is
-// paused for an outage. A restart does not help, so a liveness probe should let it pass.
-var ErrPaused = errors.New("paused for an outage")
 
 // A consumer pauses when, of the latest outageWindow results, outageFailures or
 // more are failures of different messages, and at most outageSuccesses are not.
@@ -22,21 +15,11 @@ const (
 	outageSuccesses = 2
 )
 
-// probing lets a consumer resume soon after the recovery, even if its next few
-// probes are poison.
-var probing = retry.Policy{InitialDelay: 250 * time.Millisecond, Multiplier: 2, MaxDelay: 4 * time.Second, Jitter: 0.2}
-
-// Once the probes are furthest apart, each round has twice as many, so that a
-// run of poison does not hold up the healthy messages behind it.
-const singleProbes, mostProbes = 5, 16
-
 // outage pauses a consumer while nearly everything fails, and excuses the
 // failures that may not be the message's fault.
 type outage struct {
 	sub      *subscription
 	maxPause time.Duration
-	// probes lets one waiting worker through, the one that has waited longest.
-	probes chan struct{}
 
 	mu       sync.Mutex
 	evidence evidence
@@ -44,31 +27,22 @@ type outage struct {
 	lastSuccess time.Time
 	// recent holds the id of each failure, and "" for each success, latest last.
 	recent []string
-	// resumed is set while the consumer is paused, and closed when it resumes.
-	resumed  chan struct{}
-	pausedAt time.Time
+	// pause is nil while the consumer runs.
+	pause *pause
 	// expired is set from the end of max_pause until the next success.
 	expired bool
 }
 
-// admit waits while the consumer is paused. It reports whether j goes as a
-// probe, and returns !ok if j is interrupted first.
-func (o *outage) admit(j *job) (probe, ok bool) {
+// admit reports whether j may run now, for which it may wait. If not, it returns
+// what has become of j.
+func (o *outage) admit(j *job) (_ outcome, admitted bool) {
 	o.mu.Lock()
-	resumed := o.resumed
+	pause, lastSuccess := o.pause, o.lastSuccess
 	o.mu.Unlock()
-	if resumed == nil {
-		return false, true
+	if pause == nil {
+		return handled, true
 	}
-	select {
-	case <-resumed:
-		return false, true
-	case <-o.probes:
-		return true, true
-	case <-j.Lost():
-	case <-o.sub.running.Done():
-	}
-	return false, false
+	return pause.admit(j, j.failedLately(lastSuccess))
 }
 
 // circumstances are what was known when an attempt began.
@@ -100,8 +74,8 @@ func (o *outage) succeeded(c circumstances) {
 	o.expired = false
 	o.evidence.succeeded(c.began)
 	o.remember("")
-	if o.resumed != nil {
-		o.sub.log.Info("resuming: a message has succeeded", "paused_for", time.Since(o.pausedAt).Round(time.Millisecond))
+	if o.pause != nil {
+		o.sub.log.Info("resuming: a message has succeeded", "paused_for", time.Since(o.pause.began).Round(time.Millisecond))
 		o.resume()
 	}
 }
@@ -117,13 +91,13 @@ func (o *outage) failed(j *job, c circumstances, lastAttempt bool) (excused bool
 	// Redriven letters, and messages that are known to be bad, say nothing of an outage.
 	if id := j.account.ID; !c.othersSucceed && j.account.Redrives == 0 {
 		o.evidence.failed(id)
-		if o.resumed == nil && !c.overtaken && !slices.Contains(o.recent, id) {
+		if o.pause == nil && !c.overtaken && !slices.Contains(o.recent, id) {
 			o.remember(id)
 			o.pauseIfAllFail()
 		}
 	}
 	overdue := !c.failingSince.IsZero() && time.Since(c.failingSince) >= o.maxPause
-	return c.probe || o.resumed != nil || lastAttempt && !c.othersSucceed && !overdue
+	return c.probe || o.pause != nil || lastAttempt && !c.othersSucceed && !overdue
 }
 
 func (o *outage) remember(result string) {
@@ -145,49 +119,26 @@ func (o *outage) pauseIfAllFail() {
 	if failures < outageFailures {
 		return
 	}
-	o.resumed, o.pausedAt = make(chan struct{}), time.Now()
+	pause := newPause(o.sub)
+	o.pause = pause
 	o.sub.log.Warn("pausing: nearly every message is failing, as in a downstream outage", "max_pause", o.maxPause)
-	resumed := o.resumed
-	o.sub.errands.Go(func() { o.probe(resumed) })
+	o.sub.errands.Go(pause.search)
+	o.sub.errands.Go(func() {
+		if pause.probe(o.maxPause) {
+			o.expire(pause)
+		}
+	})
 }
 
 func (o *outage) resume() {
-	close(o.resumed)
-	o.resumed, o.recent = nil, o.recent[:0]
+	close(o.pause.ended)
+	o.pause, o.recent = nil, o.recent[:0]
 }
 
-// probe lets messages through, with backoff, until the pause ends.
-func (o *outage) probe(resumed chan struct{}) {
-	deadline := time.After(o.maxPause)
-	var offer chan<- struct{}
-	wait := time.After(probing.Delay(1))
-	for round, size, left := 1, 1, 0; ; {
-		select {
-		case <-wait:
-			if round > singleProbes {
-				size = min(2*size, mostProbes, o.sub.route.Concurrency)
-			}
-			round++
-			offer, left, wait = o.probes, size, time.After(probing.Delay(round))
-		case offer <- struct{}{}:
-			if left--; left == 0 {
-				offer = nil
-			}
-		case <-deadline:
-			o.expire(resumed)
-			return
-		case <-resumed:
-			return
-		case <-o.sub.running.Done():
-			return
-		}
-	}
-}
-
-func (o *outage) expire(pause chan struct{}) {
+func (o *outage) expire(pause *pause) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.resumed == pause {
+	if o.pause == pause {
 		o.sub.log.Warn("resuming: max_pause has passed, so messages that fail will be dead-lettered", "max_pause", o.maxPause)
 		o.expired = true
 		o.resume()
@@ -197,8 +148,8 @@ func (o *outage) expire(pause chan struct{}) {
 func (o *outage) err() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.resumed == nil {
+	if o.pause == nil {
 		return nil
 	}
-	return fmt.Errorf("%w since %s: nearly every message is failing", ErrPaused, o.pausedAt.UTC().Format(time.RFC3339))
+	return fmt.Errorf("%w since %s: nearly every message is failing", ErrPaused, o.pause.began.UTC().Format(time.RFC3339))
 }

@@ -26,10 +26,10 @@ const defaultSchedule = 15 * time.Second
 
 // shop is a consumer on a memory broker, with a downstream that can be down.
 type shop struct {
-	t       *testing.T
-	client  *brokers.Client
-	down    atomic.Bool
-	handled atomic.Int64
+	t              *testing.T
+	client         *brokers.Client
+	down           atomic.Bool
+	calls, handled atomic.Int64
 }
 
 func openShop(t *testing.T, outage *brokers.OutageConfig) *shop {
@@ -52,6 +52,7 @@ func openShop(t *testing.T, outage *brokers.OutageConfig) *shop {
 }
 
 func (s *shop) handle(msg *message.Message) error {
+	s.calls.Add(1)
 	time.Sleep(10 * time.Millisecond)
 	if s.down.Load() && !strings.HasPrefix(msg.UUID, "ignored") || strings.HasPrefix(msg.UUID, "poison") {
 		return errBoom
@@ -176,11 +177,34 @@ func TestPoisonAmongHealthyMessagesIsDeadLetteredOnSchedule(t *testing.T) {
 }
 
 func TestARunOfPoisonDoesNotHoldUpWhatIsBehindIt(t *testing.T) {
+	for _, c := range []struct {
+		poison, healthy int
+		within          time.Duration
+	}{{100, 20, 20 * time.Second}, {500, 2000, 20 * time.Second}, {10_000, 2000, 30 * time.Second}, {2000, 1, 20 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := openShop(t, &brokers.OutageConfig{})
+			s.order("poison", c.poison, 0)
+			s.order("order", c.healthy, 0)
+			pass(c.within)
+			assert.EqualValues(t, c.healthy, s.handled.Load(), "behind %d", c.poison)
+		})
+	}
+}
+
+func TestATrueOutageCostsAboutOneCallAMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const orders, probesASecond = 1000, 4
 		s := openShop(t, &brokers.OutageConfig{})
-		s.order("poison", 100, 0)
-		s.order("order", 20, 0)
-		pass(time.Minute)
-		assert.EqualValues(t, 20, s.handled.Load())
+		s.down.Store(true)
+		s.order("order", orders, 0)
+		pass(9 * time.Second)
+		assert.Less(t, s.calls.Load(), int64(50), "a short one costs next to none")
+
+		pass(2 * time.Minute)
+		assert.Less(t, s.calls.Load(), int64(orders+130*probesASecond))
+		s.down.Store(false)
+		pass(30 * time.Second)
+		assert.EqualValues(t, orders, s.handled.Load())
+		assert.Zero(t, s.deadLetters())
 	})
 }

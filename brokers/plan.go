@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/retry"
 )
 
@@ -110,7 +111,8 @@ func (c Config) route(name string) driver.Route {
 		Policy:          consumer.Retry.over(c.Retry.over(retry.DefaultPolicy())),
 		Ordering:        cmp.Or(consumer.Ordering, OrderKey),
 		Concurrency:     cmp.Or(consumer.Concurrency, defaultConcurrency),
-		Timeout:         consumer.Timeout,
+		Timeout:         attempt.Timeout(consumer.Timeout),
+		Start:           cmp.Or(consumer.Start, StartOldest),
 		Lease:           cmp.Or(consumer.Lease, defaultLease),
 	}
 }
@@ -135,8 +137,10 @@ func (c Config) checkRoute(route driver.Route) error {
 		return c.source.errorf(key+".concurrency", "%d is out of range: use 1 to %d", route.Concurrency, maxConcurrency)
 	case route.Ordering != OrderNone && route.Ordering != OrderKey && route.Ordering != OrderStrict:
 		return c.source.errorf(key+".ordering", "unknown ordering %.40q: use none, key or strict", route.Ordering)
-	case consumer.Timeout < 0:
-		return c.source.errorf(key+".timeout", "%v is negative: use 0s for no timeout", consumer.Timeout)
+	case route.Start != StartOldest && route.Start != StartNewest:
+		return c.source.errorf(key+".start", "unknown start %.40q: use oldest or newest", route.Start)
+	case route.Timeout < 0:
+		return c.source.errorf(key+".timeout", "%v is negative: use 0s for no timeout, or in Go brokers.NoTimeout", consumer.Timeout)
 	case route.Lease < time.Second || route.Lease > maxLease:
 		return c.source.errorf(key+".lease", "%v is out of range: use 1s to 12h", route.Lease)
 	case route.MaxPause < 0 || route.MaxPause > longestPause:

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/mulligan/mulligan/internal/attempt"
 )
 
 // Publisher returns a publisher for the named broker. Its Publish returns nil
@@ -31,7 +33,9 @@ type publisher struct {
 
 func (p *publisher) Publish(topic string, msgs ...*message.Message) error {
 	if err := p.publish(topic, msgs); err != nil {
-		return fmt.Errorf("publish to %q on broker %s: %w", topic, p.broker.name, err)
+		err = fmt.Errorf("publish to %q on broker %s: %w", topic, p.broker.name, err)
+		attempt.PublishFailed(msgs, err)
+		return err
 	}
 	return nil
 }

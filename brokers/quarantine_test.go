@@ -2,6 +2,9 @@ package brokers_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -20,8 +23,26 @@ import (
 
 const suspectQueue = "orders-billing-suspects"
 
-func suspect(name string) *fakeDelivery {
-	return &fakeDelivery{name: name, envelope: driver.Envelope{Suspect: true}}
+func redelivered(name string) *fakeDelivery {
+	return &fakeDelivery{name: name, envelope: driver.Envelope{Redeliveries: driver.Uncounted}}
+}
+
+// accuse returns a message that was running beside others in so many processes
+// that died, each within lifetime.
+func (s *service) accuse(t *testing.T, name string, crashes int, lifetime time.Duration) *fakeDelivery {
+	for i := range crashes {
+		s.leave(t, fmt.Sprintf(`{"v":1,"trial":"%s%d","suspect":%q,"survived":false,"joined":true,"shared":true,"lifetime_ms":%d}`,
+			name, i, deadletter.NewID(name), lifetime.Milliseconds()))
+	}
+	return redelivered(name)
+}
+
+// suspect returns a message that must run alone.
+func (s *service) suspect(t *testing.T, name string) *fakeDelivery { return s.accuse(t, name, 2, 0) }
+
+func (s *service) leave(t *testing.T, note string) {
+	parcel := driver.Parcel{Message: deadletter.Message{Payload: []byte(note)}}
+	require.NoError(t, s.Operator.Send(t.Context(), driver.Address{Queue: suspectQueue}, []driver.Parcel{parcel})[0])
 }
 
 // inherit leaves the first count of the stored notes in the suspect queue, as
@@ -31,8 +52,7 @@ func (s *service) inherit(t *testing.T, name string, count int) {
 	golden, err := os.ReadFile("testdata/v1/suspect-notes.jsonl")
 	require.NoError(t, err)
 	for _, line := range strings.Fields(strings.ReplaceAll(string(golden), "SUSPECT", deadletter.NewID(name)))[:count] {
-		parcel := driver.Parcel{Message: deadletter.Message{Payload: []byte(line)}}
-		require.NoError(t, s.Send(t.Context(), driver.Address{Queue: suspectQueue}, []driver.Parcel{parcel})[0])
+		s.leave(t, line)
 	}
 }
 
@@ -45,21 +65,138 @@ func (s *service) notes(t *testing.T) int {
 
 func TestSuspectRunsAloneAndIsNotedFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := (&service{handle: taking(time.Second)}).start(t)
+		const call = 500 * time.Millisecond
+		s := (&service{handle: taking(call)}).start(t)
 		s.deliver(&fakeDelivery{name: "before"})
-		s.deliver(suspect("suspect"))
+		s.deliver(s.suspect(t, "suspect"))
+		inherited := s.notes(t)
 		s.deliver(&fakeDelivery{name: "after"})
 		assert.Equal(t, []string{"before"}, s.started.list())
-		assert.Zero(t, s.notes(t), "a crash now is not the suspect's")
+		assert.Equal(t, 2, inherited, "a crash now is not the suspect's")
 
-		pass(time.Second)
+		pass(call)
 		assert.Equal(t, []string{"before", "suspect"}, s.started.list())
-		assert.Equal(t, 1, s.notes(t))
+		assert.Equal(t, inherited+1, s.notes(t))
+		require.ErrorIs(t, s.client.Health(t.Context()), brokers.ErrSuspects)
+		require.ErrorContains(t, s.client.Health(t.Context()), "runs alone")
+		require.NoError(t, s.client.Ready(t.Context()))
 
-		pass(time.Second)
+		pass(call)
 		assert.Equal(t, []string{"before", "suspect", "after"}, s.started.list())
-		assert.Equal(t, 2, s.notes(t))
-		pass(time.Second)
+		assert.Equal(t, 2*(inherited+1), s.notes(t))
+		require.NoError(t, s.client.Health(t.Context()))
+		pass(call)
+	})
+}
+
+func TestRedeliveriesWithNoCrashRunAtFullSpeedAndAreNoted(t *testing.T) {
+	for _, redeliveries := range []int{1, 2, driver.Uncounted} {
+		synctest.Test(t, func(t *testing.T) {
+			s := (&service{handle: taking(500 * time.Millisecond)}).start(t)
+			again := many(16, "again", driver.Envelope{Redeliveries: redeliveries})
+			s.deliver(again...)
+			assert.Len(t, s.started.list(), 16)
+			assert.Equal(t, 16, s.notes(t))
+			require.NoError(t, s.client.Health(t.Context()))
+
+			pass(time.Second)
+			assertSettled(t, acked, again...)
+			assert.Equal(t, 32, s.notes(t))
+			assert.NotContains(t, s.log(), "suspect")
+		})
+	}
+}
+
+func TestTheNotesOfADeployAreClearedAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: succeed}).start(t)
+		s.deliver(many(256, "again", driver.Envelope{Redeliveries: 1})...)
+		assert.Equal(t, 512, s.notes(t))
+		pass(2 * time.Minute)
+		assert.Zero(t, s.notes(t))
+	})
+}
+
+func TestRedeliveriesGoOnWhileTheBrokerBlocksWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &service{handle: succeed}
+		s.send = hang
+		again := many(80, "again", driver.Envelope{Redeliveries: 1})
+		s.start(t).deliver(again...)
+		pass(2 * time.Second)
+		assertSettled(t, acked, again...)
+		assert.Contains(t, s.log(), "cannot note a redelivered message")
+	})
+}
+
+func TestMessagesThatAreAlikeDoNotAccuseEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: taking(time.Minute)}).start(t)
+		s.deliver(redelivered("ping"))
+		pass(20 * time.Second)
+		s.deliver(redelivered("ping"))
+		assert.Len(t, s.started.list(), 2)
+		assert.NotContains(t, s.log(), "suspect")
+		pass(time.Minute)
+	})
+}
+
+func TestSuspectsWaitUntilTheProcessHasOutlivedTheLastAndHoldUpNoOthers(t *testing.T) {
+	for crashes := 1; crashes <= 2; crashes++ {
+		synctest.Test(t, func(t *testing.T) {
+			s := (&service{handle: succeed}).start(t)
+			var accused []*fakeDelivery
+			for i := range 20 {
+				accused = append(accused, s.accuse(t, fmt.Sprint("accused", i), crashes, 40*time.Second))
+			}
+			oldAge := s.accuse(t, "old age", crashes, time.Hour)
+			s.deliver(append(accused, oldAge, &fakeDelivery{name: "healthy"})...)
+
+			pass(39 * time.Second)
+			assert.ElementsMatch(t, []string{"healthy", "old age"}, s.started.list())
+			require.ErrorIs(t, s.client.Health(t.Context()), brokers.ErrSuspects)
+			pass(time.Second)
+			assertSettled(t, acked, accused...)
+		})
+	}
+}
+
+func TestTheLastNoteOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, began := (&service{handle: taking(time.Minute)}).start(t), time.Now()
+		s.deliver(redelivered("slow"))
+		for range 50 {
+			pass(time.Second)
+			cursor, err := s.Browse(t.Context(), suspectQueue, deadletter.ReadOnly)
+			require.NoError(t, err)
+			notes, err := cursor.Next(t.Context())
+			require.NoError(t, errors.Join(err, cursor.Close(t.Context())))
+			var last struct {
+				Lifetime int64 `json:"lifetime_ms"`
+			}
+			require.NoError(t, json.Unmarshal(notes[len(notes)-1].Payload, &last))
+			lived := time.Since(began).Milliseconds()
+			require.Greater(t, last.Lifetime, lived)
+			require.LessOrEqual(t, last.Lifetime, 2*lived+2000)
+		}
+		pass(time.Minute)
+	})
+}
+
+func TestSuspectsOfOneCrashAreClearedInGroupsThatDouble(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: taking(3 * time.Second)}).start(t)
+		var accused []*fakeDelivery
+		for i := range 47 {
+			accused = append(accused, s.accuse(t, fmt.Sprint("accused", i), 1, 0))
+		}
+		s.deliver(accused...)
+		for _, started := range []int{1, 3, 7, 15, 31, 47} {
+			assert.Len(t, s.started.list(), started)
+			pass(3 * time.Second)
+		}
+		assertSettled(t, acked, accused...)
+		assert.NotContains(t, s.log(), "alone")
 	})
 }
 
@@ -68,7 +205,7 @@ func TestItTakesTwoCrashesAloneToConvict(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := (&service{handle: succeed}).start(t)
 			s.inherit(t, "accused", notes)
-			accused, bystander := suspect("accused"), suspect("bystander")
+			accused, bystander := redelivered("accused"), redelivered("bystander")
 			s.deliver(accused, bystander)
 
 			assertSettled(t, want, accused)
@@ -85,10 +222,10 @@ func TestEndedTrialsCountNoMoreAndAreClearedAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
 		s.inherit(t, "accused", 4)
-		s.deliver(suspect("accused"))
-		pass(time.Second)
+		s.deliver(redelivered("accused"))
+		pass(time.Minute)
 
-		again := suspect("accused")
+		again := redelivered("accused")
 		s.deliver(again)
 		assertSettled(t, acked, again)
 		assert.Equal(t, 2, s.notes(t), "only the last trial's are left")
@@ -105,8 +242,9 @@ func TestSuspectThatCannotBeNotedDoesNotRunOrHoldUpOthers(t *testing.T) {
 			}
 			return errBoom
 		}
-		accused, healthy := suspect("accused"), &fakeDelivery{name: "healthy"}
-		s.start(t).deliver(accused)
+		s.start(t)
+		accused, healthy := s.suspect(t, "accused"), &fakeDelivery{name: "healthy"}
+		s.deliver(accused)
 		s.deliver(healthy)
 		assert.Equal(t, []string{"healthy"}, s.started.list())
 		require.ErrorContains(t, s.client.Health(t.Context()), "cannot note a suspect: boom")
@@ -120,13 +258,13 @@ func TestSuspectThatCannotBeNotedDoesNotRunOrHoldUpOthers(t *testing.T) {
 
 func TestSlowHandlerAndSuspectTogetherDoNotStopTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := (&service{handle: func(msg *message.Message) error {
+		s := (&service{consumer: brokers.ConsumerConfig{Timeout: brokers.NoTimeout}, handle: func(msg *message.Message) error {
 			if msg.UUID == "slow" {
 				time.Sleep(time.Hour)
 			}
 			return nil
 		}}).start(t)
-		accused, healthy := suspect("accused"), &fakeDelivery{name: "healthy"}
+		accused, healthy := s.suspect(t, "accused"), &fakeDelivery{name: "healthy"}
 		s.deliver(&fakeDelivery{name: "slow"})
 		s.deliver(accused)
 		s.deliver(healthy)
@@ -154,7 +292,7 @@ func TestNobodyIsConvictedOnPartOfTheNotes(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
 		s.inherit(t, "accused", 4)
 		s.contended.Store(true)
-		accused := suspect("accused")
+		accused := redelivered("accused")
 		s.deliver(accused)
 		pass(time.Minute)
 		assert.Empty(t, accused.settled.list())
@@ -175,8 +313,8 @@ func TestSuspectThatHangsLetsOthersInAndLaterAfterALateCrash(t *testing.T) {
 				return nil
 			}}).start(t)
 			s.inherit(t, "hung", notes)
-			others := []*fakeDelivery{{name: "healthy"}, suspect("another")}
-			s.deliver(suspect("hung"))
+			others := []*fakeDelivery{{name: "healthy"}, s.suspect(t, "another")}
+			s.deliver(s.suspect(t, "hung"))
 			s.deliver(others...)
 
 			pass(limit - time.Second)
@@ -191,7 +329,7 @@ func TestSuspectThatOutlastsTheShutdownGraceIsCleared(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &service{handle: taking(10 * time.Second)}
 		s.send = func(ctx context.Context) error { return ctx.Err() }
-		s.start(t, brokers.WithShutdownGrace(time.Second)).deliver(suspect("slow"))
+		s.start(t, brokers.WithShutdownGrace(time.Second/2)).deliver(redelivered("slow"))
 		require.NoError(t, s.client.Close())
 		assert.Equal(t, 2, s.notes(t))
 	})

@@ -42,6 +42,11 @@ func (s *subscription) admit(deliveries []driver.Delivery, reserved int) {
 	now := time.Now()
 	for _, delivery := range deliveries {
 		j := &job{Delivery: delivery, envelope: delivery.Envelope(), arrived: now}
+		// Where a broker counts a crash as an attempt, only a stop or a crash lets a
+		// message outlive its last one.
+		if j.envelope.Spent >= max(s.route.Policy.MaxAttempts, 2) {
+			j.envelope.Redeliveries = driver.Uncounted
+		}
 		if j.envelope.Record != nil {
 			j.account = attempt.Open(j.envelope.Record, s.route.Topic, s.route.Consumer)
 			j.recorded = j.account.Attempts

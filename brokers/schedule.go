@@ -34,12 +34,20 @@ type schedule struct {
 	turn, wake chan struct{}
 
 	mu sync.Mutex
-	// lastOfKey has an entry for each key with an active or parked job: the end of its line.
-	lastOfKey                         map[string]*job
+	// lines has an entry for each key with an active or parked job.
+	lines                             map[string]line
 	held, heldBytes, active, reserved int
+	// steps counts the jobs that have left a worker or been settled.
+	steps int
 	// wanted is the room that the waiting receiver needs, or 0.
 	wanted   int
 	draining bool
+}
+
+// line is the jobs of one key, which are linked from the first.
+type line struct {
+	last   *job
+	length int
 }
 
 func newSchedule(route driver.Route, flow driver.Flow) *schedule {
@@ -52,7 +60,7 @@ func newSchedule(route driver.Route, flow driver.Flow) *schedule {
 		window:      flow.Window,
 		turn:        make(chan struct{}, 1),
 		wake:        make(chan struct{}, 1),
-		lastOfKey:   map[string]*job{},
+		lines:       map[string]line{},
 	}
 }
 
@@ -171,7 +179,30 @@ func (s *schedule) finishActive(j *job) {
 func (s *schedule) finishAside(j *job) {
 	s.mu.Lock()
 	defer s.unlock()
+	s.steps++
 	s.hold(j, -1)
+}
+
+// load is a schedule's state at one moment.
+type load struct {
+	held, active, steps int
+	// full is set when the window has no room to speak of.
+	full bool
+	// longestKey has the longest line.
+	longestKey  string
+	longestLine int
+}
+
+func (s *schedule) load() load {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := load{held: s.held, active: s.active, steps: s.steps, full: s.held > s.window-s.window/8 || s.heldBytes > heldBytesLimit/8*7}
+	for key, line := range s.lines {
+		if line.length > now.longestLine {
+			now.longestKey, now.longestLine = key, line.length
+		}
+	}
+	return now
 }
 
 // drain closes ready as soon as no job is held. Nothing may be admitted after it.
@@ -188,10 +219,10 @@ func (s *schedule) hold(j *job, sign int) {
 
 func (s *schedule) enqueue(j *job) {
 	if key := j.envelope.Key; s.ordered && key != "" {
-		last := s.lastOfKey[key]
-		s.lastOfKey[key] = j
-		if last != nil {
-			last.next = j
+		before := s.lines[key]
+		s.lines[key] = line{j, before.length + 1}
+		if before.last != nil {
+			before.last.next = j
 			return
 		}
 	}
@@ -209,11 +240,14 @@ func (s *schedule) vacate(j *job) {
 }
 
 func (s *schedule) passKey(j *job) {
+	s.steps++
 	if next := j.next; next != nil {
 		j.next = nil
+		rest := s.lines[j.envelope.Key]
+		s.lines[j.envelope.Key] = line{rest.last, rest.length - 1}
 		s.activate(next)
 	} else if s.ordered {
-		delete(s.lastOfKey, j.envelope.Key)
+		delete(s.lines, j.envelope.Key)
 	}
 }
 

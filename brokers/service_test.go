@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -26,6 +27,8 @@ type service struct {
 	fakeBroker
 	consumer brokers.ConsumerConfig
 	handle   message.NoPublishHandlerFunc
+	// chain is the middleware, the outermost first. Nil means Retry alone.
+	chain []message.HandlerMiddleware
 
 	client  *brokers.Client
 	started journal[string]
@@ -65,10 +68,16 @@ func (s *service) start(t testingT, opts ...brokers.Option) *service {
 
 // route does what Watermill's router does.
 func (s *service) route(msgs <-chan *message.Message) {
-	handler := middleware.Retry()(func(msg *message.Message) ([]*message.Message, error) {
+	handler := func(msg *message.Message) ([]*message.Message, error) {
 		s.started.add(msg.UUID)
 		return nil, s.handle(msg)
-	})
+	}
+	if s.chain == nil {
+		s.chain = []message.HandlerMiddleware{middleware.Retry()}
+	}
+	for _, wrap := range slices.Backward(s.chain) {
+		handler = wrap(handler)
+	}
 	for msg := range msgs {
 		s.routing.Go(func() {
 			if _, err := handler(msg); err != nil {

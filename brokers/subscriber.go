@@ -13,6 +13,9 @@ import (
 // attempt; add middleware.Retry to the handler so that its errors steer the
 // policy and reach the failure record.
 //
+// A consumer serves one handler: a second Subscribe to it is refused while the
+// first is open, through any subscriber of this client.
+//
 // The subscriber stops when it is closed or when the context given to
 // Subscribe ends: it cancels the messages in flight, acknowledges those that
 // succeed all the same, and returns the rest with no attempt spent. The client
@@ -67,6 +70,9 @@ func (s *subscriber) open(sub *subscription, topic string) (stream driver.Stream
 	if err := s.prepare(sub.running, topic); err != nil {
 		return nil, err
 	}
+	if err := s.claim(sub); err != nil {
+		return nil, err
+	}
 	err = s.client.call(sub.running, func(ctx context.Context) (err error) {
 		stream, err = s.consumer.broker.Consume(ctx, s.consumer.route)
 		return err
@@ -75,6 +81,25 @@ func (s *subscriber) open(sub *subscription, topic string) (stream driver.Stream
 		return nil, fmt.Errorf("consumer %s: %w", s.consumer.route.Consumer, err)
 	}
 	return stream, nil
+}
+
+// claim makes sub its consumer's only subscription, once any that is stopping has
+// ended. Two would each get a part of the messages, and of the other's retries.
+func (s *subscriber) claim(sub *subscription) error {
+	for {
+		other := s.consumer.subscription.Load()
+		switch {
+		case other == nil:
+		case other.running.Err() == nil:
+			return s.client.source.errorf("consumers."+s.consumer.route.Consumer,
+				"already has a handler, and two would split its messages between them: add a consumer for each handler or, to handle more at once, raise concurrency")
+		case !await(sub.running, nil, other.ended):
+			return sub.running.Err()
+		}
+		if s.consumer.subscription.CompareAndSwap(other, sub) {
+			return nil
+		}
+	}
 }
 
 func (s *subscriber) Close() error { return s.subscriptions.close() }

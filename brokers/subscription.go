@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -43,7 +44,10 @@ type subscription struct {
 
 	schedule *schedule
 	troubles troubles
-	docket   docket
+	chain    chain
+	crashLog *crashLog
+	suspects suspects
+	progress progress
 	// outage is nil unless the consumer pauses for outages.
 	outage *outage
 	// observation is nil unless the client has an observer.
@@ -66,9 +70,10 @@ func newSubscription(ctx context.Context, client *Client, cons *consumer) *subsc
 		values:   context.WithoutCancel(ctx),
 		ended:    make(chan struct{}),
 	}
-	s.docket = docket{broker: cons.broker, queue: cons.route.SuspectQueue, turn: make(chan struct{}, 1)}
+	s.crashLog = newCrashLog(cons.broker, cons.route.SuspectQueue)
+	s.suspects.permits = make(chan struct{}, cons.route.Concurrency)
 	if cons.route.MaxPause > 0 {
-		s.outage = &outage{sub: s, maxPause: cons.route.MaxPause, probes: make(chan struct{})}
+		s.outage = &outage{sub: s, maxPause: cons.route.MaxPause}
 	}
 	s.writers.members = &s.errands
 	s.running, s.stop = context.WithCancel(ctx)
@@ -87,9 +92,11 @@ func (s *subscription) run(stream driver.Stream) error {
 	for range flow.Receivers {
 		receivers.Go(func() { s.receive(stream) })
 	}
-	for range s.route.Concurrency {
-		workers.Go(s.work)
+	calls := make([]atomic.Pointer[call], s.route.Concurrency)
+	for i := range calls {
+		workers.Go(func() { s.work(&calls[i]) })
 	}
+	receivers.Go(func() { s.watchProgress(stream, calls) })
 
 	<-s.running.Done()
 	grace := time.AfterFunc(s.client.shutdownGrace, s.giveUp)

@@ -1,66 +1,89 @@
 package brokers
 
 import (
+	"sync/atomic"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/retry"
 )
 
+// outcome is how a job's turn on a worker ended.
+type outcome int
+
+const (
+	handled outcome = iota
+	// interrupted: it must go back to the broker untouched.
+	interrupted
+	// failed: its account has what must be written to the broker.
+	failed
+	// deferred: an errand has taken it over, with no attempt made.
+	deferred
+)
+
 // work is one worker: it runs one job at a time until the schedule is drained.
-func (s *subscription) work() {
+// slot shows its call to the progress watch.
+func (s *subscription) work(slot *atomic.Pointer[call]) {
 	for j := range s.schedule.ready {
-		holder, keepsKey := s.holder(j)
-		switch {
-		case keepsKey && !j.envelope.Due.IsZero():
-			s.schedule.park()
-			s.errands.Go(func() { s.waitInPlace(j, j.envelope.Due) })
-		case s.admitAndTry(j):
+		j.slot = slot
+		switch s.takeTurn(j) {
+		case handled:
+			s.acknowledge(j)
 			s.schedule.finishActive(j)
-		case keepsKey:
-			s.schedule.park()
-			s.errands.Go(func() { s.settleInPlace(j, holder) })
-		default:
-			s.schedule.stepAside(j)
-			s.writers.run(func(leave func()) {
-				j.leaveCrew = leave
-				s.settle(j)
-			})
+		case interrupted:
+			j.Release()
+			s.schedule.finishActive(j)
+		case failed:
+			s.settleFailure(j)
+		case deferred:
 		}
 	}
 }
 
-// admitAndTry waits until j may run, which an outage or a suspect can delay, and tries it.
-func (s *subscription) admitAndTry(j *job) (settled bool) {
-	probe, admitted := false, !s.interrupted(j)
-	if admitted && s.outage != nil {
-		probe, admitted = s.outage.admit(j)
+// takeTurn tries j, unless its own delay, an outage or a past crash stands in the way.
+func (s *subscription) takeTurn(j *job) outcome {
+	if s.interrupted(j) {
+		s.suspects.leave(j, false)
+		return interrupted
 	}
-	switch {
-	case admitted && s.isSuspect(j):
-		return s.trySuspect(j, probe)
-	case admitted && s.client.solitude.enter(s.running, j.Lost()):
-		defer s.client.solitude.leave()
-		return s.try(j, probe)
-	default:
-		j.Release()
-		return true
+	if j.envelope.GiveUp != nil {
+		s.condemn(j, j.envelope.GiveUp, deadletter.ReasonBroker)
+		return failed
 	}
+	if _, keepsKey := s.holder(j); keepsKey && !j.envelope.Due.IsZero() {
+		s.schedule.park()
+		s.errands.Go(func() { s.waitInPlace(j, j.envelope.Due) })
+		return deferred
+	}
+	if s.outage != nil && !j.cleared {
+		if result, admitted := s.outage.admit(j); !admitted {
+			return result
+		}
+	}
+	if j.envelope.Redeliveries > 0 {
+		return s.tryRedelivered(j)
+	}
+	return s.tryBesideOthers(j)
 }
 
-// try makes one attempt. Unless it settles j, it leaves in j's account what
-// must be written to the broker.
-func (s *subscription) try(j *job, probe bool) (settled bool) {
-	if starter, ok := j.Delivery.(driver.Starter); ok {
-		starter.Start(s.running)
+func (s *subscription) tryBesideOthers(j *job) outcome {
+	if !s.client.gate.enter(s.running, j.Lost()) {
+		return interrupted
 	}
-	number := j.attempt()
+	defer s.client.gate.leave()
+	return s.try(j)
+}
+
+// try makes one attempt.
+func (s *subscription) try(j *job) outcome {
+	number, probe := j.attempt(), j.probe
+	j.cleared, j.probe = false, false
 	msg, err := decode(j)
 	if err != nil {
-		s.openAccount(j).Condemn(number, err, deadletter.ReasonUndecodable)
-		return false
+		s.condemn(j, err, deadletter.ReasonUndecodable)
+		return failed
 	}
 	var before circumstances
 	if s.outage != nil {
@@ -68,27 +91,56 @@ func (s *subscription) try(j *job, probe bool) (settled bool) {
 	}
 
 	ctx := s.beginAttempt(j, msg, number)
-	switch err := s.handOver(ctx, j, msg, number); {
+	err = s.dispatch(ctx, j, msg, number)
+	switch {
 	case err == nil:
 		s.endAttempt(ctx, attempt.Handled)
 		if s.outage != nil {
 			s.outage.succeeded(before)
 		}
-		if j.account != nil && j.account.Probe == deadletter.ProbeCanary {
-			s.sendReceipt(j.account.Record, true)
-		}
-		j.Ack()
-		return true
+		return handled
 	case s.interrupted(j):
 		// Whatever the handler says, the cause may be its cancelled context.
 		s.endAttempt(ctx, attempt.Interrupted)
-		j.Release()
-		return true
+		s.chain.rememberInterrupted(j)
+		return interrupted
 	default:
 		s.judge(j, number, err, before)
 		s.endFailedAttempt(ctx, j)
-		return false
+		return failed
 	}
+}
+
+func (s *subscription) acknowledge(j *job) {
+	if j.account != nil && j.account.Probe == deadletter.ProbeCanary {
+		s.sendReceipt(j.account.Record, true)
+	}
+	j.Ack()
+}
+
+// settleFailure frees j's worker, and has its retry or its dead letter written.
+func (s *subscription) settleFailure(j *job) {
+	if holder, keepsKey := s.holder(j); keepsKey {
+		s.schedule.park()
+		s.errands.Go(func() { s.settleInPlace(j, holder) })
+		return
+	}
+	s.writeAside(j, s.settle)
+}
+
+// writeAside frees j's worker and key, and has one of the writers settle it.
+func (s *subscription) writeAside(j *job, settle func(*job)) {
+	s.schedule.stepAside(j)
+	s.writers.run(func(leave func()) {
+		j.leaveCrew = leave
+		settle(j)
+	})
+}
+
+// condemn enters in j's account a failure that ends in a dead letter.
+func (s *subscription) condemn(j *job, err error, reason deadletter.Reason) {
+	number := j.attempt()
+	s.openAccount(j).Condemn(number, err, reason)
 }
 
 // judge enters a failed attempt in j's account.
@@ -112,7 +164,11 @@ func (s *subscription) judge(j *job, number int, err error, before circumstances
 // decode survives a user's own codec, which may panic on a stranger's message.
 func decode(j *job) (msg *message.Message, err error) {
 	defer attempt.Recover(&err)
-	if msg, err = j.Decode(); err != nil {
+	var first *deadletter.Origin
+	if j.hasRecord() {
+		first = &j.account.Origin
+	}
+	if msg, err = j.Decode(first); err != nil {
 		return nil, err
 	}
 	if msg.Metadata == nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"time"
 
@@ -14,13 +13,9 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
-const (
-	// unwindGrace is how long a handler has to return after its timeout.
-	unwindGrace = time.Second
-	// abandonedLimit bounds the goroutines that one handler can leak by ignoring
-	// its context. Past it, a call that overruns keeps its worker.
-	abandonedLimit = 1000
-)
+// abandonedLimit bounds the goroutines that one handler can leak by ignoring
+// its context. Past it, a call that overruns keeps its worker.
+const abandonedLimit = 1000
 
 var errExited = errors.New("the handler's goroutine exited without returning")
 
@@ -40,24 +35,37 @@ func newCaller(handler message.HandlerFunc, opts []Option) *caller {
 	return c
 }
 
+// terms are the circumstances of one attempt.
+type terms struct {
+	*attempt.Rules
+	// preserve leaves the message as it was, whatever the handler does.
+	preserve bool
+	// repeat is set if the handler may have seen the message before.
+	repeat bool
+}
+
 // attempt calls the handler until it succeeds or has had its immediate retries.
-// With preserve set, msg is left as it was whatever the handler does. There is
-// no output beside an error.
-func (c *caller) attempt(ctx context.Context, msg *message.Message, rules *attempt.Rules, preserve bool) (output []*message.Message, err error) {
+// There is no output beside an error.
+func (c *caller) attempt(ctx context.Context, msg *message.Message, t terms) (output []*message.Message, err error) {
 	for call := 1; ; call++ {
-		// A later call must not see this one's changes, and a call that may be
-		// abandoned must share nothing with the middleware around it.
-		own := twin(ctx, msg, preserve || call <= rules.Policy.ImmediateRetries || rules.Timeout > 0)
-		if rules.Timeout > 0 {
-			output, err = c.callWithin(rules.Timeout, own)
+		// A later call must not see this one's changes.
+		shared := !t.preserve && call > t.Policy.ImmediateRetries
+		own, repeat := twin(ctx, msg, !shared), t.repeat || call > 1
+		if t.Timeout > 0 {
+			output, err = c.callWithin(t.Timeout, own, repeat)
 		} else {
-			output, err = c.call(own)
+			output, err = c.call(own, repeat)
 		}
 		if err == nil {
 			return output, nil
 		}
 		err = c.classify(err)
-		if _, running := errors.AsType[abandonedError](err); running || ctx.Err() != nil || !rules.Policy.RetryAtOnce(call, err) {
+		_, running := errors.AsType[attempt.AbandonedError](err)
+		if running && shared {
+			// The call keeps these, so the middleware around it must not touch them.
+			msg.Metadata, msg.Payload = message.Metadata{}, nil
+		}
+		if running || ctx.Err() != nil || !t.Policy.RetryAtOnce(call, err) {
 			return nil, err
 		}
 	}
@@ -76,7 +84,7 @@ func twin(ctx context.Context, msg *message.Message, deep bool) *message.Message
 	return own
 }
 
-func (c *caller) call(msg *message.Message) (output []*message.Message, err error) {
+func (c *caller) call(msg *message.Message, repeat bool) (output []*message.Message, err error) {
 	defer func() {
 		if err != nil {
 			msg.Nack()
@@ -85,21 +93,23 @@ func (c *caller) call(msg *message.Message) (output []*message.Message, err erro
 		}
 	}()
 	defer attempt.Recover(&err)
-	return c.handler(msg)
+	if !repeat {
+		return c.handler(msg)
+	}
+	deduplicator := &attempt.DeduplicatorWatch{Context: msg.Context()}
+	msg.SetContext(deduplicator)
+	output, err = c.handler(msg)
+	if err == nil && len(output) == 0 && deduplicator.Seen() {
+		err = attempt.ErrDropped
+	}
+	return output, err
 }
-
-type abandonedError struct{ timeout time.Duration }
-
-func (e abandonedError) Error() string {
-	return fmt.Sprintf("the handler timed out after %v and ignored its context, so it was abandoned", e.timeout)
-}
-
-func (abandonedError) Unwrap() error { return context.DeadlineExceeded }
 
 // callWithin cancels the handler at the timeout, and leaves it behind if it
 // does not return: Go cannot stop it, and it must not hold a worker for ever.
-func (c *caller) callWithin(timeout time.Duration, msg *message.Message) ([]*message.Message, error) {
-	ctx, cancel := context.WithTimeout(msg.Context(), timeout)
+func (c *caller) callWithin(timeout time.Duration, msg *message.Message, repeat bool) ([]*message.Message, error) {
+	deadline := time.Now().Add(timeout)
+	ctx, cancel := context.WithDeadline(msg.Context(), deadline)
 	msg.SetContext(ctx)
 
 	var output []*message.Message
@@ -107,19 +117,19 @@ func (c *caller) callWithin(timeout time.Duration, msg *message.Message) ([]*mes
 	returned := make(chan struct{})
 	go func() {
 		defer close(returned)
-		output, err = c.call(msg)
+		output, err = c.call(msg, repeat)
 	}()
 
 	select {
 	case <-returned:
-	case <-time.After(timeout + unwindGrace):
-		if c.abandon(returned) {
+	case <-ctx.Done():
+		if c.abandon(returned, deadline.Add(attempt.UnwindGrace)) {
 			cancel()
-			return nil, abandonedError{timeout}
+			return nil, attempt.AbandonedError{Timeout: timeout}
 		}
 	}
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		err = fmt.Errorf("the handler timed out after %v: %w", timeout, err)
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && !time.Now().Before(deadline) {
+		err = attempt.TimedOut(timeout, err)
 	}
 	if len(output) == 0 {
 		cancel()
@@ -130,8 +140,14 @@ func (c *caller) callWithin(timeout time.Duration, msg *message.Message) ([]*mes
 	return output, err
 }
 
-// abandon gives up on a call, unless it returns while too many are abandoned already.
-func (c *caller) abandon(returned <-chan struct{}) bool {
+// abandon gives up on a call that has not returned by the given time, unless it
+// returns while too many are abandoned already.
+func (c *caller) abandon(returned <-chan struct{}, at time.Time) bool {
+	select {
+	case <-returned:
+		return false
+	case <-time.After(time.Until(at)):
+	}
 	select {
 	case <-returned:
 		return false

@@ -15,6 +15,9 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
+// NoTimeout, as [InProcessConfig.Timeout], lets a handler call run for ever.
+const NoTimeout = attempt.NoTimeout
+
 // InProcessConfig configures [InProcess]. Only Publisher is required.
 type InProcessConfig struct {
 	// Publisher writes the dead letters. Its Publish must return nil only once
@@ -26,7 +29,7 @@ type InProcessConfig struct {
 	DeadLetterTopic string
 	// Policy defaults to [retry.DefaultPolicy].
 	Policy retry.Policy
-	// Timeout bounds one handler call; 0 means none.
+	// Timeout bounds one handler call. The default is five minutes, and [NoTimeout] is none.
 	Timeout time.Duration
 	// Logger defaults to [slog.Default].
 	Logger *slog.Logger
@@ -45,8 +48,8 @@ func InProcess(cfg InProcessConfig, opts ...Option) (message.HandlerMiddleware, 
 	if cfg.Publisher == nil {
 		return nil, errors.New("middleware.InProcess: Publisher is nil: give it one for the dead letters")
 	}
-	if cfg.Timeout < 0 {
-		return nil, fmt.Errorf("middleware.InProcess: Timeout %v is negative: use 0 for none", cfg.Timeout)
+	if cfg.Timeout < 0 && cfg.Timeout != NoTimeout {
+		return nil, fmt.Errorf("middleware.InProcess: Timeout %v is negative: use middleware.NoTimeout for none", cfg.Timeout)
 	}
 	cfg.Policy = cmp.Or(cfg.Policy, retry.DefaultPolicy())
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
@@ -54,7 +57,7 @@ func InProcess(cfg InProcessConfig, opts ...Option) (message.HandlerMiddleware, 
 		return nil, fmt.Errorf("middleware.InProcess: Policy: %w", err)
 	}
 	return func(handler message.HandlerFunc) message.HandlerFunc {
-		p := &inProcess{cfg, newCaller(handler, opts), attempt.Rules{Policy: cfg.Policy, Timeout: cfg.Timeout}}
+		p := &inProcess{cfg, newCaller(handler, opts), attempt.Rules{Policy: cfg.Policy, Timeout: attempt.Timeout(cfg.Timeout)}}
 		return p.handle
 	}, nil
 }
@@ -77,7 +80,7 @@ func (p *inProcess) handle(msg *message.Message) ([]*message.Message, error) {
 
 	for {
 		number := account.Attempts + 1
-		output, err := p.caller.attempt(retry.WithAttempt(ctx, number), msg, &p.rules, true)
+		output, err := p.caller.attempt(retry.WithAttempt(ctx, number), msg, terms{Rules: &p.rules, preserve: true, repeat: number > 1 || account.Redrives > 0})
 		if err == nil || stopping(ctx) {
 			return output, err
 		}

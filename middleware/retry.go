@@ -5,6 +5,7 @@
 package middleware
 
 import (
+	"context"
 	"errors"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -44,17 +45,33 @@ func Retry(opts ...Option) message.HandlerMiddleware {
 			if handle == nil {
 				return nil, ErrForeignSubscriber
 			}
+			ctx := msg.Context()
+			if late := handle.Enter(isAcked(msg)); late {
+				ctx = context.WithoutCancel(ctx) // it ended when the subscriber took the ack
+			}
 			returned := false
 			defer func() {
 				if !returned { // runtime.Goexit, after which the router settles nothing
-					handle.Report(errExited, false)
+					handle.Report(errExited)
 					msg.Nack()
 				}
 			}()
-			output, err := c.attempt(msg.Context(), msg, handle.Rules, false)
+			output, err := c.attempt(ctx, msg, terms{Rules: handle.Rules, repeat: handle.Repeat})
 			returned = true
-			handle.Report(err, len(output) > 0)
+			if len(output) > 0 {
+				handle.Expect(message.PublishTopicFromCtx(ctx), output)
+			}
+			handle.Report(err)
 			return output, nil
 		}
+	}
+}
+
+func isAcked(msg *message.Message) bool {
+	select {
+	case <-msg.Acked():
+		return true
+	default:
+		return false
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	backoffv5 "github.com/cenkalti/backoff/v5"
 )
 
 // Permanent marks err as one that no further attempt can cure, so that the
@@ -14,10 +15,12 @@ func Permanent(err error) error {
 	return backoff.Permanent(err)
 }
 
-// IsPermanent reports whether err is, or wraps, an error from [Permanent].
+// IsPermanent reports whether err is, or wraps, an error from [Permanent], or
+// from Permanent in backoff v5, which Watermill's own Retry obeys.
 func IsPermanent(err error) bool {
-	_, ok := errors.AsType[*backoff.PermanentError](err)
-	return ok
+	_, v4 := errors.AsType[*backoff.PermanentError](err)
+	_, v5 := errors.AsType[*backoffv5.PermanentError](err)
+	return v4 || v5
 }
 
 // After asks for the next attempt to come after delay, in place of the
@@ -38,8 +41,19 @@ type afterError struct {
 func (e *afterError) Error() string { return e.err.Error() }
 func (e *afterError) Unwrap() error { return e.err }
 
+// askedDelay returns the delay from [After], or from RetryAfter in backoff v5.
+func askedDelay(err error) (delay time.Duration, asked bool) {
+	if after, ok := errors.AsType[*afterError](err); ok {
+		return after.delay, true
+	}
+	if after, ok := errors.AsType[*backoffv5.RetryAfterError](err); ok {
+		return after.Duration, true
+	}
+	return 0, false
+}
+
 func isMarked(err error) bool {
-	_, after := errors.AsType[*afterError](err)
+	_, after := askedDelay(err)
 	return after || IsPermanent(err)
 }
 

@@ -6,7 +6,6 @@
 package retry
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -137,8 +136,8 @@ func (p Policy) Decide(attempt int, err error) Decision {
 	if attempt >= p.MaxAttempts {
 		return Decision{Verdict: Exhausted}
 	}
-	if after, ok := errors.AsType[*afterError](err); ok {
-		return Decision{Delay: min(max(after.delay, 0), DelayLimit), Capped: after.delay > DelayLimit}
+	if delay, asked := askedDelay(err); asked {
+		return Decision{Delay: min(max(delay, 0), DelayLimit), Capped: delay > DelayLimit}
 	}
 	return Decision{Delay: p.Delay(attempt)}
 }

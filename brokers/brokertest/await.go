@@ -3,6 +3,8 @@ package brokertest
 import (
 	"fmt"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 )
 
 const (
@@ -38,6 +40,24 @@ func (s *scenario) awaitSuccess(ids ...string) {
 	for _, id := range ids {
 		s.await(succeeded, id, 1)
 	}
+}
+
+// awaitAll is awaitSuccess for many messages, with one patience for all.
+func (s *scenario) awaitAll(msgs message.Messages) {
+	s.Helper()
+	s.poll("every message to succeed", func() error {
+		left := map[string]bool{}
+		for _, msg := range msgs {
+			left[msg.UUID] = true
+		}
+		for _, e := range s.all(succeeded) {
+			delete(left, e.ID)
+		}
+		if len(left) > 0 {
+			return fmt.Errorf("%d of %d have not", len(left), len(msgs))
+		}
+		return nil
+	})
 }
 
 func (s *scenario) awaitLog(parts ...string) {

@@ -172,5 +172,5 @@ func unpublishedOutputIsAFailedAttempt(s *scenario) {
 	})
 	s.publish(order("1"))
 
-	assert.Contains(s, s.exhausts("1", 2).Error, "could not publish the handler's output")
+	assert.Contains(s, s.exhausts("1", 2).Error, `could not publish the handler's output: publish to "`+s.topic+`-out" on broker main: `)
 }

@@ -18,6 +18,7 @@ var crashChecks = []check{
 	exitingMessageIsQuarantinedAlone,
 	messageThatKillsFromAnotherGoroutineIsQuarantined,
 	ordinaryKillsConvictNobody,
+	unrelatedCrashLoopConvictsNobody,
 }
 
 func orders(prefix string, n int) message.Messages {
@@ -114,21 +115,21 @@ func messageThatKillsFromAnotherGoroutineIsQuarantined(s *scenario) {
 	assert.Equal(s, s.all(condemned).ids(), s.all(condemned).of("killer").ids(), "only the killer is dead-lettered")
 }
 
-// The same messages are in flight at three kills, and one of them is alone at the last.
+// The same messages are in flight at one kill after another, until one of them is alone at the last.
 func ordinaryKillsConvictNobody(s *scenario) {
 	s.mortal()
 	s.policy(1, 0)
 	victim := s.role("victim", func() { s.start(waitForCancel) })
-	inFlight := orders("slow", 6)
+	inFlight := orders("slow", 2)
 	s.publish(inFlight...)
-	for range 3 {
+	for kills := 0; !s.logged("running a message alone"); kills++ {
+		require.Less(s, kills, 8, "the kills")
 		before := len(s.all(called))
 		process := victim.spawn()
 		s.until("a call", func() bool { return len(s.all(called)) > before })
 		s.watch()
 		process.kill()
 	}
-	require.True(s, s.logged("running a message alone"))
 
 	gate := make(chan struct{})
 	s.consumer.Lease = lease
@@ -145,4 +146,26 @@ func ordinaryKillsConvictNobody(s *scenario) {
 	s.until("every worker to be busy again", func() bool { return len(s.all(called))-before >= s.consumer.Concurrency })
 	close(gate)
 	s.noDeadLetter()
+}
+
+// Each process is killed at the same age, as by a failing probe, before any call can end.
+func unrelatedCrashLoopConvictsNobody(s *scenario) {
+	s.mortal()
+	s.policy(1, 0)
+	victim := s.role("victim", func() { s.start(waitForCancel) })
+	inFlight := orders("slow", s.consumer.Concurrency)
+	s.publish(inFlight...)
+	for kills := 0; kills < 6 || !s.logged("is a suspect"); kills++ {
+		require.Less(s, kills, 12, "the kills")
+		process := victim.spawn()
+		time.Sleep(3 * s.consumer.Lease)
+		process.kill()
+	}
+
+	s.consumer.Lease = lease
+	running := s.start(succeed)
+	s.awaitAll(inFlight)
+	s.poll("the health check to clear", running.health)
+	s.noDeadLetter()
+	assert.False(s, s.logged("running a message alone"))
 }

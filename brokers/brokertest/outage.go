@@ -21,6 +21,7 @@ var outageChecks = []check{
 	outageWithLittleTrafficDeadLettersNothing,
 	poisonAndPermanentErrorsNeverPause,
 	outageEndsInDeadLettersAfterMaxPause,
+	runOfPoisonDoesNotHoldUpTheHealthy,
 }
 
 // downstream is a service that can be down. Poison fails either way.
@@ -63,12 +64,16 @@ func outagePausesAndDeadLettersNoHealthyMessage(s *scenario) {
 
 	s.awaitLog("pausing")
 	assert.ErrorIs(s, running.health(), brokers.ErrPaused)
+	assert.NoError(s, running.client.Ready(s.Context()))
+	paused := time.Now()
 	time.Sleep(lull) // the attempts that had begun end
 	before := len(s.all(called))
 	s.outlastSchedule()
 	s.until("two probes", func() bool { return len(s.all(called)) >= before+2 })
 	probes := s.all(called)[before:]
-	assert.Less(s, len(probes), 15, "a paused consumer only probes")
+	early := probes.where(func(e event) bool { return e.At.Sub(paused) < 8*time.Second })
+	assert.Less(s, len(early), 15, "a paused consumer only probes at first")
+	assert.Less(s, len(probes), 15+len(healthy), "and then tries each message once")
 	assert.NotEqual(s, probes[0].ID, probes[1].ID, "probes use different messages")
 
 	service.down.Store(false)
@@ -131,4 +136,18 @@ func outageEndsInDeadLettersAfterMaxPause(s *scenario) {
 	assert.GreaterOrEqual(s, s.all(condemned)[0].At.Sub(s.all(called)[0].At), maxPause-s.target.DelayStep)
 	assert.True(s, s.logged("max_pause has passed"))
 	s.poll("the health check to clear", running.health)
+}
+
+func runOfPoisonDoesNotHoldUpTheHealthy(s *scenario) {
+	s.policy(5, time.Second)
+	s.consumer.Outage = &brokers.OutageConfig{}
+	healthy := orders("healthy", 40)
+	s.publish(orders("poison", 500)...)
+	var service downstream
+	s.start(service.handle)
+	s.awaitLog("pausing")
+	s.publish(healthy...)
+
+	s.awaitAll(healthy)
+	assert.Empty(s, s.all(condemned).where(func(e event) bool { return strings.HasPrefix(e.ID, "healthy") }).ids())
 }

@@ -28,6 +28,8 @@ var groups = []struct {
 	{"Strict", strictChecks},
 	{"Crash", crashChecks},
 	{"Outage", outageChecks},
+	{"Progress", progressChecks},
+	{"Wiring", wiringChecks},
 	{"Inspect", inspectChecks},
 	{"Redrive", redriveChecks},
 	{"Canary", canaryChecks},

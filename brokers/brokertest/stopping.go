@@ -2,6 +2,7 @@ package brokertest
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ var stoppingChecks = []check{
 	stopSpendsNoAttempt,
 	workThatFinishesInShutdownIsAcknowledged,
 	memberJoiningAndLeavingLosesNothing,
+	rollingRestartsMakeNoSuspect,
 }
 
 func stopSpendsNoAttempt(s *scenario) {
@@ -100,4 +102,44 @@ func memberJoiningAndLeavingLosesNothing(s *scenario) {
 	if !s.target.CountsReceives {
 		assert.Empty(s, s.all(called).where(func(e event) bool { return e.Attempt > 1 }).ids(), "the messages that lost an attempt")
 	}
+}
+
+// No call ends before its worker stops, so the same messages come back again and again.
+func rollingRestartsMakeNoSuspect(s *scenario) {
+	const workers, restarts, concurrency = 3, 10, 4
+	s.policy(1, 0)
+	s.consumer.Concurrency, s.fixture.Broker.Partitions = concurrency, 2*workers
+	backlog := orders("order", min(s.window(), 1000))
+	s.publish(backlog...)
+	deploy := func() *service {
+		var running atomic.Int64
+		worker := s.start(func(msg *message.Message) error {
+			running.Add(1)
+			defer running.Add(-1)
+			return waitForCancel(msg)
+		})
+		s.poll("a new worker to run at full speed", func() error {
+			if busy := running.Load(); busy < concurrency {
+				return fmt.Errorf("%d calls are running", busy)
+			}
+			return worker.health()
+		})
+		return worker
+	}
+	var fleet []*service
+	for i := range workers + restarts {
+		if i >= workers {
+			fleet[0].stop()
+			fleet = fleet[1:]
+		}
+		fleet = append(fleet, deploy())
+	}
+	for _, worker := range fleet {
+		worker.stop()
+	}
+
+	s.start(succeed)
+	s.awaitAll(backlog)
+	s.noDeadLetter()
+	assert.False(s, s.logged("is a suspect"))
 }

@@ -22,6 +22,9 @@ type Target struct {
 	// MaxPayload is the size of a text payload that the broker just takes, with
 	// a Watermill UUID and no other header. 64 KiB more it must refuse.
 	MaxPayload int
+	// Window is more messages than a subscription with the default concurrency can
+	// hold unsettled. The default is 5,000, which is slow to publish on some brokers.
+	Window int
 
 	// The rest are the stated exceptions to the guarantees.
 

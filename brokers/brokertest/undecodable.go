@@ -7,6 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/deadletter"
 )
 
 var errGarbled = errors.New("unknown schema")
@@ -34,8 +35,8 @@ func (s fussyStream) Receive(ctx context.Context, limit int) ([]driver.Delivery,
 	return pluck(deliveries, func(d driver.Delivery) driver.Delivery { return fussyDelivery{d} }), err
 }
 
-func (d fussyDelivery) Decode() (*message.Message, error) {
-	msg, err := d.Delivery.Decode()
+func (d fussyDelivery) Decode(first *deadletter.Origin) (*message.Message, error) {
+	msg, err := d.Delivery.Decode(first)
 	if err == nil && msg.UUID == "garbled" {
 		return nil, errGarbled
 	}

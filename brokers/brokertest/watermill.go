@@ -77,9 +77,13 @@ func newWorld(s *scenario) *world {
 	return &world{scenario: s, keyed: keyed, clients: map[place]func() (*brokers.Client, error){}}
 }
 
-func (w *world) client(topic, group string) (*brokers.Client, place, error) {
+func (w *world) placeOf(topic, group string) place {
 	short := func(name string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(name))) }
-	at := place{topic: w.scenario.topic + "-" + short(topic), consumer: short(group)}
+	return place{topic: w.scenario.topic + "-" + short(topic), consumer: short(group)}
+}
+
+func (w *world) client(topic, group string) (*brokers.Client, place, error) {
+	at := w.placeOf(topic, group)
 	w.mu.Lock()
 	open := w.clients[at]
 	if open == nil {
@@ -145,7 +149,9 @@ func (s *anyTopicSubscriber) SubscribeInitialize(topic string) error {
 }
 
 func (s *anyTopicSubscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	client, at, err := s.world.client(topic, s.group)
+	// A client serves a consumer once, so each subscriber stands for another process.
+	at := s.world.placeOf(topic, s.group)
+	client, err := s.world.open(at)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,15 @@ const (
 	OrderStrict Ordering = "strict"
 )
 
+// Start says where in a topic a consumer begins that has never read it.
+type Start string
+
+// The starts. Package brokers describes them.
+const (
+	StartOldest Start = "oldest"
+	StartNewest Start = "newest"
+)
+
 // Route is one consumer's way through a broker.
 type Route struct {
 	Consumer string
@@ -46,6 +55,7 @@ type Route struct {
 
 	Policy      retry.Policy
 	Ordering    Ordering
+	Start       Start
 	Concurrency int
 	// Timeout bounds one handler call, or is 0. A driver does not enforce it, and
 	// has it for [Inspector.Examine].

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"math"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -23,6 +24,13 @@ type Stream interface {
 	// been settled. It flushes the acknowledgements, and gives back to the
 	// broker what was released or never handed out.
 	Close(ctx context.Context) error
+}
+
+// Throttled is a [Stream] that can stop delivering before [Flow.Window] is full.
+type Throttled interface {
+	// Full reports whether new messages, or those of one partition, must wait until
+	// some are settled. It may run beside any other call, and does no I/O.
+	Full() bool
 }
 
 // Flow says how a stream likes to be read. All but ReadAhead are at least 1.
@@ -47,8 +55,13 @@ type Delivery interface {
 	// Envelope is called for every delivery, and must be cheap.
 	Envelope() Envelope
 	// Decode returns a new Watermill message that shares no memory with the
-	// original. Its metadata has the key, if any, under deadletter.KeyHeader.
-	Decode() (*message.Message, error)
+	// original. Its metadata has the key, if any, under deadletter.KeyHeader, and
+	// the handler can read the values of its context.
+	//
+	// first is what Origin returned when the message first failed, or nil if it has
+	// not. A retry is another message to the broker, and must not look so to a
+	// marshaler or a handler. first is empty where the record had no room for it.
+	Decode(first *deadletter.Origin) (*message.Message, error)
 	// Original returns the message as it was received, with every type kept.
 	// It may be called after the delivery has been settled.
 	Original() deadletter.Message
@@ -90,14 +103,6 @@ type Holder interface {
 	Hold(ctx context.Context, spent int, due time.Time) error
 }
 
-// Starter is a [Delivery] whose broker counts no deliveries, so that its driver
-// must record what is running in order to name suspects after a crash.
-type Starter interface {
-	// Start is called just before each attempt, and must be cheap as a rule. It
-	// returns once the record is made, or when ctx ends or the delivery is lost.
-	Start(ctx context.Context)
-}
-
 // Envelope is what the subscriber must know before it decodes a delivery.
 type Envelope struct {
 	// Key is empty when the message has none.
@@ -116,8 +121,17 @@ type Envelope struct {
 	FirstDelivered time.Time
 	// Due is the time that was last given to [Holder.Hold] for this message.
 	Due time.Time
-	// Suspect is set when the message may have been in flight in two processes
-	// that died, and so may be what killed them. A suspect runs alone, which is
-	// slow and otherwise harmless: when in doubt, set it.
-	Suspect bool
+	// Rationed is set when each Retry uses up one of the broker's deliveries of this
+	// message, and few are left.
+	Rationed bool
+	// Redeliveries counts the earlier deliveries that were never settled, as in a
+	// crash or a stop. The subscriber notes such a message before it runs, which
+	// costs little: where the broker does not count, or in doubt, give [Uncounted].
+	Redeliveries int
+	// GiveUp, if set, says why no attempt at this message can ever be settled. The
+	// subscriber dead-letters it without one.
+	GiveUp error
 }
+
+// Uncounted is the [Envelope.Redeliveries] of a message that may have had any number.
+const Uncounted = math.MaxInt

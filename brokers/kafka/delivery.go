@@ -12,51 +12,37 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-var (
-	_ driver.Holder  = (*delivery)(nil)
-	_ driver.Starter = (*delivery)(nil)
-)
+var _ driver.Holder = (*delivery)(nil)
 
 type delivery struct {
 	term      *term
 	partition *partition
 	record    *sarama.ConsumerMessage
 	// inherited is the hold that an earlier owner left.
-	inherited        hold
-	watched, suspect bool
-	// vigilant is set if the partition's vigil was being kept when the record was begun.
-	vigilant bool
+	inherited hold
+	// replay is set if the last owner may have died of this record.
+	replay bool
 }
 
 // newDelivery is for a record that p has just begun. due is zero unless it is a retry.
 func (t *term) newDelivery(p *partition, record *sarama.ConsumerMessage, due, now time.Time) *delivery {
 	d := &delivery{term: t, partition: p, record: record, inherited: p.offsets.holds[record.Offset]}
-	d.watched, d.suspect = p.vigil.begin(record.Offset, due, now)
-	d.vigilant = p.vigil.keeping
+	d.replay = p.crashes.begin(record.Offset, due, now)
 	return d
 }
 
-func (d *delivery) Start(ctx context.Context) {
-	if !d.vigilant || d.suspect { // the group knows of a suspect already
-		return
-	}
-	s := d.term.member.stream
-	s.mu.Lock()
-	commitFirst := d.partition.vigil.start(d.record.Offset)
-	s.mu.Unlock()
-	if commitFirst {
-		d.term.committer.insist(ctx)
-	}
-}
-
 func (d *delivery) Envelope() driver.Envelope {
-	return driver.Envelope{
+	envelope := driver.Envelope{
 		Key: string(keyOf(d.record)), Size: sizeOf(d.record), Record: lastHeader(d.record, deadletter.RecordHeader),
-		Spent: d.inherited.spent, Due: d.inherited.due, Suspect: d.suspect,
+		Spent: d.inherited.spent, Due: d.inherited.due,
 	}
+	if d.replay {
+		envelope.Redeliveries = driver.Uncounted
+	}
+	return envelope
 }
 
-func (d *delivery) Decode() (*message.Message, error) {
+func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	m := d.term.member
 	return decode(m.broker.marshaler, m.route.Topic, d.record)
 }
@@ -75,21 +61,15 @@ func identityOf(r *sarama.ConsumerMessage) string {
 
 func (d *delivery) Lost() <-chan struct{} { return d.term.ctx.Done() }
 
+// Ack changes only this term's offsets, which nothing commits once it is over.
 func (d *delivery) Ack() {
-	d.finish()
-	if d.suspect {
-		// The next suspect may kill the process, and this one would be tried again.
-		_ = d.term.committer.flush(d.term.ctx, true)
-	}
-}
-
-// finish changes only this term's offsets, which nothing commits once it is over.
-func (d *delivery) finish() {
 	s, p := d.term.member.stream, d.partition
 	s.mu.Lock()
 	p.offsets.finish(d.record.Offset)
 	p.countKey(d.record, -1)
-	p.vigil.count(d.watched, d.suspect, -1)
+	if d.replay {
+		p.crashes.finishReplay()
+	}
 	if len(p.fetched) > 0 {
 		s.stir() // the next record may have been waiting for room
 	}
@@ -124,7 +104,7 @@ func (d *delivery) forward(ctx context.Context, topic string, failure []byte) er
 	if err := m.broker.producers.sendCopies(ctx, topic, driver.Parcel{Message: d.Original(), Record: failure})[0]; err != nil {
 		return err
 	}
-	d.finish()
+	d.Ack()
 	// Until the commit, a crash leaves both the record and its copy to be tried.
 	// If it fails, the committer goes on trying.
 	_ = d.term.committer.flush(ctx, false)

@@ -26,32 +26,23 @@ type commit struct {
 	metadata string
 }
 
-// standing is what a commit tells the next owner of the one that made it.
-type standing struct {
-	level level
-	// At the level named, asOf is when a record was last handed out, and no record
-	// from startedEnd on had been started.
-	asOf       time.Time
-	startedEnd int64
-}
-
-type level int
+// ownerState is what a commit tells the next owner of the one that made it.
+type ownerState int
 
 const (
 	// stopped: the owner ended in good order.
-	stopped level = iota
+	stopped ownerState = iota
 	// running: if this is its last word, it died, perhaps of a record that it had
 	// begun since. The next owner must take care.
 	running
-	// named: it had started no record but those that the commit leaves open,
-	// and an owner before it died too. If this is its last word, they are suspects.
-	named
+	// runningWithOffset is read as running. The format has one more number after it.
+	runningWithOffset
 )
 
 // commit returns the lowest unfinished offset, which any client can resume
 // from, and metadata that tells a Mulligan client the rest.
-func (o *offsets) commit(s standing) commit {
-	if len(o.open) == 0 && s.level == stopped {
+func (o *offsets) commit(s ownerState) commit {
+	if len(o.open) == 0 && s == stopped {
 		return commit{offset: o.next}
 	}
 	data := make([]byte, 0, o.gapBytes+5*binary.MaxVarintLen64)
@@ -60,10 +51,7 @@ func (o *offsets) commit(s standing) commit {
 			data = binary.AppendUvarint(data, uint64(max(n, 0)))
 		}
 	}
-	if put(int64(s.level), s.asOf.UnixMilli()); s.level == named {
-		put(s.startedEnd)
-	}
-	put(int64(len(o.open)))
+	put(int64(s), 0, int64(len(o.open))) // the second is reserved
 	previous := int64(0)
 	for _, offset := range o.open {
 		put(offset - previous)
@@ -89,28 +77,25 @@ func (o *offsets) commit(s standing) commit {
 
 // restore is the inverse of commit. Metadata that is foreign, damaged or meant
 // for another offset is ignored, which repeats records and loses none.
-func restore(c commit) (offsets, standing) {
+func restore(c commit) (offsets, ownerState) {
 	if o, s, ok := parseMetadata(c); ok {
 		return o, s
 	}
-	return offsets{next: c.offset, seen: c.offset}, standing{}
+	return offsets{next: c.offset, seen: c.offset}, stopped
 }
 
 // Bounds on the numbers in a hold, which keep it within holdSize.
 const maxSpent, maxDue = 1<<21 - 1, 1<<35 - 1
 
-func parseMetadata(c commit) (o offsets, s standing, ok bool) {
+func parseMetadata(c commit) (o offsets, s ownerState, ok bool) {
 	numbers, ok := parseNumbers(c.metadata)
-	if len(numbers) > 2 && numbers[0] == int64(named) {
-		s.startedEnd = numbers[2]
+	if len(numbers) > 2 && numbers[0] == int64(runningWithOffset) {
 		numbers = slices.Delete(numbers, 2, 3)
 	}
-	if !ok || len(numbers) < 4 || numbers[0] > int64(named) || numbers[2] > int64(len(numbers)-4) {
+	if !ok || len(numbers) < 4 || numbers[0] > int64(runningWithOffset) || numbers[2] > int64(len(numbers)-4) {
 		return o, s, false
 	}
-	if s.level = level(numbers[0]); numbers[1] > 0 {
-		s.asOf = time.UnixMilli(numbers[1])
-	}
+	s = min(ownerState(numbers[0]), running)
 	gaps, holds := numbers[3:4+numbers[2]], numbers[4+numbers[2]:]
 
 	for i, gap := range gaps {

@@ -21,15 +21,17 @@ func TestCommitMetadataVersion1(t *testing.T) {
 	assert.Equal(t, []int64{1000, 1003, 1300}, o.open)
 	assert.EqualValues(t, 1350, o.next)
 	assert.Equal(t, map[int64]hold{1003: {spent: 2, due: time.Unix(1772359260, 0)}}, o.holds)
-	assert.Equal(t, standing{named, time.UnixMilli(1772359200000), 1004}, s)
-	assert.Equal(t, goldenCommit(t), o.commit(s))
+	assert.Equal(t, running, s)
+	again, _ := restore(o.commit(s))
+	assert.Equal(t, o, again)
 }
 
 func TestTheDocumentedCommit(t *testing.T) {
 	o, s := restore(commit{1000, "mulligan1:AQAD6AcDqQIy"})
 	assert.Equal(t, []int64{1000, 1003, 1300}, o.open)
 	assert.EqualValues(t, 1350, o.next)
-	assert.Equal(t, standing{level: running}, s)
+	assert.Equal(t, running, s)
+	assert.Equal(t, commit{1000, "mulligan1:AQAD6AcDqQIy"}, o.commit(s))
 }
 
 func TestOffsetsStopBeforeTheMetadataOutgrowsItsLimit(t *testing.T) {
@@ -48,7 +50,7 @@ func TestOffsetsStopBeforeTheMetadataOutgrowsItsLimit(t *testing.T) {
 					o.hold(offset, hold{spent: 999_999, due: time.Now().Truncate(time.Second)})
 				}
 			}
-			c := o.commit(standing{named, time.Now(), offset})
+			c := o.commit(running)
 			assert.LessOrEqual(t, len(c.metadata), metadataLimit)
 			assert.Greater(t, len(c.metadata), metadataLimit*9/10)
 			restored, _ := restore(c)
@@ -81,7 +83,7 @@ func TestMetadataThatCannotBeTrustedIsIgnored(t *testing.T) {
 // commits fits and means the same.
 func FuzzRestore(f *testing.F) {
 	f.Add(goldenCommit(f).offset, goldenCommit(f).metadata)
-	f.Add(int64(7), (&offsets{next: 7}).commit(standing{level: running}).metadata)
+	f.Add(int64(7), (&offsets{next: 7}).commit(running).metadata)
 	f.Fuzz(func(t *testing.T, offset int64, metadata string) {
 		o, s := restore(commit{offset, metadata})
 		again := o.commit(s)

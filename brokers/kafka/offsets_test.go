@@ -49,7 +49,7 @@ func TestOffsetsNeitherSkipNorRepeat(t *testing.T) {
 				finished[offset] = true
 			},
 			"hand over, after compaction": func(t *rapid.T) {
-				c := o.commit(standing{})
+				c := o.commit(stopped)
 				if i := rapid.IntRange(0, 3*len(log)).Draw(t, "compacted"); i < len(log) {
 					log = slices.Delete(log, i, i+1)
 				}
@@ -58,7 +58,7 @@ func TestOffsetsNeitherSkipNorRepeat(t *testing.T) {
 				clear(running)
 			},
 			"": func(t *rapid.T) {
-				c := o.commit(standing{})
+				c := o.commit(stopped)
 				for _, offset := range log {
 					require.True(t, finished[offset] || offset >= c.offset, "the commit %d passes %d", c.offset, offset)
 				}

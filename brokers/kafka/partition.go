@@ -31,18 +31,20 @@ type partition struct {
 	fetchedBytes int
 	paused       bool
 	waitingBytes int
+	// blocked is set while the next record waits for room in the commit.
+	blocked bool
 
 	offsets   offsets
 	committed commit
-	vigil     vigil
+	crashes   crashTracker
 	// openKeys counts the open records of each key, under strict ordering alone.
 	openKeys map[string]int
 }
 
 func (p *partition) resume(from commit) {
-	var inherited standing
+	var inherited ownerState
 	p.offsets, inherited = restore(from)
-	p.vigil = newVigil(inherited, p.offsets)
+	p.crashes = newCrashTracker(inherited, p.offsets)
 }
 
 func (p *partition) push(record *sarama.ConsumerMessage) {
@@ -55,7 +57,8 @@ func (p *partition) pop() *sarama.ConsumerMessage {
 	for len(p.fetched) > 0 {
 		record := p.fetched[0]
 		admission := p.offsets.begin(record.Offset, p.keysWith(record))
-		if admission == noRoom {
+		p.blocked = admission == noRoom
+		if p.blocked {
 			return nil
 		}
 		p.fetched[0], p.fetched = nil, p.fetched[1:]

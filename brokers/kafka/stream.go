@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -128,6 +129,13 @@ func (s *stream) stir() { wait.Signal(s.stirred) }
 
 func (s *stream) Flow() driver.Flow {
 	return driver.Flow{Batch: 64, ReadAhead: 128, Window: s.route.Concurrency + 4096, Receivers: 1}
+}
+
+// Full implements [driver.Throttled].
+func (s *stream) Full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.term != nil && slices.ContainsFunc(s.term.sources, func(p *partition) bool { return p.blocked })
 }
 
 func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {

@@ -82,7 +82,7 @@ func (t *term) read(claim sarama.ConsumerGroupClaim) {
 		p.resume(commit{offset: max(claim.InitialOffset(), noOffset)})
 	}
 	if len(p.offsets.open) == 0 && p.offsets.next == claim.HighWaterMarkOffset() {
-		p.vigil.keeping = false // nothing here can have killed the last owner
+		p.crashes.replaying = false // nothing here can have killed the last owner
 	}
 	s.mu.Unlock()
 
@@ -123,7 +123,7 @@ func (t *term) read(claim sarama.ConsumerGroupClaim) {
 func (t *term) take(limit int) (taken []driver.Delivery, commitFirst bool) {
 	now := time.Now()
 	handOut := func(d *delivery) {
-		taken, commitFirst = append(taken, d), d.partition.vigil.handOut(now) || commitFirst
+		taken, commitFirst = append(taken, d), d.partition.crashes.handOut() || commitFirst
 	}
 	for _, p := range t.retries {
 		t.readAhead(p, now)
@@ -180,7 +180,7 @@ func (t *term) readAhead(p *partition, now time.Time) {
 func (t *term) changes() map[*partition]commit {
 	changes := map[*partition]commit{}
 	for _, p := range t.partitions {
-		if c := p.offsets.commit(p.vigil.standing(p.offsets.seen, t.over)); c != p.committed && c.offset != noOffset {
+		if c := p.offsets.commit(p.crashes.state(p.offsets.seen, t.over)); c != p.committed && c.offset != noOffset {
 			changes[p] = c
 		}
 	}

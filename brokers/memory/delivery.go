@@ -24,7 +24,7 @@ func (d *delivery) Envelope() driver.Envelope {
 	return driver.Envelope{Key: d.metadata[deadletter.KeyHeader], Size: len(d.payload), Record: d.record(), Spent: d.spent, Due: d.due}
 }
 
-func (d *delivery) Decode() (*message.Message, error) {
+func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	msg := message.NewMessage(d.uuid, bytes.Clone(d.payload))
 	maps.Copy(msg.Metadata, d.metadata)
 	return msg, nil

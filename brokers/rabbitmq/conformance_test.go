@@ -15,6 +15,7 @@ import (
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	brokertest.Run(t, brokertest.Target{
+		Window:        1200,
 		MaxPayload:    maxPayload(t),
 		RefusesStrict: true,
 		Setup: func(t *testing.T) brokertest.Fixture {

@@ -23,7 +23,6 @@ type delivery struct {
 	// started is how long after its arrival the handler began, or 0 if it has
 	// not, or if the delivery is only waiting for a write.
 	started atomic.Int64
-	suspect bool
 	state   atomic.Int32
 	// life is the session's, unless the delivery can be recalled by itself.
 	life context.Context
@@ -35,15 +34,14 @@ func newDelivery(s *session, raw amqp.Delivery) *delivery {
 	if s.stream.route.MaxPause > 0 {
 		d.life, d.end = context.WithCancelCause(s.life)
 	}
-	d.suspect = d.suspected()
 	return d
 }
 
 func (d *delivery) Envelope() driver.Envelope {
-	return driver.Envelope{Key: keyOf(&d.raw), Size: sizeOf(&d.raw), Record: recordOf(&d.raw), Suspect: d.suspect}
+	return driver.Envelope{Key: keyOf(&d.raw), Size: sizeOf(&d.raw), Record: recordOf(&d.raw), Redeliveries: redeliveries(&d.raw)}
 }
 
-func (d *delivery) Decode() (*message.Message, error) {
+func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	d.claim() // if it is too late, the subscriber finds Lost closed
 	d.started.CompareAndSwap(0, int64(time.Since(d.arrived))+1)
 	stream := d.session.stream
@@ -62,10 +60,6 @@ func (d *delivery) Ack() {
 	if d.claim() {
 		d.session.ledger.ack(d)
 		d.end(nil)
-		if d.suspect {
-			// The next suspect may kill the process, and this one would be tried again.
-			_ = d.session.ledger.flush() // an error is the session's to report
-		}
 	}
 }
 

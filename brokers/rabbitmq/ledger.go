@@ -37,7 +37,8 @@ type ledger struct {
 	acked []acknowledgement
 	fresh int
 	// plenty of acknowledgements, unsent, would keep the broker from delivering.
-	plenty int
+	plenty   int
+	prefetch int
 }
 
 type acknowledgement struct {
@@ -52,7 +53,14 @@ func newLedger(channel amqp.Acknowledger) *ledger {
 func (l *ledger) expect(prefetch int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.plenty = prefetch / 4
+	l.prefetch, l.plenty = prefetch, prefetch/4
+}
+
+// full reports whether nearly all of the prefetch is unsettled.
+func (l *ledger) full() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.held) >= l.prefetch-l.prefetch/4
 }
 
 // hold must be given every delivery of the channel, in order.

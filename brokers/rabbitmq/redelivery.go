@@ -25,6 +25,21 @@ func deliveryCount(d *amqp.Delivery) (count int64, counted bool) {
 	return count, counted || acquired
 }
 
+// redeliveries counts clean stops and lost connections as well as crashes.
+//
+// A renewal clears the count but not the subscriber's notes, which go by the
+// content. So it costs a killer's conviction two more crashes at most.
+func redeliveries(d *amqp.Delivery) int {
+	if !d.Redelivered {
+		return 0
+	}
+	// From 4.3 on, a return that the broker does not hold against the limit is not counted.
+	if count, _ := deliveryCount(d); count > 0 {
+		return int(count)
+	}
+	return driver.Uncounted
+}
+
 // errand returns what must be done with a delivery instead of handling it, or nil.
 func (d *delivery) errand() func(context.Context) error {
 	if !d.raw.Redelivered {

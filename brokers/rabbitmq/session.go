@@ -65,9 +65,6 @@ func (s *session) start() {
 		if isConsumerTimeout(err) {
 			s.stream.noteOverruns(s.ledger.unsettled())
 		}
-		if !errors.Is(err, errStopped) {
-			s.stream.vouchFor(s.ledger.unsettled())
-		}
 		s.end(err)
 		s.conn.close()
 		s.errands.Wait()

@@ -15,9 +15,10 @@ type stream struct {
 	route  driver.Route
 	// session is nil between a loss and its mending. Only Receive and Close use it.
 	session *session
-	// overruns counts how often each message has outlasted consumer_timeout, and
-	// alibis how often it has been given back with no crash.
-	overruns, alibis tally
+	// ledger is that of the latest session.
+	ledger atomic.Pointer[ledger]
+	// overruns counts how often each message has outlasted consumer_timeout.
+	overruns tally
 
 	// rungs are those that exist.
 	rungs ladder
@@ -94,6 +95,7 @@ func (s *stream) connect(ctx context.Context, first func(*connection) error) err
 	}
 	session.start()
 	s.session = session
+	s.ledger.Store(session.ledger)
 	return nil
 }
 
@@ -103,6 +105,9 @@ func (s *stream) Flow() driver.Flow {
 	workers := s.route.Concurrency
 	return driver.Flow{Batch: max(workers/4, 1), ReadAhead: workers, Window: max(briskPrefetch, usualPrefetch(workers)), Receivers: 1}
 }
+
+// Full implements [driver.Throttled].
+func (s *stream) Full() bool { return s.ledger.Load().full() }
 
 func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
 	if s.session == nil {

@@ -29,9 +29,7 @@ func (s *session) giveBack(collect func() []*delivery) error {
 	}
 	s.gauge.set(min(s.gauge.prefetch, s.stream.route.Concurrency))
 	s.gauge.ceiling = s.stream.route.Concurrency
-	deliveries := collect()
-	s.stream.vouchFor(deliveries)
-	return s.requeue(deliveries)
+	return s.requeue(collect())
 }
 
 func (s *session) requeue(deliveries []*delivery) error {
@@ -70,7 +68,6 @@ func (s *session) cancel() error {
 			continue
 		}
 		d := newDelivery(s, raw)
-		s.stream.vouchFor([]*delivery{d})
 		d.raw.Body = nil
 		d.state.Store(recalled)
 		s.ledger.hold(d)

@@ -11,8 +11,8 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// suspectAt is how many receives that came to nothing make a message a suspect.
-const suspectAt = 2
+// fewReceives is less than a pause for an outage may use up.
+const fewReceives = 100
 
 // recordRoom stands for the smallest record that is still worth a copy.
 var recordRoom = bytes.Repeat([]byte("x"), 1024)
@@ -47,16 +47,17 @@ func (d *delivery) Envelope() driver.Envelope {
 	}
 	if !d.byVisibility {
 		// Every attempt that ends, ends this copy.
-		envelope.Suspect = earlier >= suspectAt
+		envelope.Redeliveries = earlier
 		return envelope
 	}
 	envelope.Spent, envelope.FirstDelivered = earlier, since
 	limit := d.stream.layout.source.maxReceives
 	envelope.Last = limit > 0 && d.receives >= limit
+	envelope.Rationed = limit > 0 && limit-d.receives < fewReceives
 	return envelope
 }
 
-func (d *delivery) Decode() (*message.Message, error) {
+func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	if d.damage != nil {
 		return nil, d.damage
 	}

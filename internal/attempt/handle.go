@@ -6,23 +6,24 @@ package attempt
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
-	"time"
 
-	"github.com/mulligan/mulligan/retry"
+	"github.com/mulligan/mulligan/internal/wait"
 )
-
-// Rules are the parts of a consumer's config that the middleware enforces.
-type Rules struct {
-	Policy retry.Policy
-	// Timeout bounds one handler call; 0 means none.
-	Timeout time.Duration
-}
 
 // ErrNacked is the failure of a message that was nacked with no error to show.
 var ErrNacked = errors.New("the message was nacked")
 
-var errOutput = errors.New("the message was nacked after its handler succeeded: the router could not publish the handler's output")
+// Stage is how far an attempt has come through middleware.Retry.
+type Stage int
+
+// The stages, in order.
+const (
+	NotEntered Stage = iota
+	Entered
+	Reported
+)
 
 // Handle is the context of one attempt. The middleware reports the handler's
 // result to it, and the subscriber, which alone settles the delivery, reads
@@ -30,10 +31,21 @@ var errOutput = errors.New("the message was nacked after its handler succeeded: 
 type Handle struct {
 	context.Context
 	Rules *Rules
+	// Values has those that the driver gave the message. It may be nil.
+	Values context.Context
+	// Repeat is set if the consumer has tried this message before.
+	Repeat bool
 
-	mu     sync.Mutex
-	err    error
-	output bool
+	mu    sync.Mutex
+	stage Stage
+	// ackedEarly is set if the message was acked before the middleware saw it.
+	ackedEarly bool
+	err        error
+	// outputTopic is where the router is to publish the handler's output, if there is any.
+	outputTopic *string
+	outputErr   error
+	changed     chan struct{}
+	late        func(error)
 }
 
 type handleKey struct{}
@@ -49,16 +61,60 @@ func (h *Handle) Value(key any) any {
 	if key == (handleKey{}) {
 		return h
 	}
-	return h.Context.Value(key)
+	value := h.Context.Value(key)
+	if value == nil && h.Values != nil {
+		return h.Values.Value(key)
+	}
+	return value
+}
+
+// Enter records that the middleware has the message, and whether that is acked
+// already. It reports whether the subscriber has stopped waiting for a result.
+func (h *Handle) Enter(acked bool) (late bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.ackedEarly = h.ackedEarly || acked
+	h.advance(Entered)
+	return h.late != nil
 }
 
 // Report records how the handler ended. The first failure stands.
-func (h *Handle) Report(err error, hasOutput bool) {
+func (h *Handle) Report(err error) {
+	h.mu.Lock()
+	first := h.err == nil
+	if first {
+		h.err = err
+	}
+	h.advance(Reported)
+	late := h.late
+	h.mu.Unlock()
+	if late != nil && first && err != nil {
+		late(err)
+	}
+}
+
+func (h *Handle) advance(stage Stage) {
+	h.stage = max(h.stage, stage)
+	if h.changed != nil {
+		wait.Signal(h.changed)
+	}
+}
+
+// Stage also reports whether the message was acked before the middleware saw it.
+func (h *Handle) Stage() (stage Stage, ackedEarly bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.err == nil {
-		h.err, h.output = err, hasOutput
+	return h.stage, h.ackedEarly
+}
+
+// Changes returns a channel that receives after each later change of stage.
+func (h *Handle) Changes() <-chan struct{} {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.changed == nil {
+		h.changed = make(chan struct{}, 1)
 	}
+	return h.changed
 }
 
 // Result returns the attempt's failure, or nil if it succeeded.
@@ -68,9 +124,31 @@ func (h *Handle) Result(acked bool) error {
 	switch {
 	case h.err != nil || acked:
 		return h.err
-	case h.output:
-		return errOutput
+	case h.outputErr != nil:
+		return outputFailure(h.outputErr)
+	case h.outputTopic != nil:
+		return fmt.Errorf("the handler succeeded, but the router could not publish the handler's output to %q: the router's log says why", *h.outputTopic)
 	default:
 		return ErrNacked
 	}
+}
+
+// Detach is Result for a message whose ack may have come before the end of its
+// attempt. If there is no failure yet, a later one is passed to late.
+func (h *Handle) Detach(late func(error)) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	switch {
+	case h.err != nil:
+		return h.err
+	case h.outputErr != nil:
+		return outputFailure(h.outputErr)
+	}
+	h.late = late
+	return nil
+}
+
+// AckedEarly explains why a failure that comes after the ack gets no retry.
+func AckedEarly(err error) error {
+	return fmt.Errorf("not retried, since middleware such as InstantAck had acknowledged the message (remove it): %w", err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/mulligan/mulligan/internal/attempt"
@@ -20,8 +21,8 @@ func TestTheHandleIsFoundThroughDerivedContexts(t *testing.T) {
 
 func TestTheFirstFailureOutranksALaterSuccessAndAnAck(t *testing.T) {
 	handle := new(attempt.Handle)
-	handle.Report(errBoom, false)
-	handle.Report(nil, true)
+	handle.Report(errBoom)
+	handle.Report(nil)
 	assert.Same(t, errBoom, handle.Result(true))
 }
 
@@ -29,6 +30,10 @@ func TestANackWithNoErrorIsExplained(t *testing.T) {
 	handle := new(attempt.Handle)
 	assert.NoError(t, handle.Result(true))
 	assert.ErrorIs(t, handle.Result(false), attempt.ErrNacked)
-	handle.Report(nil, true)
-	assert.ErrorContains(t, handle.Result(false), "could not publish the handler's output")
+	output := []*message.Message{message.NewMessage("", nil)}
+	handle.Expect("invoices", output)
+	assert.ErrorContains(t, handle.Result(false), `could not publish the handler's output to "invoices"`)
+	attempt.PublishFailed(output, errBoom)
+	assert.ErrorIs(t, handle.Result(false), errBoom)
+	assert.NoError(t, handle.Result(true), "a publisher that tried again has succeeded")
 }

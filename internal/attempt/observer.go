@@ -20,9 +20,21 @@ type Subject struct {
 	// Scheme is that of the broker's URL.
 	Scheme                 string
 	Topic, Consumer, Queue string
-	// Paused reports whether the subscription is paused for an outage.
-	Paused func() bool
+	// Holdups returns an error for each [Holdup] that holds now.
+	Holdups func() [Holdups]error
 }
+
+// Holdup is something that keeps a subscription's messages waiting.
+type Holdup int
+
+// The holdups, and their number.
+const (
+	Paused Holdup = iota
+	Stalled
+	BusyKey
+	Suspects
+	Holdups
+)
 
 // Observation hears of one subscription, from many goroutines at once. It must
 // not modify or keep what it is given.

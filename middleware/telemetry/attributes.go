@@ -15,6 +15,7 @@ const (
 	consumerKey = attribute.Key("mulligan.consumer")
 	outcomeKey  = attribute.Key("mulligan.outcome")
 	reasonKey   = attribute.Key("mulligan.reason")
+	causeKey    = attribute.Key("mulligan.cause")
 	attemptKey  = attribute.Key("mulligan.attempt")
 	redrivesKey = attribute.Key("mulligan.redrives")
 	letterKey   = attribute.Key("mulligan.letter.id")

@@ -23,7 +23,7 @@ type instruments struct {
 	consumed, attempts metric.Int64ObservableCounter
 	deadLetters        metric.Int64Counter
 	duration, lateness metric.Float64Histogram
-	paused             metric.Int64ObservableUpDownCounter
+	paused, stalled    metric.Int64ObservableUpDownCounter
 
 	mu      sync.Mutex
 	tallies map[attribute.Distinct]*tally
@@ -32,7 +32,7 @@ type instruments struct {
 // newInstruments reports a meter's refusal to OpenTelemetry's error handler,
 // since a fault in telemetry must not stop a consumer.
 func newInstruments(meter metric.Meter) *instruments {
-	var errs [6]error
+	var errs [7]error
 	i := &instruments{meter: meter, tallies: map[attribute.Distinct]*tally{}}
 
 	var consumed messagingconv.ClientConsumedMessagesObservable
@@ -49,6 +49,8 @@ func newInstruments(meter metric.Meter) *instruments {
 		metric.WithUnit("s"), metric.WithDescription("How long after it was due a retry began."))
 	i.paused, errs[5] = meter.Int64ObservableUpDownCounter("mulligan.paused",
 		metric.WithUnit("{subscription}"), metric.WithDescription("Subscriptions that are paused for an outage."))
+	i.stalled, errs[6] = meter.Int64ObservableUpDownCounter("mulligan.stalled",
+		metric.WithUnit("{subscription}"), metric.WithDescription("Subscriptions whose messages are held up, by cause."))
 
 	if err := errors.Join(errs[:]...); err != nil {
 		otel.Handle(err)

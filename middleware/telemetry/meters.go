@@ -23,6 +23,8 @@ var reasons = []deadletter.Reason{
 	deadletter.ReasonExhausted, deadletter.ReasonPermanent, deadletter.ReasonCrashed, deadletter.ReasonUndecodable, deadletter.ReasonBroker,
 }
 
+var stallCauses = map[attempt.Holdup]string{attempt.Stalled: "no_progress", attempt.BusyKey: "busy_key", attempt.Suspects: "suspects"}
+
 // labels is one set of attributes, in the forms that instruments take, so that
 // a measurement allocates nothing.
 type labels struct {
@@ -44,7 +46,7 @@ type meters struct {
 
 var processOperation = semconv.MessagingOperationName("process")
 
-func newMeters(i *instruments, common []attribute.KeyValue, paused func() bool) *meters {
+func newMeters(i *instruments, common []attribute.KeyValue, holdups func() [attempt.Holdups]error) *meters {
 	m := &meters{instruments: i, common: common, tally: i.tallyOf(common), byErrorType: map[string]labels{}}
 	m.plain, m.process = m.labels(), m.labels(processOperation)
 
@@ -56,17 +58,24 @@ func newMeters(i *instruments, common []attribute.KeyValue, paused func() bool) 
 
 	var err error
 	m.watch, err = m.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		var count int64
-		if paused() {
-			count = 1
+		now := holdups()
+		o.ObserveInt64(m.paused, countOf(now[attempt.Paused]), metric.WithAttributes(common...))
+		for holdup, cause := range stallCauses {
+			o.ObserveInt64(m.stalled, countOf(now[holdup]), metric.WithAttributes(common...), metric.WithAttributes(causeKey.String(cause)))
 		}
-		o.ObserveInt64(m.paused, count, metric.WithAttributes(common...))
 		return nil
-	}, m.paused)
+	}, m.paused, m.stalled)
 	if err != nil {
 		otel.Handle(err)
 	}
 	return m
+}
+
+func countOf(holdup error) int64 {
+	if holdup == nil {
+		return 0
+	}
+	return 1
 }
 
 func (m *meters) labels(extra ...attribute.KeyValue) labels {

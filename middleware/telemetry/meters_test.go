@@ -108,7 +108,7 @@ func TestPausedFollowsAnOutage(t *testing.T) {
 }
 
 func observe(scheme string, opts ...telemetry.Option) attempt.Observation {
-	subject := attempt.Subject{Scheme: scheme, Topic: "orders", Consumer: "billing", Queue: "q", Paused: func() bool { return false }}
+	subject := attempt.Subject{Scheme: scheme, Topic: "orders", Consumer: "billing", Queue: "q", Holdups: func() (none [attempt.Holdups]error) { return none }}
 	return telemetry.Instrument(opts...).(attempt.Observer).Observe(subject)
 }
 

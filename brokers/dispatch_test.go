@@ -34,6 +34,7 @@ func TestUnreadMessagesAreWithdrawnWhenLostOrStopped(t *testing.T) {
 		msg := <-msgs
 		assert.Equal(t, "read", msg.UUID)
 		msg.Ack()
+		pass(time.Second)
 
 		broker.backlog <- unread
 		synctest.Wait()

@@ -1,0 +1,135 @@
+package brokers
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/attempt"
+)
+
+const (
+	// entryGrace is how long an acked message may take to reach middleware.Retry.
+	entryGrace = 100 * time.Millisecond
+	// interruptedMemory is how long an interrupted message may take to come back. Most
+	// go to another process.
+	interruptedMemory = 2 * time.Minute
+)
+
+// chain is what a subscription has learnt of the middleware around its handler.
+// An ack need not mean that the handler has succeeded: InstantAck sends one
+// before the handler runs, and Deduplicator in its place.
+type chain struct {
+	// known is set once a message has reached middleware.Retry, or has had the time to.
+	known, hasRetry, acksEarly atomic.Bool
+
+	// interrupted has the fingerprints of attempts that were cut short,
+	// which a Deduplicator in this process has seen all the same.
+	mu          sync.Mutex
+	interrupted map[string]bool
+	// forgetAt is nil while interrupted is empty, so that a healthy message pays for no hash.
+	forgetAt atomic.Pointer[time.Time]
+}
+
+// resultOfAck returns the result of an attempt whose message has been acked.
+func (s *subscription) resultOfAck(j *job, c *call) error {
+	stage, early := c.Stage()
+	if stage == attempt.NotEntered && (!s.chain.known.Load() || s.chain.acksEarly.Load()) {
+		stage, early = awaitEntry(c)
+	}
+	s.learn(stage, early)
+	if stage == attempt.Reported && !early {
+		return c.Result(true)
+	}
+
+	for changes := c.Changes(); stage == attempt.Entered; {
+		if stage, _ = c.Stage(); stage == attempt.Entered && !s.awaitCall(j, c, changes, nil) {
+			return errInterrupted
+		}
+	}
+	if stage == attempt.NotEntered && c.Repeat && (s.chain.hasRetry.Load() || c.deduplicator.Seen()) {
+		return attempt.ErrDropped
+	}
+	return c.Detach(func(err error) { s.deadLetterLate(j, err) })
+}
+
+func awaitEntry(c *call) (attempt.Stage, bool) {
+	changes := c.Changes()
+	if stage, _ := c.Stage(); stage == attempt.NotEntered {
+		select {
+		case <-changes:
+		case <-time.After(entryGrace):
+		}
+	}
+	return c.Stage()
+}
+
+func (s *subscription) learn(stage attempt.Stage, ackedEarly bool) {
+	if stage != attempt.NotEntered && !s.chain.hasRetry.Load() {
+		s.chain.hasRetry.Store(true)
+	}
+	if !s.chain.known.Load() {
+		s.chain.known.Store(true)
+	}
+	if ackedEarly && !s.chain.acksEarly.Swap(true) {
+		s.log.Warn("middleware such as InstantAck acknowledges messages before middleware.Retry has them: remove it")
+	}
+}
+
+func (c *chain) rememberInterrupted(j *job) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.interrupted == nil {
+		c.interrupted = map[string]bool{}
+	}
+	c.interrupted[fingerprint(j)] = true
+	c.forgetAt.Store(new(time.Now().Add(interruptedMemory)))
+}
+
+func (c *chain) wasInterrupted(j *job) bool {
+	if c.forgetAt.Load() == nil {
+		return false
+	}
+	id := fingerprint(j)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	found := c.interrupted[id]
+	delete(c.interrupted, id)
+	if at := c.forgetAt.Load(); at == nil || len(c.interrupted) == 0 || time.Now().After(*at) {
+		c.interrupted = nil
+		c.forgetAt.Store(nil)
+	}
+	return found
+}
+
+// deadLetterLate keeps a message that failed after the subscriber had taken its
+// ack for a success. It is no longer on the broker, so it cannot be retried.
+func (s *subscription) deadLetterLate(acked *job, err error) {
+	s.learn(attempt.Reported, true)
+	j := &job{Delivery: ackedDelivery{acked.Delivery, s}, envelope: acked.Envelope()}
+	if j.envelope.Record != nil {
+		j.account = attempt.Open(j.envelope.Record, s.route.Topic, s.route.Consumer)
+	}
+	s.condemn(j, attempt.AckedEarly(err), deadletter.ReasonPermanent)
+	s.bury(j)
+}
+
+// ackedDelivery can only be dead-lettered, as a copy.
+type ackedDelivery struct {
+	driver.Delivery
+	sub *subscription
+}
+
+func (ackedDelivery) Lost() <-chan struct{} { return nil }
+
+func (d ackedDelivery) Release() {
+	d.sub.log.Error("a message is lost: middleware such as InstantAck had acknowledged it, and its dead letter cannot be written")
+}
+
+func (d ackedDelivery) DeadLetter(ctx context.Context, record []byte) error {
+	to, parcel := driver.Address{Queue: d.sub.route.DeadLetterQueue}, driver.Parcel{Message: d.Original(), Record: record}
+	return d.sub.client.send(context.WithoutCancel(ctx), d.sub.broker, to, []driver.Parcel{parcel})[0]
+}

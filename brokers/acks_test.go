@@ -1,0 +1,152 @@
+package brokers_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	wmiddleware "github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/middleware"
+)
+
+// skipping acks the messages that it is asked to, in the handler's place.
+func skipping(skip func(*message.Message) bool) message.HandlerMiddleware {
+	return func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			if skip(msg) {
+				return nil, nil
+			}
+			return next(msg)
+		}
+	}
+}
+
+// seenKeys is a Deduplicator's store that holds every key already, as one that processes share may.
+type seenKeys struct{}
+
+func (seenKeys) IsDuplicate(context.Context, string) (bool, error) { return true, nil }
+
+func TestInstantAckKeepsTheRetriesAndTheConcurrency(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &service{chain: []message.HandlerMiddleware{wmiddleware.InstantAck, middleware.Retry()}}
+		s.handle = func(*message.Message) error {
+			time.Sleep(time.Second)
+			return errBoom
+		}
+		failing := many(32, "failing", driver.Envelope{})
+		s.start(t).deliver(failing...)
+		assert.Len(t, s.started.list(), 16)
+		pass(2 * time.Second)
+		assertSettled(t, retried, failing...)
+		assert.Contains(t, s.log(), "InstantAck")
+	})
+}
+
+func TestAFailureLongAfterAnEarlyAckIsADeadLetter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		throttle := skipping(func(*message.Message) bool {
+			time.Sleep(time.Second)
+			return false
+		})
+		var letters journal[deadletter.Letter]
+		s := &service{chain: []message.HandlerMiddleware{wmiddleware.InstantAck, throttle, middleware.Retry()}}
+		s.handle = func(msg *message.Message) error {
+			if msg.UUID == "failing" {
+				return errBoom
+			}
+			return msg.Context().Err()
+		}
+		s.start(t, brokers.OnDeadLetter(func(_ context.Context, l deadletter.Letter) { letters.add(l) }))
+		s.deliver(&fakeDelivery{name: "failing"}, &fakeDelivery{name: "healthy"})
+		pass(2 * time.Second)
+
+		require.Len(t, letters.list(), 1)
+		assert.Regexp(t, "InstantAck.*boom", letters.list()[0].Error)
+		cursor, err := s.Browse(t.Context(), "orders-billing-dlq", deadletter.ReadOnly)
+		require.NoError(t, err)
+		stored, err := cursor.Next(t.Context())
+		require.NoError(t, err)
+		require.NoError(t, cursor.Close(t.Context()))
+		require.Len(t, stored, 1)
+		assert.Equal(t, "payload of failing", string(stored[0].Payload))
+	})
+}
+
+func TestARetryThatADeduplicatorDropsIsADeadLetter(t *testing.T) {
+	dedupe := (&wmiddleware.Deduplicator{Repository: seenKeys{}}).Middleware
+	for name, chain := range map[string][]message.HandlerMiddleware{
+		"before Retry":   {dedupe, middleware.Retry()},
+		"after Retry":    {middleware.Retry(), dedupe},
+		"further inside": {middleware.Retry(), wmiddleware.CorrelationID, dedupe},
+		"with no Retry":  {dedupe},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				retry, duplicate := &fakeDelivery{name: "retry", envelope: waiting(1, 0)}, &fakeDelivery{name: "duplicate"}
+				(&service{chain: chain, handle: succeed}).start(t).deliver(retry, duplicate)
+				pass(time.Second)
+				assertSettled(t, acked, duplicate)
+				assertSettled(t, deadLettered, retry)
+				assert.Contains(t, lastRecord(t, retry).Error, "Deduplicator")
+			})
+		})
+	}
+}
+
+func TestADeduplicatingPublisherDoesNotFailARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &service{}
+		s.handle = func(msg *message.Message) error {
+			pub, err := s.client.Publisher("main")
+			require.NoError(t, err)
+			pub, err = (&wmiddleware.Deduplicator{Repository: seenKeys{}}).PublisherDecorator()(pub)
+			require.NoError(t, err)
+			return pub.Publish("invoices", message.NewMessageWithContext(msg.Context(), "out", nil))
+		}
+		retry := &fakeDelivery{name: "retry", envelope: waiting(1, 0)}
+		s.start(t).deliver(retry)
+		assertSettled(t, acked, retry)
+	})
+}
+
+func TestOwnMiddlewareMayFilterNewMessagesButNotDropFailedOnes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		seen := map[string]bool{"irrelevant": true}
+		once := skipping(func(msg *message.Message) (skip bool) {
+			skip, seen[msg.UUID] = seen[msg.UUID], true
+			return skip
+		})
+		s := &service{consumer: brokers.ConsumerConfig{Concurrency: 1}, chain: []message.HandlerMiddleware{once, middleware.Retry()}}
+		s.handle = func(msg *message.Message) error {
+			if msg.UUID == "interrupted" {
+				return awaitCancellation(msg)
+			}
+			return errBoom
+		}
+		lost := &fakeDelivery{name: "interrupted", lost: make(chan struct{})}
+		s.start(t).deliver(&fakeDelivery{name: "failing"}, lost)
+		close(lost.lost)
+
+		retry, again, irrelevant := &fakeDelivery{name: "failing", envelope: waiting(1, 0)}, &fakeDelivery{name: "interrupted"}, redelivered("irrelevant")
+		s.deliver(retry, again, irrelevant)
+		assertSettled(t, deadLettered, retry, again)
+		assertSettled(t, acked, irrelevant)
+	})
+}
+
+func TestAHandlerWithNoRetryMayAckARetry(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		retries := many(3, "retry", waiting(1, 0))
+		(&service{chain: []message.HandlerMiddleware{}, handle: succeed}).start(t).deliver(retries...)
+		pass(time.Second)
+		assertSettled(t, acked, retries...)
+	})
+}

@@ -1,0 +1,249 @@
+package brokers
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+const (
+	// longLife is more than a process has that is killed as it starts. One that lived
+	// so long died of something else, which the next need not wait for.
+	longLife = 10 * time.Minute
+	// readingLife is how long a reading may vouch for messages that arrive after it.
+	readingLife = 10 * time.Second
+	// Ended trials are cleared away once there are tidyAfter, with a delay that lets a deploy pass.
+	tidyAfter, tidyDelay = 200, time.Minute
+	// partialReadings is how often a crash is looked up again while another reader hides notes.
+	partialReadings = 3
+)
+
+// note is a message in a consumer's suspect queue. One is written before a
+// redelivered message runs, and another once the process has survived it, so a
+// trial with only the first is a crash. Keeping them beside the message, and not on
+// it, leaves its place and its key's order as they are.
+type note struct {
+	Version int `json:"v"`
+	// Trial pairs the notes.
+	Trial string `json:"trial"`
+	// Suspect is the message's fingerprint.
+	Suspect  string `json:"suspect"`
+	Survived bool   `json:"survived"`
+	// Joined is set if others ran beside it, and Shared too if they did from the start.
+	Joined bool `json:"joined,omitempty"`
+	Shared bool `json:"shared,omitempty"`
+	// LifetimeMillis is more than the process lived, if this is the trial's last note.
+	LifetimeMillis int64 `json:"lifetime_ms,omitempty"`
+}
+
+// pastCrashes are the trials of one message in which the process died: while it ran
+// alone, after others had joined it, and beside others from the start.
+type pastCrashes struct {
+	alone, joined, shared []string
+	// lifetime is more than any of those processes lived, but for those that lived long.
+	lifetime time.Duration
+}
+
+func (p pastCrashes) all() []string { return slices.Concat(p.alone, p.joined, p.shared) }
+
+func (p pastCrashes) with(trial string, n note) pastCrashes {
+	switch {
+	case n.Shared:
+		p.shared = append(p.shared, trial)
+	case n.Joined:
+		p.joined = append(p.joined, trial)
+	default:
+		p.alone = append(p.alone, trial)
+	}
+	if n.LifetimeMillis < longLife.Milliseconds() {
+		p.lifetime = max(p.lifetime, time.Duration(n.LifetimeMillis)*time.Millisecond)
+	}
+	return p
+}
+
+func (p pastCrashes) callForIsolation() bool {
+	return len(p.alone)+len(p.joined) > 0 || len(p.shared) >= crashesToIsolate
+}
+
+// crashLog is a subscription's view of the suspect queue.
+type crashLog struct {
+	broker driver.Operator
+	queue  string
+	// writer starts the id of each trial of this subscription, none of which is a crash.
+	writer string
+	// failedAt is when a note last could not be written promptly.
+	failedAt atomic.Pointer[time.Time]
+	ended    atomic.Int64
+
+	// turn guards the rest.
+	turn   chan struct{}
+	readAt time.Time
+	// crashes has the trials that did not end, by suspect.
+	crashes map[string]pastCrashes
+	// shortfall says why the reading missed notes, such as another reader that hid them.
+	shortfall string
+}
+
+func newCrashLog(broker driver.Operator, queue string) *crashLog {
+	return &crashLog{broker: broker, queue: queue, writer: rand.Text()[:10], turn: make(chan struct{}, 1)}
+}
+
+// crashesOf returns the trials of suspect that their process did not survive. A
+// crash is confirmed by a reading from when this process already held the message,
+// since until then its trial may still have been running.
+func (l *crashLog) crashesOf(ctx context.Context, suspect string, heldSince time.Time) (pastCrashes, error) {
+	if !l.lock(ctx) {
+		return pastCrashes{}, ctx.Err()
+	}
+	defer l.unlock()
+	accused := func() bool { return len(l.crashes[suspect].all()) > 0 }
+	if !l.readAt.After(heldSince) && (accused() || time.Since(l.readAt) > readingLife) {
+		if err := l.refresh(ctx); err != nil {
+			return pastCrashes{}, err
+		}
+	}
+	for try := 1; accused() && l.shortfall != "" && try <= partialReadings; try++ {
+		wait.Sleep(ctx, attempt.Mending.Delay(try))
+		if err := l.refresh(ctx); err != nil {
+			return pastCrashes{}, err
+		}
+	}
+	if l.shortfall != "" && len(l.crashes[suspect].alone) >= crashesToConvict {
+		l.readAt = time.Time{}
+		return pastCrashes{}, fmt.Errorf("notes that may clear a suspect are out of reach: %s", l.shortfall)
+	}
+	// Messages that are alike in every byte may share a fingerprint. Each answers
+	// for its own crashes, so these are charged once.
+	past := l.crashes[suspect]
+	delete(l.crashes, suspect)
+	return past, nil
+}
+
+func (l *crashLog) lock(ctx context.Context) bool {
+	select {
+	case l.turn <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (l *crashLog) unlock() { <-l.turn }
+
+func (l *crashLog) refresh(ctx context.Context) error {
+	started := time.Now()
+	crashes, err := l.read(ctx)
+	if err == nil {
+		l.readAt, l.crashes = started, crashes
+	}
+	return err
+}
+
+// countEnded reports whether these trials make it time to tidy.
+func (l *crashLog) countEnded(trials int) bool {
+	now := l.ended.Add(int64(trials))
+	return now >= tidyAfter && now-int64(trials) < tidyAfter
+}
+
+// tidy keeps the notes of many deploys from slowing the reading after a crash.
+func (l *crashLog) tidy(ctx context.Context) {
+	if !wait.Sleep(ctx, tidyDelay) || !l.lock(ctx) {
+		return
+	}
+	defer l.unlock()
+	l.ended.Store(0)
+	_ = l.refresh(ctx) // the notes expire by themselves
+}
+
+// read also clears away the trials that have ended.
+func (l *crashLog) read(ctx context.Context) (crashes map[string]pastCrashes, err error) {
+	cursor, err := l.broker.Browse(ctx, l.queue, deadletter.Removing)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+		defer cancel()
+		err = errors.Join(err, cursor.Close(ctx))
+	}()
+
+	trials, err := l.collect(ctx, cursor)
+	if err != nil {
+		return nil, err
+	}
+	crashes = map[string]pastCrashes{}
+	var began, outlived []string
+	for id, t := range trials {
+		switch {
+		case t.outlived != nil && t.began != nil:
+			began, outlived = append(began, t.began...), append(outlived, t.outlived...)
+		case t.outlived == nil && !strings.HasPrefix(id, l.writer):
+			crashes[t.Suspect] = crashes[t.Suspect].with(id, t.note)
+		}
+	}
+	if began == nil {
+		return crashes, nil
+	}
+	// In the other order, a failure half way would turn survivals into crashes.
+	if err := cursor.Remove(ctx, began); err != nil {
+		return nil, err
+	}
+	return crashes, cursor.Remove(ctx, outlived)
+}
+
+// notedTrial sums up the notes of one trial, and has their handles.
+type notedTrial struct {
+	note
+	began, outlived []string
+}
+
+func (l *crashLog) collect(ctx context.Context, cursor driver.Cursor) (map[string]notedTrial, error) {
+	trials := map[string]notedTrial{}
+	for {
+		found, err := cursor.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			l.shortfall = cursor.Shortfall()
+			return trials, nil
+		} else if err != nil {
+			return nil, err
+		}
+		for _, message := range found {
+			var n note
+			if json.Unmarshal(message.Payload, &n) != nil || n.Version != 1 {
+				continue
+			}
+			t := trials[n.Trial]
+			t.Suspect, t.Joined, t.Shared = n.Suspect, t.Joined || n.Joined, t.Shared || n.Shared
+			t.LifetimeMillis = max(t.LifetimeMillis, n.LifetimeMillis)
+			if n.Survived {
+				t.outlived = append(t.outlived, message.Handle)
+			} else {
+				t.began = append(t.began, message.Handle)
+			}
+			trials[n.Trial] = t
+		}
+	}
+}
+
+// write stores a copy of n for each of the trials.
+func (l *crashLog) write(ctx context.Context, n note, trials ...string) error {
+	parcels := make([]driver.Parcel, len(trials))
+	for i, trial := range trials {
+		n.Version, n.Trial = 1, trial
+		parcels[i].Payload, _ = json.Marshal(n) // it holds only text and numbers
+	}
+	results := l.broker.Send(ctx, driver.Address{Queue: l.queue}, parcels)
+	return errors.Join(slices.Compact(results)...)
+}

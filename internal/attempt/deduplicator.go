@@ -1,0 +1,42 @@
+package attempt
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/mulligan/mulligan/retry"
+)
+
+// ErrDropped is the failure of a retry that middleware acked in the handler's place.
+var ErrDropped = retry.Permanent(errors.New("middleware such as Watermill's Deduplicator acknowledged this retry, " +
+	"which may not have reached the handler: remove that middleware, and redrive"))
+
+// DeduplicatorWatch is the context of a retry. Watermill's Deduplicator drops one
+// by returning what a handler does when it succeeds. All that shows of it from
+// outside is that it derives a timeout from the message's context.
+type DeduplicatorWatch struct {
+	context.Context
+	seen atomic.Bool
+}
+
+// Seen reports whether a Deduplicator has judged the message.
+func (w *DeduplicatorWatch) Seen() bool { return w.seen.Load() }
+
+// Deadline implements [context.Context].
+func (w *DeduplicatorWatch) Deadline() (time.Time, bool) {
+	var callers [12]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers[:])])
+	for frame, more := frames.Next(); more; frame, more = frames.Next() {
+		if strings.HasSuffix(frame.Function, "router/middleware.(*Deduplicator).IsDuplicate") {
+			// Its publisher decorator asks too, about what the handler publishes.
+			caller, _ := frames.Next()
+			w.seen.CompareAndSwap(false, strings.Contains(caller.Function, "(*Deduplicator).Middleware"))
+			break
+		}
+	}
+	return w.Context.Deadline()
+}
