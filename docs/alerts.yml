@@ -86,3 +86,34 @@ groups:
         annotations:
           summary: No mulligan serve answers
           description: Dead letters are being neither archived nor counted.
+
+  # These read the metrics of the services themselves; see telemetry.md.
+  - name: mulligan-services
+    rules:
+      # The service has already waited for a minute.
+      - alert: MulliganConsumerStalled
+        expr: max by (mulligan_consumer) (mulligan_stalled{mulligan_cause="no_progress"}) > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.mulligan_consumer }} has work and finishes none"
+          description: The service's log says why, in the line "messages are held up".
+
+      - alert: MulliganConsumerHeldUp
+        expr: max by (mulligan_consumer, mulligan_cause) (mulligan_stalled{mulligan_cause!="no_progress"}) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Messages of {{ $labels.mulligan_consumer }} are held up: {{ $labels.mulligan_cause }}"
+          description: The service's log names the busy key, or counts the crashes that led to the suspects.
+
+      - alert: MulliganConsumerPaused
+        expr: max by (mulligan_consumer) (mulligan_paused) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.mulligan_consumer }} is paused, since nearly every message fails"
+          description: Mend what its handler calls. Once max_pause has passed, the messages are dead-lettered.

@@ -188,6 +188,22 @@ func TestInProcessTimesOutEachCall(t *testing.T) {
 	})
 }
 
+func TestInProcessHasATimeoutUnlessToldNotTo(t *testing.T) {
+	for timeout, want := range map[time.Duration]time.Duration{0: 5 * time.Minute, middleware.NoTimeout: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			var left time.Duration
+			_, err := inProcess(t, middleware.InProcessConfig{Publisher: new(outbox), Timeout: timeout})(consuming(func(msg *message.Message) error {
+				if deadline, ok := msg.Context().Deadline(); ok {
+					left = time.Until(deadline)
+				}
+				return nil
+			}))(order())
+			require.NoError(t, err)
+			assert.Equal(t, want, left)
+		})
+	}
+}
+
 func TestInProcessDeadLettersWhenAnOuterTimeoutEndsTheWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out := new(outbox)

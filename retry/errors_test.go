@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	backoffv5 "github.com/cenkalti/backoff/v5"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/mulligan/mulligan/retry"
@@ -22,6 +23,8 @@ func TestMarksSurviveWrapping(t *testing.T) {
 		assert.False(t, retry.IsPermanent(wrap(errBoom)), name)
 		assert.True(t, retry.IsPermanent(wrap(retry.Permanent(errBoom))), name)
 		assert.True(t, retry.IsPermanent(wrap(backoff.Permanent(errBoom))), name)
+		assert.True(t, retry.IsPermanent(wrap(backoffv5.Permanent(errBoom))), name)
+		assert.Equal(t, time.Hour, steady().Decide(1, wrap(backoffv5.RetryAfter(3600))).Delay, name)
 		assert.Equal(t, time.Hour, steady().Decide(1, wrap(retry.After(errBoom, time.Hour))).Delay, name)
 	}
 }

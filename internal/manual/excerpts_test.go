@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -34,6 +35,17 @@ func _(t *testing.T, setup func(*testing.T) brokertest.Fixture) {
 		Setup:         setup,
 		MaxPayload:    1<<20 - len(watermill.NewUUID()),
 		RefusesStrict: true,
+	})
+}
+
+// client.md
+func _(client *brokers.Client) {
+	http.HandleFunc("/ready", func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
+		defer cancel()
+		if err := client.Ready(ctx); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		}
 	})
 }
 

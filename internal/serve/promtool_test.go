@@ -45,7 +45,8 @@ func TestMetricsAreWellFormedAndFeedTheRules(t *testing.T) {
 	assert.Contains(t, metrics, "mulligan_oldest_letter_age_seconds{consumer=\"billing\"} 60\n")
 	text, err := os.ReadFile(rules)
 	require.NoError(t, err)
-	for _, name := range regexp.MustCompile(`mulligan_\w+`).FindAllString(string(text), -1) {
+	own, _, _ := strings.Cut(string(text), "- name: mulligan-services") // package telemetry checks the rest
+	for _, name := range regexp.MustCompile(`mulligan_\w+`).FindAllString(own, -1) {
 		assert.Contains(t, metrics, name+`{consumer="billing"} `)
 	}
 	promtool(t, metrics, "check", "metrics")

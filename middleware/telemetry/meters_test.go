@@ -5,7 +5,11 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
+	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -104,6 +108,34 @@ func TestPausedFollowsAnOutage(t *testing.T) {
 		assert.Equal(t, map[string]int64{"billing": 0}, pausedAMinuteLater())
 		require.NoError(t, s.client.Close())
 		assert.Empty(t, pausedAMinuteLater())
+	})
+}
+
+func TestStalledFollowsAHungHandlerAndFeedsTheAlertRules(t *testing.T) {
+	rules, err := os.ReadFile("../../docs/alerts.yml")
+	require.NoError(t, err)
+	_, ofServices, _ := strings.Cut(string(rules), "- name: mulligan-services")
+	names := regexp.MustCompile(`mulligan_\w+`).FindAllString(ofServices, -1)
+	slices.Sort(names)
+	assert.Equal(t, []string{"mulligan_cause", "mulligan_consumer", "mulligan_paused", "mulligan_stalled"}, slices.Compact(names))
+
+	synctest.Test(t, func(t *testing.T) {
+		s := newService(t, "memory://", brokers.ConsumerConfig{})
+		released := make(chan struct{})
+		s.bill(t, func(*message.Message) error {
+			<-released
+			return nil
+		})
+		stalledAfter := func(d time.Duration) map[string]int64 {
+			time.Sleep(d)
+			return s.by(t, "mulligan.stalled", "mulligan.cause")
+		}
+		require.NoError(t, s.pub.Publish(s.topic, message.NewMessage("", nil)))
+		assert.Equal(t, map[string]int64{"no_progress": 0, "busy_key": 0, "suspects": 0}, stalledAfter(55*time.Second))
+		assert.Equal(t, map[string]int64{"no_progress": 1, "busy_key": 0, "suspects": 0}, stalledAfter(10*time.Second))
+		assert.Equal(t, map[string]int64{"billing": 1}, s.by(t, "mulligan.stalled", "mulligan.consumer"))
+		close(released)
+		assert.Equal(t, map[string]int64{"no_progress": 0, "busy_key": 0, "suspects": 0}, stalledAfter(2*time.Second))
 	})
 }
 

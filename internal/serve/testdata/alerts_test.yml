@@ -71,3 +71,25 @@ tests:
     promql_expr_test:
       - {expr: 'ALERTS{alertname="MulliganUnclaimedLetters"}', eval_time: 16m, exp_samples: [
           {labels: 'ALERTS{alertname="MulliganUnclaimedLetters", alertstate="firing", consumer="billing", severity="warning"}', value: 1}]}
+
+  # One of a consumer's processes is stalled, another consumer has a busy key, and a third is paused.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="mulligan"}', values: 1+0x10}
+      - {series: 'mulligan_stalled{mulligan_consumer="billing", mulligan_cause="no_progress", instance="a"}', values: 1+0x10}
+      - {series: 'mulligan_stalled{mulligan_consumer="billing", mulligan_cause="no_progress", instance="b"}', values: 0+0x10}
+      - {series: 'mulligan_stalled{mulligan_consumer="audit", mulligan_cause="busy_key"}', values: 1+0x10}
+      - {series: 'mulligan_stalled{mulligan_consumer="audit", mulligan_cause="suspects"}', values: 1 1 0+0x8}
+      - {series: 'mulligan_paused{mulligan_consumer="mail"}', values: 1+0x10}
+      - {series: 'mulligan_paused{mulligan_consumer="audit"}', values: 0+0x10}
+    promql_expr_test:
+      - expr: count by (alertname, mulligan_consumer) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="MulliganConsumerStalled", mulligan_consumer="billing"}', value: 1}
+      - expr: count by (alertname, mulligan_consumer, mulligan_cause) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="MulliganConsumerStalled", mulligan_consumer="billing"}', value: 1}
+          - {labels: '{alertname="MulliganConsumerHeldUp", mulligan_consumer="audit", mulligan_cause="busy_key"}', value: 1}
+          - {labels: '{alertname="MulliganConsumerPaused", mulligan_consumer="mail"}', value: 1}
