@@ -33,6 +33,7 @@ const (
 	flaky    fate = "flaky"    // fails every attempt but the last
 	poison   fate = "poison"   // fails every attempt
 	hopeless fate = "hopeless" // fails with a permanent error
+	hanging  fate = "hanging"  // never returns from its first attempt
 )
 
 // An entry is one line of the ledger. No text in it has a space.

@@ -52,6 +52,23 @@ func (l *ledger) owed(consumer string) (ids []int) {
 	return ids
 }
 
+// peak returns the most calls of consumer's handler that have run at once.
+func (l *ledger) peak(consumer string) (most int) {
+	var entries []entry
+	for s, h := range l.histories {
+		if s.consumer == consumer {
+			entries = append(entries, h...)
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return a.at.Compare(b.at) })
+	running := 0
+	for _, e := range entries {
+		running += map[event]int{began: 1, handled: -1, failed: -1, interrupted: -1}[e.event]
+		most = max(most, running)
+	}
+	return most
+}
+
 // A history holds the entries of one subject.
 type history []entry
 

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
 )
@@ -29,6 +31,8 @@ type load struct {
 	keys int
 	// failing is the fraction of messages that are not healthy.
 	failing float64
+	// fates are those of the failing messages; the default is a mix.
+	fates []fate
 	// work is the mean time of a handler call.
 	work time.Duration
 }
@@ -43,7 +47,11 @@ func (l *lane) draw(ld load) (task, string) {
 	l.drawn++
 	t := task{ID: l.drawn*lanes + l.number, Fate: healthy, Work: time.Duration(l.random.ExpFloat64() * float64(ld.work))}
 	if l.random.Float64() < ld.failing {
-		t.Fate = []fate{flaky, flaky, flaky, poison, hopeless}[l.random.IntN(5)]
+		fates := ld.fates
+		if fates == nil {
+			fates = []fate{flaky, flaky, flaky, poison, hopeless}
+		}
+		t.Fate = fates[l.random.IntN(len(fates))]
 	}
 	return t, fmt.Sprintf("key-%d-%d", l.number, l.random.IntN(max(ld.keys, 16)))
 }
@@ -78,6 +86,14 @@ func (r *run) publishDuring(n int, fault func()) {
 	fault()
 	over.Store(true)
 	r.await("the publishes to be confirmed", func() bool { return len(r.ledger.confirmed) == target })
+}
+
+// publishBacklog has n more messages confirmed at once.
+func (r *run) publishBacklog(n int) {
+	for batch := range slices.Chunk(make([]struct{}, n), 50) {
+		require.True(r, r.publish(r.lanes[0], len(batch)))
+	}
+	r.catchUp()
 }
 
 // publish never repeats a message, so every duplicate is the product's.

@@ -69,6 +69,9 @@ func newRun(t *testing.T, s site, ld load) *run {
 		if c.strict {
 			r.service.Orderings[c.consumer] = brokers.OrderStrict
 		}
+		if s.createQueue != nil {
+			s.createQueue(r.service.Topic + "-" + c.consumer)
+		}
 	}
 	for i := range lanes {
 		r.lanes = append(r.lanes, &lane{number: i, random: rand.New(rand.NewPCG(*seed, uint64(i)))})

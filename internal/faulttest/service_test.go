@@ -1,6 +1,7 @@
 package faulttest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,7 +72,11 @@ type service struct {
 	URL, Proxy string
 	Topic      string
 	Orderings  map[string]brokers.Ordering
-	AcksFirst  bool
+	// Consumer has the settings that all the consumers share.
+	Consumer  brokers.ConsumerConfig
+	AcksFirst bool
+	// Pace, if set, is how long every call takes.
+	Pace time.Duration
 }
 
 func (s service) open(ctx context.Context, log io.Writer, opts ...brokers.Option) (*brokers.Client, error) {
@@ -81,7 +86,9 @@ func (s service) open(ctx context.Context, log io.Writer, opts ...brokers.Option
 		Consumers: map[string]brokers.ConsumerConfig{},
 	}
 	for name, ordering := range s.Orderings {
-		cfg.Consumers[name] = brokers.ConsumerConfig{Topic: s.Topic, Ordering: ordering, Lease: lease}
+		consumer := s.Consumer
+		consumer.Topic, consumer.Ordering, consumer.Lease = s.Topic, ordering, lease
+		cfg.Consumers[name] = consumer
 	}
 	viaProxy := kafka.WithConfig(func(c *sarama.Config) { c.Net.Proxy.Enable, c.Net.Proxy.Dialer = true, detour(s.Proxy) })
 	for _, d := range []brokers.Driver{kafka.Driver(viaProxy), rabbitmq.Driver(), sqs.Driver()} {
@@ -126,7 +133,7 @@ func (s service) work() (err error) {
 		if err != nil {
 			return err
 		}
-		router.AddConsumerHandler(name, s.Topic, subscriber, handler(b, name))
+		router.AddConsumerHandler(name, s.Topic, subscriber, s.handler(b, name))
 	}
 	go func() {
 		<-router.Running()
@@ -151,15 +158,20 @@ func mustParseTask(payload []byte) (t task) {
 
 var errDeclined = errors.New("declined")
 
-func handler(b book, consumer string) message.NoPublishHandlerFunc {
+func (s service) handler(b book, consumer string) message.NoPublishHandlerFunc {
 	return func(msg *message.Message) error {
 		ctx, t := msg.Context(), mustParseTask(msg.Payload)
 		attempt := retry.Attempt(ctx)
 		note := func(what event) { b.note(entry{event: what, id: t.ID, consumer: consumer, attempt: attempt}) }
 
 		note(began)
+		if t.Fate == hanging && attempt == 1 {
+			<-ctx.Done()
+			note(failed)
+			select {}
+		}
 		select {
-		case <-time.After(t.Work):
+		case <-time.After(cmp.Or(s.Pace, t.Work)):
 		case <-ctx.Done():
 			note(interrupted)
 			return ctx.Err()

@@ -22,8 +22,12 @@ type site struct {
 	// url contains addr, the broker's host and port.
 	url, addr string
 	consumers []terms
+	// backlog is a number of messages that is large for this broker, and quick to publish.
+	backlog int
 	// faults are those that only this kind of broker has.
 	faults []fault
+	// createQueue, if set, makes a consumer's queue before Mulligan can.
+	createQueue func(name string)
 	// newLetters returns the payloads that have reached a dead-letter queue since
 	// the last call. It uses the broker's own client, and no proxy.
 	newLetters func(queue string) [][]byte
@@ -67,7 +71,7 @@ func apacheKafka(t *testing.T, own tenancy) site {
 	u, s := own.locate(t, server.Kafka, testbrokers.EnvKafka, testbrokers.Kafka)
 	next := map[string]int64{}
 	return site{
-		url: u.String(), addr: u.Host, consumers: []terms{byKey, strictly}, faults: []fault{restart(s)},
+		url: u.String(), addr: u.Host, consumers: []terms{byKey, strictly}, backlog: 1000, faults: []fault{restart(s)},
 		newLetters: func(topic string) (payloads [][]byte) {
 			client, err := sarama.NewClient([]string{u.Host}, sarama.NewConfig())
 			require.NoError(t, err)
@@ -99,7 +103,7 @@ func rabbitMQ(t *testing.T, own tenancy) site {
 	u, s := own.locate(t, server.RabbitMQ, testbrokers.EnvRabbitMQ, testbrokers.RabbitMQ)
 	return site{
 		// With this heartbeat, a stall that outlasts the lease ends the connection.
-		url: u.String() + "?heartbeat=2", addr: u.Host, consumers: []terms{byKey}, faults: []fault{restart(s), memoryAlarm(s)},
+		url: u.String() + "?heartbeat=2", addr: u.Host, consumers: []terms{byKey}, backlog: 1000, faults: []fault{restart(s), memoryAlarm(s)},
 		newLetters: func(queue string) (payloads [][]byte) {
 			conn, err := amqp.Dial(u.String())
 			require.NoError(t, err)
@@ -116,6 +120,20 @@ func rabbitMQ(t *testing.T, own tenancy) site {
 			}
 		},
 	}
+}
+
+func classicRabbitMQ(t *testing.T, own tenancy) site {
+	s := rabbitMQ(t, own)
+	s.createQueue = func(name string) {
+		conn, err := amqp.Dial(s.url)
+		require.NoError(t, err)
+		defer conn.Close()
+		channel, err := conn.Channel()
+		require.NoError(t, err)
+		_, err = channel.QueueDeclare(name, true, false, false, false, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic})
+		require.NoError(t, err)
+	}
+	return s
 }
 
 func standardSQS(t *testing.T, own tenancy) site { return emulatedSQS(t, own, byKey, "", "") }
@@ -138,7 +156,7 @@ func emulatedSQS(t *testing.T, own tenancy, consumer terms, parameters, suffix s
 		Region: region, BaseEndpoint: new(moto.String()), Credentials: credentials.NewStaticCredentialsProvider("testing", "testing", ""),
 	})
 	return site{
-		url: "sqs://" + region + "?endpoint=" + front.URL + parameters, addr: u.Host, consumers: []terms{consumer}, faults: awsFaults(front),
+		url: "sqs://" + region + "?endpoint=" + front.URL + parameters, addr: u.Host, consumers: []terms{consumer}, backlog: 200, faults: awsFaults(front),
 		newLetters: func(name string) (payloads [][]byte) {
 			queue, err := client.GetQueueUrl(t.Context(), &sqs.GetQueueUrlInput{QueueName: new(name + suffix)})
 			require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -72,6 +73,19 @@ func (w *worker) terminate() {
 	if !w.cmd.ProcessState.Success() {
 		w.run.Errorf("%s did not stop cleanly: %s", w.name, w.cmd.ProcessState)
 	}
+}
+
+// ledger has only this worker's entries.
+func (w *worker) ledger() *ledger {
+	own := newLedger()
+	require.NoError(w.run, own.readBook(filepath.Join(w.run.service.Dir, w.name+bookSuffix)))
+	return own
+}
+
+func (w *worker) log() string {
+	text, err := os.ReadFile(filepath.Join(w.run.service.Dir, w.name+".log"))
+	require.NoError(w.run, err)
+	return string(text)
 }
 
 func (w *worker) dismiss() {
