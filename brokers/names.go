@@ -43,11 +43,16 @@ func (c Config) checkNames(routes []driver.Route) error {
 			claim(route, "", name{"queue", route.SuspectQueue})
 		}
 		claim(route, ".dead_letter_queue", name{"queue", route.DeadLetterQueue})
-		if route.ReadsDeadLetters {
+		switch {
+		case route.QueueIsGroup:
+			claim(route, ".queue", name{"group that reads " + route.Topic, route.Queue})
+		case route.ReadsDeadLetters:
 			claim(route, ".queue", name{"dead-letter reader", route.Queue})
-			next[route.Topic] = c.route(route.Consumer).DeadLetterQueue
-		} else {
+		default:
 			claim(route, ".queue", name{"queue", route.Queue})
+		}
+		if route.ReadsDeadLetters {
+			next[route.Topic] = c.route(route.Consumer).DeadLetterQueue
 		}
 	}
 	for _, route := range routes {

@@ -36,7 +36,10 @@ type Route struct {
 	Base string
 	// Queue is the queue or group to read. It is empty where the config leaves
 	// it out, until [Broker.Resolve] fills it in, as a rule with Base.
-	Queue           string
+	Queue string
+	// QueueIsGroup is set by [Broker.Resolve] where consumers of different topics
+	// may have the same Queue.
+	QueueIsGroup    bool
 	DeadLetterQueue string
 	// Inlet is the queue, or Kafka topic, through which a redrive reaches this
 	// consumer and no other. Left empty by [Broker.Resolve], it is Queue.

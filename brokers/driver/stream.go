@@ -112,7 +112,8 @@ type Envelope struct {
 	// Record is the value of the header deadletter.RecordHeader, or nil.
 	Record []byte
 	// Spent counts the attempts that the broker has counted and the record has
-	// not. It is 0 unless Retry or Hold keeps this message in place, without the record.
+	// not. It is 0 unless Retry or Hold keeps this message in place, without the
+	// record, or GiveUp is set.
 	Spent int
 	// Last is set when the broker would not deliver the message again after a
 	// Retry, so that a failure of this attempt is final.

@@ -42,9 +42,9 @@ func (d *delivery) Envelope() driver.Envelope {
 	return envelope
 }
 
-func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
+func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
 	m := d.term.member
-	return decode(m.broker.marshaler, m.route.Topic, d.record)
+	return decode(m.broker.marshaler, m.route.Topic, d.record, first)
 }
 
 func (d *delivery) Original() deadletter.Message { return toNeutral(d.record) }

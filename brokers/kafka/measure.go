@@ -72,6 +72,7 @@ func (l *logReader) measureWork(ctx context.Context, route driver.Route, stats *
 		return err
 	}
 
+	skips := route.Start == driver.StartNewest && commits[startMark(route)].offset == noOffset
 	var total work
 	for topic, rung := range rungsOf(route) {
 		extents, err := l.extents(ctx, topic)
@@ -79,6 +80,9 @@ func (l *logReader) measureWork(ctx context.Context, route driver.Route, stats *
 			return err
 		}
 		for _, e := range extents {
+			if skips && rung == 0 && commits[e.place].offset == noOffset {
+				continue
+			}
 			left := unfinishedIn(e, commits[e.place])
 			left.readable = !s.allowed[topic].forbid(sarama.AclOperationRead)
 			if rung == 0 {

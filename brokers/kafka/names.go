@@ -20,7 +20,7 @@ func checkTopic(name string) error {
 func (b *broker) Resolve(routes []driver.Route) error {
 	for i := range routes {
 		route := &routes[i]
-		route.Queue = cmp.Or(route.Queue, route.Base)
+		route.Queue, route.QueueIsGroup = cmp.Or(route.Queue, route.Base), true
 		route.Inlet = route.RetryQueue(ladder[0])
 		b.expiring[route.SuspectQueue] = true
 		b.deadLetterTopics[route.DeadLetterQueue] = true

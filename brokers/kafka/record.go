@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"bytes"
+	"context"
 	"slices"
 
 	"github.com/IBM/sarama"
@@ -25,15 +26,21 @@ func encode(marshaler stock.Marshaler, topic string, msg *message.Message) (*sar
 	return record, nil
 }
 
-// decode shows the unmarshaler the consumer's own topic for a retry too, since
-// one may choose a schema by it.
-func decode(unmarshaler stock.Unmarshaler, topic string, record *sarama.ConsumerMessage) (*message.Message, error) {
-	own := *record
+// decode shows a retry in the place of its original: in the consumer's own topic,
+// by which an unmarshaler may choose a schema, and at the first offset, by which
+// a handler may recognise it.
+func decode(unmarshaler stock.Unmarshaler, topic string, record *sarama.ConsumerMessage, first *deadletter.Origin) (*message.Message, error) {
+	shown := &position{Context: context.Background(), record: *record}
+	own := &shown.record
 	own.Topic, own.Value = topic, bytes.Clone(record.Value)
-	msg, err := unmarshaler.Unmarshal(&own)
+	if first != nil && first.Partition != nil && first.Offset != nil {
+		own.Partition, own.Offset, own.Timestamp = *first.Partition, *first.Offset, first.PublishedAt.Local()
+	}
+	msg, err := unmarshaler.Unmarshal(own)
 	if err != nil {
 		return nil, err
 	}
+	msg.SetContext(shown)
 	if len(record.Key) > 0 {
 		if msg.Metadata == nil {
 			msg.Metadata = message.Metadata{}

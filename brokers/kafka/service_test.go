@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
+	stock "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
@@ -28,6 +29,8 @@ type app struct {
 	consumer brokers.ConsumerConfig
 	driver   brokers.Driver
 	log      io.Writer
+	// marshaler is for the stock subscribers.
+	marshaler stock.Unmarshaler
 
 	retries, deadLetters chan deadletter.Letter
 }
@@ -47,6 +50,7 @@ func newAppOn(c *cluster) *app {
 			Retry: brokers.RetryConfig{MaxAttempts: new(2), InitialDelay: new(50 * time.Millisecond), Jitter: new(0.0)},
 		},
 		driver:      kafka.Driver(),
+		marshaler:   stock.DefaultMarshaler{},
 		log:         c.t.Output(),
 		retries:     make(chan deadletter.Letter, 100),
 		deadLetters: make(chan deadletter.Letter, 100),

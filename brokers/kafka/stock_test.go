@@ -1,6 +1,8 @@
 package kafka_test
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -10,6 +12,11 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/kafka"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/retry"
 )
 
 func (a *app) stockSubscribe(group string) (<-chan *message.Message, message.Subscriber) {
@@ -18,7 +25,7 @@ func (a *app) stockSubscribe(group string) (<-chan *message.Message, message.Sub
 	cfg.Consumer.Offsets.Initial = sarama.OffsetOldest
 	cfg.Consumer.Group.Heartbeat.Interval = 500 * time.Millisecond
 	subscriber, err := stock.NewSubscriber(stock.SubscriberConfig{
-		Brokers: a.seeds, Unmarshaler: stock.DefaultMarshaler{}, ConsumerGroup: group, OverwriteSaramaConfig: cfg,
+		Brokers: a.seeds, Unmarshaler: a.marshaler, ConsumerGroup: group, OverwriteSaramaConfig: cfg,
 	}, watermill.NopLogger{})
 	require.NoError(a.t, err)
 	a.t.Cleanup(func() { _ = subscriber.Close() })
@@ -74,4 +81,100 @@ func TestAServiceSwitchesFromStockAndBackInItsRunningGroup(t *testing.T) {
 	stop()
 	a.publish(text("after"))
 	assert.Equal(t, "after", receive(t, fromStock).UUID)
+}
+
+// witness puts in the payload all that an unmarshaler can tell of where a record is.
+type witness struct{ stock.DefaultMarshaler }
+
+func (witness) Unmarshal(r *sarama.ConsumerMessage) (*message.Message, error) {
+	return message.NewMessage("", fmt.Appendln(nil, r.Topic, r.Partition, r.Offset, r.Timestamp, string(r.Key), string(r.Value))), nil
+}
+
+// observed adds what a handler can read from the context.
+func observed(msg *message.Message) string {
+	ctx := msg.Context()
+	return string(msg.Payload) + fmt.Sprintln(stock.MessagePartitionFromCtx(ctx)) + fmt.Sprintln(stock.MessagePartitionOffsetFromCtx(ctx)) +
+		fmt.Sprintln(stock.MessageTimestampFromCtx(ctx)) + fmt.Sprintln(stock.MessageKeyFromCtx(ctx))
+}
+
+func TestHandlerAndUnmarshalerSeeOnEveryAttemptWhatTheySeeUnderStockWatermill(t *testing.T) {
+	a := newApp(t)
+	a.createTopic(a.topic, 3, nil)
+	a.marshaler, a.driver = witness{}, kafka.Driver(kafka.WithMarshaler(witness{}))
+	a.produce(func(cfg *sarama.Config) { cfg.Producer.Partitioner = sarama.NewManualPartitioner },
+		&sarama.ProducerMessage{Topic: a.topic, Partition: 2, Value: sarama.StringEncoder("no key")},
+		&sarama.ProducerMessage{Topic: a.topic, Partition: 2, Key: sarama.StringEncoder("k"), Timestamp: time.Now().Add(-time.Hour)},
+	)
+	fromStock, _ := a.stockSubscribe(a.topic + "-stock")
+	want := map[string]int{}
+	for range 2 {
+		msg := receive(t, fromStock)
+		want[observed(msg)] = 4 // two attempts, before and after a redrive
+		msg.Ack()
+	}
+
+	seen := make(chan string, 8)
+	a.start(func(msg *message.Message) error {
+		seen <- observed(msg)
+		return errors.New("declined")
+	})
+	receive(t, a.deadLetters)
+	receive(t, a.deadLetters)
+	letters, err := a.open().DeadLetters("billing")
+	require.NoError(t, err)
+	selection, err := deadletter.SelectAll(t.Context(), letters)
+	require.NoError(t, err)
+	_, err = deadletter.Redrive(t.Context(), selection, letters, deadletter.RedriveOptions{})
+	require.NoError(t, err)
+	got := map[string]int{}
+	for range cap(seen) {
+		got[receive(t, seen)]++
+	}
+	assert.Equal(t, want, got)
+}
+
+func TestConsumersOfDifferentTopicsKeepTheServicesOneGroup(t *testing.T) {
+	orders := newApp(t)
+	refunds := newAppOn(orders.cluster)
+	group, apps := orders.topic+"-service", map[string]*app{"orders": orders, "refunds": refunds}
+	cfg := brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": orders.broker}, Consumers: map[string]brokers.ConsumerConfig{}}
+	for name, a := range apps {
+		a.publish(text("before"))
+		fromStock, old := a.stockSubscribe(group)
+		receive(t, fromStock).Ack()
+		require.Eventually(t, func() bool {
+			offset, _ := a.committed(group, a.topic)
+			return offset == 1
+		}, patience, 50*time.Millisecond)
+		require.NoError(t, old.Close())
+		a.publish(text(name))
+		a.consumer.Queue = group
+		cfg.Consumers[name] = a.consumer
+	}
+
+	client, err := brokers.Open(t.Context(), cfg, kafka.Driver())
+	require.NoError(t, err)
+	defer client.Close()
+	channels := map[string]<-chan *message.Message{}
+	for name, a := range apps {
+		subscriber, err := client.Subscriber(name)
+		require.NoError(t, err)
+		channels[name], err = subscriber.Subscribe(t.Context(), a.topic)
+		require.NoError(t, err)
+	}
+	orders.awaitMembers(group, 2)
+	for name, msgs := range channels {
+		for attempts := 0; attempts < 2; {
+			msg := receive(t, msgs)
+			assert.Equal(t, name, msg.UUID)
+			if msg.Context().Err() == nil {
+				attempts = retry.Attempt(msg.Context())
+			}
+			msg.Nack()
+		}
+	}
+
+	cfg.Consumers["audit"] = orders.consumer
+	_, err = brokers.Open(t.Context(), cfg, kafka.Driver())
+	assert.ErrorContains(t, err, "is already taken", "two consumers of one topic would split its records")
 }

@@ -29,6 +29,8 @@ type stream struct {
 	route  driver.Route
 	// rungs has each subscribed topic, with 0 for the source.
 	rungs map[string]time.Duration
+	// starts is nil unless a new group is to start at the newest records.
+	starts map[place]int64
 
 	leave   context.CancelFunc
 	hangUp  context.CancelFunc
@@ -57,6 +59,12 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 		joining: make(chan error, 1),
 		left:    make(chan struct{}),
 		stirred: make(chan struct{}, 1),
+	}
+	if route.Start == driver.StartNewest {
+		var err error
+		if s.starts, err = b.startingOffsets(ctx, route); err != nil {
+			return nil, err
+		}
 	}
 	var life, staying context.Context
 	life, s.hangUp = context.WithCancel(b.life)

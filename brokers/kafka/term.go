@@ -44,6 +44,11 @@ type term struct {
 func startTerm(m *membership, session sarama.ConsumerGroupSession) (*term, error) {
 	t := &term{member: m, ctx: session.Context(), partitions: map[place]*partition{}}
 	t.committer = newCommitter(t, session)
+	if m.starts != nil {
+		if err := t.commitStart(); err != nil {
+			return nil, err
+		}
+	}
 	commits, err := fetchCommits(m.client, m.route.Queue, session.Claims())
 	if err != nil {
 		return nil, err
@@ -58,6 +63,8 @@ func startTerm(m *membership, session sarama.ConsumerGroupSession) (*term, error
 			committed: committed,
 		}
 		p.resume(committed)
+		// sarama fetched its offsets before any start was committed.
+		session.MarkOffset(at.topic, at.partition, committed.offset, "")
 		if m.route.Ordering == driver.OrderStrict {
 			p.openKeys = map[string]int{}
 		}

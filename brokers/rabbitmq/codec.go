@@ -58,7 +58,7 @@ func (c codec) decode(original *amqp.Delivery, waited bool) (*message.Message, e
 
 func (c codec) textOnly() bool {
 	switch c.marshaler.(type) {
-	case wamqp.DefaultMarshaler, *wamqp.DefaultMarshaler:
+	case wamqp.DefaultMarshaler, *wamqp.DefaultMarshaler, wamqp.CorrelatingMarshaler, *wamqp.CorrelatingMarshaler:
 		return true
 	default:
 		return false

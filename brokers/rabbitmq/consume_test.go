@@ -78,7 +78,6 @@ func TestStopsUnderLoadRepeatNothing(t *testing.T) {
 		var calls atomic.Int64
 		client := s.serve(func(msg *message.Message) error {
 			// One unsettled delivery makes the others be acknowledged one by one.
-			// It is not the first, which would be the same each time and so a suspect.
 			if goal < count && calls.Add(1) == 300 {
 				<-msg.Context().Done()
 				return msg.Context().Err()
@@ -164,30 +163,31 @@ func TestMessagesThatSuddenlyGrowGoBackAndStayInOrder(t *testing.T) {
 	assert.NotContains(t, s.log.String(), "level=ERROR")
 }
 
-func TestSuspicionGoesByTheCountWhereThereIsOne(t *testing.T) {
+func TestRedeliveryAloneMakesNoSuspect(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct {
-		kind    string
-		deaths  int
-		suspect bool
-	}{{"quorum", 1, false}, {"quorum", 2, true}, {"classic", 0, false}, {"classic", 1, true}} {
-		t.Run(fmt.Sprint(c.kind, c.deaths), func(t *testing.T) {
+	for _, kind := range []string{"quorum", "classic"} {
+		t.Run(kind, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t)
-			s.declareQueue(queue, amqp.Table{"x-queue-type": c.kind})
+			s.declareQueue(queue, amqp.Table{"x-queue-type": kind})
 			s.publishRaw("", queue, amqp.Publishing{})
-			for range c.deaths {
-				s.raw(func(channel *amqp.Channel) error {
-					deliveries, err := channel.Consume(queue, "", false, false, false, false, nil)
-					require.NoError(t, err)
-					next(t, deliveries)
-					return nil
-				})
-			}
+			s.takeAndReturn(3)
 			var handled tally
 			s.serve(handled.handle)
 			s.await("the message", func() bool { return handled.distinct() == 1 })
-			assert.Equal(t, c.suspect, strings.Contains(s.log.String(), "running a message alone"))
+			assert.NotContains(t, s.log.String(), "is a suspect")
+		})
+	}
+}
+
+// takeAndReturn has the queue's first message delivered and given back, again and again.
+func (s *site) takeAndReturn(times int) {
+	for range times {
+		s.raw(func(channel *amqp.Channel) error {
+			deliveries, err := channel.Consume(queue, "", false, false, false, false, nil)
+			require.NoError(s, err)
+			next(s, deliveries)
+			return nil
 		})
 	}
 }
@@ -207,7 +207,7 @@ func TestLostConnectionsMakeNoSuspect(t *testing.T) {
 		s.proxy.Cut()
 	}
 	next(t, started)
-	assert.NotContains(t, s.log.String(), "running a message alone")
+	assert.NotContains(t, s.log.String(), "is a suspect")
 }
 
 // These change the whole node, so they have one of their own.
@@ -293,27 +293,36 @@ func TestOnAPrivateNode(t *testing.T) {
 
 	control(t, "eval", "application:set_env(rabbit, consumer_timeout, 3000), application:set_env(rabbit, channel_tick_interval, 200).")
 
-	t.Run("a handler that outlasts consumer_timeout does not loop", func(t *testing.T) {
-		s := siteAt(t, node.Env[testbrokers.EnvRabbitMQ])
-		s.consumer.Concurrency, s.consumer.Retry.MaxAttempts = 1, new(2)
-		var handled tally
-		s.serve(func(msg *message.Message) error {
-			if msg.UUID != "0" {
-				return handled.handle(msg)
+	for version, cancels := range map[string]bool{"4.2": false, "4.3": true} {
+		t.Run("a handler that outlasts consumer_timeout does not loop on "+version, func(t *testing.T) {
+			s := siteAt(t, node.Env[testbrokers.EnvRabbitMQ])
+			s.consumer.Topic, s.consumer.Concurrency, s.consumer.Retry.MaxAttempts = "overrun-"+version, 1, new(2)
+			if cancels {
+				s.cancelAtTimeouts()
+				s.options = []rabbitmq.Option{rabbitmq.WithPatience(5 * time.Second)}
 			}
-			<-msg.Context().Done()
-			return msg.Context().Err()
-		})
-		require.NoError(t, s.publisher().Publish(topic, orders(5)...))
+			letters := make(chan deadletter.Letter, 5)
+			s.hooks = []brokers.Option{brokers.OnDeadLetter(func(_ context.Context, l deadletter.Letter) { letters <- l })}
+			var handled tally
+			s.serve(func(msg *message.Message) error {
+				if msg.UUID != "0" {
+					return handled.handle(msg)
+				}
+				<-msg.Context().Done()
+				return msg.Context().Err()
+			})
+			require.NoError(t, s.publisher().Publish(s.consumer.Topic, orders(5)...))
 
-		d, record := s.takeLetter()
-		assert.Equal(t, "0", d.Headers[deadletter.UUIDHeader])
-		assert.Equal(t, deadletter.ReasonBroker, record.Reason)
-		assert.Equal(t, 2, record.Attempts)
-		assert.Contains(t, record.Error, "consumer_timeout")
-		s.await("the messages behind it", func() bool { return handled.distinct() == 4 })
-		assert.Zero(t, s.inspect(deadLetters).Messages)
-	})
+			letter := next(t, letters)
+			assert.Equal(t, "0", letter.Header(deadletter.UUIDHeader))
+			assert.Equal(t, deadletter.ReasonBroker, letter.Reason)
+			assert.Equal(t, 2, letter.Attempts)
+			assert.Contains(t, letter.Error, "consumer_timeout")
+			s.await("the messages behind it", func() bool { return handled.distinct() == 4 })
+			assert.Equal(t, 1, s.inspect(s.consumer.Topic+"-billing-dlq").Messages)
+			assert.Equal(t, cancels, strings.Contains(s.log.String(), "the broker cancelled the consumer"))
+		})
+	}
 
 	t.Run("a pause outlasts consumer_timeout", func(t *testing.T) {
 		s := siteAt(t, node.Env[testbrokers.EnvRabbitMQ])
@@ -334,7 +343,7 @@ func TestOnAPrivateNode(t *testing.T) {
 		s.await("every message", func() bool { return handled.distinct() == 60 })
 		assert.Zero(t, s.inspect("paused-billing-dlq").Messages)
 		assert.NotContains(t, s.log.String(), "level=ERROR")
-		assert.NotContains(t, s.log.String(), "running a message alone")
+		assert.NotContains(t, s.log.String(), "is a suspect")
 	})
 
 	t.Run("a pass that outlasts consumer_timeout says so and loses nothing", func(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// copyHeader is the one header that a pass adds to a letter which it replaces.
+	// copyHeader is the one header that is added to a message which is replaced by a copy.
 	copyHeader = "mulligan-copy"
 	// maxPasses is how many passes at once can tell their own copies.
 	maxPasses = 4
@@ -66,6 +66,26 @@ func uncopied(d amqp.Delivery) stored {
 	return stored{Delivery: d, note: note, size: sizeOf(&d)}
 }
 
+// uncopyable returns a copyHeader with what a copy of d cannot carry itself. The
+// broker refuses another's user_id, and would send the copy to each CC.
+func uncopyable(d *amqp.Delivery) amqp.Table {
+	header := amqp.Table{}
+	setText(header, map[string]string{"exchange": d.Exchange, "routing_key": d.RoutingKey, "user_id": d.UserId, "expiration": d.Expiration})
+	if cc, ok := d.Headers["CC"]; ok {
+		header["CC"] = cc
+	}
+	return header
+}
+
+// setText leaves out the empty values.
+func setText(table amqp.Table, values map[string]string) {
+	for name, value := range values {
+		if value != "" {
+			table[name] = value
+		}
+	}
+}
+
 // finishedBy returns the note for a copy that pass will not read again.
 func (n copyNote) finishedBy(pass string) copyNote {
 	if !slices.Contains(n.finished, pass) {
@@ -83,21 +103,13 @@ func (n copyNote) isFrom(pass string) bool {
 // is 0 or s has an expiration of its own.
 func (s *stored) replacement(now time.Time, lifetime time.Duration) amqp.Publishing {
 	first := cmp.Or(s.note.first, now)
-	header := amqp.Table{"first_at": first.UTC().Format(time.RFC3339Nano), "at": now.UTC().Format(time.RFC3339Nano)}
-	// The broker refuses another's user_id, and would send the copy to each CC.
-	for name, value := range map[string]string{
-		"exchange": s.Exchange, "routing_key": s.RoutingKey, "user_id": s.UserId, "expiration": s.Expiration,
+	header := uncopyable(&s.Delivery)
+	setText(header, map[string]string{
+		"first_at": first.UTC().Format(time.RFC3339Nano), "at": now.UTC().Format(time.RFC3339Nano),
 		"finished": strings.Join(s.note.finished, " "), "owed_to": s.note.owedTo, "id": rand.Text(),
-	} {
-		if value != "" {
-			header[name] = value
-		}
-	}
+	})
 	if source := s.asSource(); source.name != "" {
 		header["source"], header["source_returns"] = source.name, source.returns
-	}
-	if cc, ok := s.Headers["CC"]; ok {
-		header["CC"] = cc
 	}
 
 	msg := sendable(&s.Delivery)

@@ -20,6 +20,10 @@ type delivery struct {
 	raw     amqp.Delivery
 	session *session
 	arrived time.Time
+	// sender is the user_id that the broker has checked. raw's may come from a header.
+	sender string
+	// overruns is how many this message has had in this process.
+	overruns int
 	// started is how long after its arrival the handler began, or 0 if it has
 	// not, or if the delivery is only waiting for a write.
 	started atomic.Int64
@@ -38,15 +42,23 @@ func newDelivery(s *session, raw amqp.Delivery) *delivery {
 }
 
 func (d *delivery) Envelope() driver.Envelope {
-	return driver.Envelope{Key: keyOf(&d.raw), Size: sizeOf(&d.raw), Record: recordOf(&d.raw), Redeliveries: redeliveries(&d.raw)}
+	envelope := driver.Envelope{Key: keyOf(&d.raw), Size: sizeOf(&d.raw), Record: recordOf(&d.raw), Redeliveries: redeliveries(&d.raw)}
+	if d.alwaysOverruns() {
+		envelope.GiveUp, envelope.Spent = errOverran, d.overruns-1 // giving up counts as the last
+	}
+	return envelope
 }
 
-func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
+func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
 	d.claim() // if it is too late, the subscriber finds Lost closed
 	d.started.CompareAndSwap(0, int64(time.Since(d.arrived))+1)
-	stream := d.session.stream
+	stream, shown := d.session.stream, d.raw
+	shown.UserId = d.sender
+	if first != nil && first.Exchange+first.RoutingKey != "" {
+		shown.Exchange, shown.RoutingKey, shown.Expiration = first.Exchange, first.RoutingKey, first.Withheld["expiration"]
+	}
 	diedIn, _ := d.raw.Headers["x-first-death-queue"].(string)
-	return stream.broker.codec.decode(&d.raw, strings.HasPrefix(diedIn, stream.route.Base+"-retry-"))
+	return stream.broker.codec.decode(&shown, strings.HasPrefix(diedIn, stream.route.Base+"-retry-"))
 }
 
 func (d *delivery) Original() deadletter.Message { return toNeutral(sendable(&d.raw)) }
@@ -59,6 +71,9 @@ func (d *delivery) Lost() <-chan struct{} { return d.life.Done() }
 func (d *delivery) Ack() {
 	if d.claim() {
 		d.session.ledger.ack(d)
+		if d.alwaysOverruns() {
+			d.session.stream.overruns.forget(d) // a redrive starts afresh
+		}
 		d.end(nil)
 	}
 }

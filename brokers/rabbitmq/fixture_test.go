@@ -58,6 +58,7 @@ type site struct {
 	broker   brokers.BrokerConfig
 	consumer brokers.ConsumerConfig
 	options  []rabbitmq.Option
+	hooks    []brokers.Option
 	log      syncbuffer.Buffer
 }
 
@@ -198,7 +199,8 @@ func (s *site) open() *brokers.Client {
 		Brokers:   map[string]brokers.BrokerConfig{"main": s.broker},
 		Consumers: map[string]brokers.ConsumerConfig{"billing": s.consumer},
 	}
-	client, err := brokers.Open(s.Context(), cfg, rabbitmq.Driver(s.options...), brokers.WithLogger(slog.New(slog.NewTextHandler(&s.log, nil))))
+	options := []brokers.Option{rabbitmq.Driver(s.options...), brokers.WithLogger(slog.New(slog.NewTextHandler(&s.log, nil)))}
+	client, err := brokers.Open(s.Context(), cfg, append(options, s.hooks...)...)
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, client.Close()) })
 	return client
@@ -227,6 +229,12 @@ func (s *site) serve(handler message.NoPublishHandlerFunc) *brokers.Client {
 	router, err := message.NewRouter(message.RouterConfig{}, nil)
 	require.NoError(s, err)
 	router.AddConsumerHandler("billing", s.consumer.Topic, subscriber, handler).AddMiddleware(middleware.Retry())
+	s.run(router)
+	return client
+}
+
+func (s *site) run(router *message.Router) {
+	s.Helper()
 	ended := make(chan error, 1)
 	go func() { ended <- router.Run(context.Background()) }()
 	select {
@@ -238,7 +246,6 @@ func (s *site) serve(handler message.NoPublishHandlerFunc) *brokers.Client {
 		assert.NoError(s, router.Close())
 		assert.NoError(s, <-ended)
 	})
-	return client
 }
 
 func order(id string) *message.Message { return message.NewMessage(id, []byte("order "+id)) }

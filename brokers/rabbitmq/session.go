@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted, or its node is down")
+	errCancelled = errors.New("the broker cancelled the consumer: the queue was deleted, its node is down, or consumer_timeout has passed")
 	errStopped   = errors.New("the consumer has stopped")
 )
 
@@ -30,7 +30,7 @@ type session struct {
 	life     context.Context
 	end      context.CancelCauseFunc
 	stopping chan struct{}
-	// errands settle deliveries that the subscriber is never given.
+	// errands renew deliveries, which the subscriber is then never given.
 	tasks, errands sync.WaitGroup
 
 	// The rest belongs to the pump. incoming is nil while the consumer is cancelled.
@@ -62,9 +62,7 @@ func (s *session) start() {
 	s.tasks.Go(func() { s.ledger.run(s.life) })
 	s.tasks.Go(func() {
 		err := s.pump()
-		if isConsumerTimeout(err) {
-			s.stream.noteOverruns(s.ledger.unsettled())
-		}
+		s.noteOverruns(err)
 		s.end(err)
 		s.conn.close()
 		s.errands.Wait()
@@ -157,11 +155,15 @@ func closedBy(cause *amqp.Error) error {
 
 func (s *session) accept(raw amqp.Delivery) *delivery {
 	d := newDelivery(s, uncopied(raw).Delivery)
+	d.sender = raw.UserId
+	if raw.Redelivered {
+		d.overruns = s.stream.overruns.of(d)
+	}
 	s.ledger.hold(d)
-	if errand := d.errand(); errand != nil {
+	if d.needsRenewal() {
 		d.claim()
 		s.errands.Go(func() {
-			if err := errand(s.life); err != nil && s.life.Err() == nil {
+			if err := d.renew(s.life); err != nil && s.life.Err() == nil {
 				s.stream.broker.log.Warn("cannot move a message that keeps coming back; handling it as it is", "consumer", s.stream.route.Consumer, "error", err)
 				s.inbox.put(d)
 			}

@@ -142,7 +142,7 @@ func (b *broker) findFeeder(ctx context.Context, api *api, deadLetters queue) (f
 
 // found also returns the size of m, which came from q.
 func (f feeder) found(m types.Message, q queue) (_ driver.Found, size int) {
-	r := read(m, f.envelopedBy)
+	r := read(m, q.name, f.envelopedBy)
 	raw := deadletter.Raw{Message: r.message, Record: r.record, Identity: r.id, At: r.sentAt, Move: f.move(m)}
 	if !r.sentAt.IsZero() {
 		// SQS keeps that time when it moves a message to a standard queue, sets it anew

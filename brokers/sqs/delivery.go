@@ -2,6 +2,7 @@ package sqs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -57,11 +58,17 @@ func (d *delivery) Envelope() driver.Envelope {
 	return envelope
 }
 
-func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
+func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
 	if d.damage != nil {
 		return nil, d.damage
 	}
-	return toWatermill(d.message, d.record), nil
+	msg := toWatermill(d.message, d.record)
+	// As under watermill-aws, the MessageId stands in for a UUID. Each retry has a new one.
+	if first != nil {
+		msg.UUID = cmp.Or(msg.UUID, first.MessageID)
+	}
+	msg.UUID = cmp.Or(msg.UUID, d.id)
+	return msg, nil
 }
 
 func (d *delivery) Original() deadletter.Message { return d.message }

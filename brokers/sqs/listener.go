@@ -36,7 +36,7 @@ func (l listener) Next(ctx context.Context) (payloads [][]byte, err error) {
 		}
 		var handles []string
 		for _, m := range messages {
-			payloads, handles = append(payloads, read(m, "").message.Payload), append(handles, aws.ToString(m.ReceiptHandle))
+			payloads, handles = append(payloads, read(m, "", "").message.Payload), append(handles, aws.ToString(m.ReceiptHandle))
 		}
 		if len(handles) > 0 {
 			// A receipt that stays is read twice, which does no harm.

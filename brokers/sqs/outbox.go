@@ -29,8 +29,8 @@ const (
 // parcel is a message on its way to a queue or a topic.
 type parcel struct {
 	wire
-	// deduplicationID is never the UUID or a hash: FIFO queues accept and drop a
-	// repeat, even after the first has been deleted.
+	// deduplicationID is random unless the publisher gives one. FIFO queues accept and
+	// drop a repeat of a UUID or a hash, even after the first has been deleted.
 	deduplicationID string
 	due             time.Time
 }

@@ -84,7 +84,7 @@ func (s *stream) poll(ctx context.Context, limit int, wait time.Duration) ([]dri
 	for _, m := range messages {
 		receipt := aws.ToString(m.ReceiptHandle)
 		if since, held := s.leasedSince(receipt, asked); held {
-			deliveries = append(deliveries, s.newDelivery(s.newLease(receipt, since), read(m, envelopedBy)))
+			deliveries = append(deliveries, s.newDelivery(s.newLease(receipt, since), read(m, s.route.Queue, envelopedBy)))
 		}
 	}
 	return deliveries, nil

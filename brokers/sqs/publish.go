@@ -1,6 +1,7 @@
 package sqs
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -20,10 +21,16 @@ func (b *broker) Publish(ctx context.Context, topic string, msgs []*message.Mess
 	parcels := make([]parcel, len(msgs))
 	for i, msg := range msgs {
 		neutral, record := fromWatermill(msg)
+		var deduplicationID string
+		// To watermill-aws, they are plain metadata on a standard queue.
+		if to.isTopic || box.fifo {
+			deduplicationID = takeIDs(&neutral, box.fifo)
+		}
 		// AWS enforces a lower limit itself, so a publisher need not be allowed to read it.
 		if parcels[i], err = box.wrap(neutral, record, maxMessageSize); err != nil {
 			return err
 		}
+		parcels[i].deduplicationID = cmp.Or(deduplicationID, parcels[i].deduplicationID)
 	}
 	return box.sendAll(ctx, parcels)
 }

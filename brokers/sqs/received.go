@@ -30,12 +30,13 @@ type received struct {
 
 // read takes m out of its envelope if it is a notification of envelopedBy, the
 // ARN of a topic. That is empty where no envelopes are expected.
-func read(m types.Message, envelopedBy string) received {
+func read(m types.Message, queue, envelopedBy string) received {
 	w := wire{
 		body:       aws.ToString(m.Body),
 		attributes: make(map[string]attribute, len(m.MessageAttributes)),
 		group:      m.Attributes[groupProperty],
 		trace:      m.Attributes[traceProperty],
+		fifo:       isFIFO(queue),
 	}
 	for name, value := range m.MessageAttributes {
 		w.attributes[name] = attribute{aws.ToString(value.DataType), aws.ToString(value.StringValue) + string(value.BinaryValue)}
@@ -74,7 +75,7 @@ func unwrap(w wire, topicARN string) (inner wire, subject string) {
 	if json.Unmarshal([]byte(w.body), &envelope) != nil || envelope.Type != "Notification" || envelope.TopicArn != topicARN {
 		return w, ""
 	}
-	inner = wire{body: envelope.Message, attributes: map[string]attribute{}, group: w.group, trace: w.trace}
+	inner = wire{body: envelope.Message, attributes: map[string]attribute{}, group: w.group, trace: w.trace, fifo: w.fifo}
 	for name, value := range envelope.MessageAttributes {
 		attr := attribute{value.Type, value.Value}
 		if attr.kind() == "Binary" {

@@ -8,6 +8,9 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
+// The metadata in which watermill-aws takes these ids.
+const groupMetadata, deduplicationMetadata = "MessageGroupId", "MessageDeduplicationId"
+
 // fromWatermill returns msg as encode takes it. The result shares msg's payload.
 func fromWatermill(msg *message.Message) (neutral deadletter.Message, record []byte) {
 	neutral.Payload = msg.Payload
@@ -25,6 +28,21 @@ func fromWatermill(msg *message.Message) (neutral deadletter.Message, record []b
 		}
 	}
 	return neutral, record
+}
+
+// takeIDs moves the publisher's own ids out of msg's headers. Only FIFO has deduplication.
+func takeIDs(msg *deadletter.Message, fifo bool) (deduplicationID string) {
+	switch group := takeHeader(msg, groupMetadata); {
+	case len(group) == 0:
+	case fifo && len(msg.Key) == 0:
+		msg.Key = group
+	case string(group) != string(msg.Key):
+		setProperty(msg, groupProperty, string(group))
+	}
+	if !fifo {
+		return ""
+	}
+	return string(takeHeader(msg, deduplicationMetadata))
 }
 
 // toWatermill returns a message that shares no memory with its arguments.

@@ -19,8 +19,7 @@ const (
 	madeUpGroup = "mulligan-group-"
 
 	traceProperty = "AWSTraceHeader"
-	// groupProperty is for a stranger's message that has both a key header and
-	// a different group.
+	// groupProperty holds a group that is not the message's key.
 	groupProperty = "MessageGroupId"
 )
 
@@ -32,7 +31,12 @@ type wire struct {
 	body         string
 	attributes   map[string]attribute
 	group, trace string
+	fifo         bool
 }
+
+// groupIsKey says how a group is read that nothing else explains. On a standard
+// queue it names a tenant, unless a record shows that Mulligan sent the message.
+func (w wire) groupIsKey(record []byte) bool { return w.fifo || record != nil }
 
 // size is what SQS counts against its limit.
 func (w wire) size() int {
@@ -46,7 +50,7 @@ func (w wire) size() int {
 // encode leaves a message that SQS can carry exactly as watermill-aws would
 // send it, and packs only what it cannot. record may be nil.
 func encode(msg deadletter.Message, record []byte, fifo bool) wire {
-	w := wire{attributes: map[string]attribute{}}
+	w := wire{attributes: map[string]attribute{}, fifo: fifo}
 	var p packed
 	w.body, p.Body = encodeBody(msg.Payload)
 
@@ -56,9 +60,11 @@ func encode(msg deadletter.Message, record []byte, fifo bool) wire {
 	}
 	key := string(msg.Key)
 	switch group := properties[groupProperty]; {
-	case msg.Key != nil && group != key && isOwnGroup(group):
+	case group != key && isOwnGroup(group):
 		w.group = group
-		delete(properties, groupProperty)
+		if msg.Key != nil || !w.groupIsKey(record) {
+			delete(properties, groupProperty)
+		}
 	case isOwnGroup(key):
 		w.group = key
 	case fifo && key != "":
@@ -70,7 +76,7 @@ func encode(msg deadletter.Message, record []byte, fifo bool) wire {
 	p.setProperties(properties)
 
 	headers := slices.Clone(msg.Headers)
-	if msg.Key != nil && (key == "" || key != w.group) {
+	if msg.Key != nil && (key == "" || key != w.group || !w.groupIsKey(record) || properties[groupProperty] == key) {
 		headers = append(headers, deadletter.Header{Name: deadletter.KeyHeader, Value: msg.Key})
 	}
 	if record != nil {
@@ -136,12 +142,12 @@ func decode(w wire) (msg deadletter.Message, record []byte, err error) {
 	record = takeHeader(&msg, deadletter.RecordHeader)
 	msg.Key = takeHeader(&msg, deadletter.KeyHeader)
 
-	if isOwnGroup(w.group) {
-		if msg.Key == nil {
-			msg.Key = []byte(w.group)
-		} else if string(msg.Key) != w.group {
-			setProperty(&msg, groupProperty, w.group)
-		}
+	switch {
+	case !isOwnGroup(w.group), string(msg.Key) == w.group:
+	case msg.Key == nil && w.groupIsKey(record) && msg.Properties[groupProperty] != w.group:
+		msg.Key = []byte(w.group)
+	default:
+		setProperty(&msg, groupProperty, w.group)
 	}
 	if w.trace != "" {
 		setProperty(&msg, traceProperty, w.trace)

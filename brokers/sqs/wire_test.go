@@ -87,6 +87,14 @@ func TestEncodeUndoesDecode(t *testing.T) {
 	})
 }
 
+func TestGroupOfAStoredRetryOrLetterIsItsKey(t *testing.T) {
+	stored := wire{body: "order", group: "order-17", attributes: map[string]attribute{deadletter.RecordHeader: {"String", `{"v":1}`}}}
+	msg, record, err := decode(stored)
+	require.NoError(t, err)
+	assert.Equal(t, deadletter.Message{Payload: []byte("order"), Key: []byte("order-17")}, msg)
+	assert.Equal(t, stored, encode(msg, record, false))
+}
+
 func TestStoredFormatIsVersionOne(t *testing.T) {
 	header := func(name, kind, value string) deadletter.Header {
 		return deadletter.Header{Name: name, Type: kind, Value: []byte(value)}

@@ -1,0 +1,60 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/IBM/sarama"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+)
+
+// Under "start: newest" a group begins by committing the end of every partition
+// that has no commit. From then on it is like any other: it skips nothing after a
+// restart, or in a partition that is added. A commit on the first retry partition,
+// which no stock member makes, shows that it has begun.
+
+func startMark(route driver.Route) place { return place{route.Inlet, 0} }
+
+// startingOffsets is called before the member joins, so that it gets all that is
+// published once Subscribe has returned.
+func (b *broker) startingOffsets(ctx context.Context, route driver.Route) (map[place]int64, error) {
+	logs, err := b.openLogs()
+	if err != nil {
+		return nil, err
+	}
+	defer logs.Close()
+	sources, err := logs.extents(ctx, route.Topic)
+	if err != nil {
+		return nil, err
+	}
+	offsets := map[place]int64{startMark(route): 0}
+	for _, e := range sources {
+		offsets[e.place] = e.end
+	}
+	return offsets, nil
+}
+
+// commitStart does nothing for a group that has begun.
+func (t *term) commitStart() error {
+	m := t.member
+	partitions := map[string][]int32{}
+	for at := range m.starts {
+		partitions[at.topic] = append(partitions[at.topic], at.partition)
+	}
+	commits, err := fetchCommits(m.client, m.route.Queue, partitions)
+	if err != nil || commits[startMark(m.route)].offset != noOffset {
+		return err
+	}
+	starts := map[*partition]commit{}
+	for at, committed := range commits {
+		if committed.offset == noOffset {
+			starts[&partition{place: at}] = commit{offset: m.starts[at]}
+		}
+	}
+	err = callCoordinator(m.client, m.route.Queue, func(coordinator *sarama.Broker) error { return t.committer.send(coordinator, starts) })
+	if err != nil {
+		return fmt.Errorf("commit where group %q starts: %w", m.route.Queue, err)
+	}
+	return nil
+}
