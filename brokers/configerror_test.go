@@ -49,6 +49,7 @@ func TestAConfigErrorNamesTheFileLineKeyAndCure(t *testing.T) {
 		{billing + "    concurrency: 1.5", `:7: consumers.billing.concurrency: "1.5" is not a whole number: write digits alone, such as 5`},
 		{billing + "    queue: [a, b]", `:7: consumers.billing.queue: must be a single value, not a list or a mapping`},
 		{billing + "    ordering: fifo", `:7: consumers.billing.ordering: unknown ordering "fifo": use none, key or strict`},
+		{billing + "    start: latest", `:7: consumers.billing.start: unknown start "latest": use oldest or newest`},
 		{billing + "    broker: mian", `:7: consumers.billing.broker: unknown broker "mian" (known: main)`},
 		{billing + "    retry: 3", `:7: consumers.billing.retry: must be a mapping: indented lines of the form key: value`},
 		{billing + "    retry: {max_delay: 25h}", `:7: consumers.billing.retry.max_delay: 25h0m0s is out of range: use a duration from 0s to 24h`},

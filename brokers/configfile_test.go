@@ -45,7 +45,8 @@ func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {
 		},
 		Consumers: map[string]brokers.ConsumerConfig{"billing": {
 			Topic: "orders", Broker: "main", Queue: "invoices", DeadLetterQueue: "graveyard", Concurrency: 64,
-			Ordering: brokers.OrderNone, Timeout: 10 * time.Second, Lease: time.Minute, Retry: brokers.RetryConfig{MaxAttempts: new(3)},
+			Ordering: brokers.OrderNone, Start: brokers.StartNewest, Timeout: 10 * time.Second, Lease: time.Minute,
+			Retry: brokers.RetryConfig{MaxAttempts: new(3)},
 		}},
 	}
 	for name, text := range map[string]string{

@@ -23,6 +23,7 @@ consumers:
     dead_letter_queue: graveyard
     concurrency: 64
     ordering: none
+    start: newest
     timeout: 10s
     lease: 1m
     retry: {max_attempts: 3}
