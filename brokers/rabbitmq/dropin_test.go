@@ -39,7 +39,7 @@ func TestMarshalerSeesOnEveryAttemptWhatItSeesUnderStockWatermill(t *testing.T) 
 			config := wamqp.NewDurablePubSubConfig(s.direct, wamqp.GenerateQueueNameConstant("stock"))
 			config.Marshaler, config.Exchange.Type = witness{}, "topic"
 			config.Exchange.GenerateName = func(string) string { return "events" }
-			config.QueueBind.GenerateRoutingKey = func(topic string) string { return topic }
+			config.QueueBind.GenerateRoutingKey = func(string) string { return "orders.*" }
 			subscriber, err := wamqp.NewSubscriber(config, watermill.NopLogger{})
 			require.NoError(t, err)
 			defer subscriber.Close()
