@@ -100,7 +100,7 @@ type ConsumerConfig struct {
 	Outage *OutageConfig
 }
 
-// NoTimeout, as [ConsumerConfig.Timeout], lets a handler call run for ever.
+// NoTimeout is the [ConsumerConfig.Timeout] that lets a handler call run for ever.
 const NoTimeout = attempt.NoTimeout
 
 // Start says where in its topic a Kafka consumer group begins that has no offsets.

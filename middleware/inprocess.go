@@ -15,7 +15,7 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
-// NoTimeout, as [InProcessConfig.Timeout], lets a handler call run for ever.
+// NoTimeout is the [InProcessConfig.Timeout] that lets a handler call run for ever.
 const NoTimeout = attempt.NoTimeout
 
 // InProcessConfig configures [InProcess]. Only Publisher is required.

@@ -31,7 +31,7 @@ type event struct {
 	Kind     kind
 	At       time.Time
 	Consumer string
-	// ID is the message's UUID.
+	// ID is the UUID that the message was published with.
 	ID      string
 	Attempt int
 	// Text is a handler's error or a line of the log.

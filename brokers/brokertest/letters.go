@@ -37,7 +37,7 @@ func (s *scenario) readDeadLetters(consumer string) {
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		for msg := range msgs {
-			s.note(sighting(arrived, consumer, msg))
+			s.note(s.sighting(arrived, consumer, msg))
 			msg.Ack()
 		}
 	})

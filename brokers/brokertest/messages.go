@@ -62,13 +62,19 @@ func messageIsUntouchedWhateverTheHandlerDoes(s *scenario) {
 func bareMessageReachesTheHandler(s *scenario) {
 	s.need("PublishBare", s.fixture.PublishBare != nil)
 	s.consumer.Concurrency = 1
-	s.start(failing(""))
-	s.fixture.PublishBare(s.topic, "bare "+secret)
+	bare := string(order("").Payload)
+	s.start(func(msg *message.Message) error {
+		if string(msg.Payload) == bare {
+			return fail(msg)
+		}
+		return nil
+	})
+	s.fixture.PublishBare(s.topic, bare)
 	s.publish(order("ordinary"))
 
 	s.awaitSuccess("ordinary")
-	assert.Equal(s, "bare "+secret, string(s.exhausts("", 3).Payload))
-	assert.Equal(s, "bare "+secret, string(s.await(called, "", 1).Payload))
+	assert.Equal(s, bare, string(s.exhausts("", 3).Payload))
+	assert.Equal(s, bare, string(s.await(called, "", 1).Payload))
 }
 
 func undecodableMessageIsDeadLetteredRaw(s *scenario) {

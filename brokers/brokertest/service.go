@@ -94,7 +94,7 @@ func (s *scenario) startUnder(h handler, chain ...message.HandlerMiddleware) *se
 
 func (s *scenario) recorded(consumer string, h handler) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
-		call := sighting(called, consumer, msg)
+		call := s.sighting(called, consumer, msg)
 		s.note(call)
 		err := h(msg)
 		if call.Kind = succeeded; err != nil {
@@ -105,9 +105,14 @@ func (s *scenario) recorded(consumer string, h handler) message.HandlerFunc {
 	}
 }
 
-func sighting(k kind, consumer string, msg *message.Message) event {
+func (s *scenario) sighting(k kind, consumer string, msg *message.Message) event {
+	id := msg.UUID
+	if s.target.SuppliesUUID && bytes.Equal(msg.Payload, order("").Payload) {
+		assert.NotEmpty(s, id, "the UUID of a message that was published with none")
+		id = ""
+	}
 	return event{
-		Kind: k, Consumer: consumer, ID: msg.UUID, Attempt: attemptOf(msg),
+		Kind: k, Consumer: consumer, ID: id, Attempt: attemptOf(msg),
 		Payload: bytes.Clone(msg.Payload), Metadata: maps.Clone(msg.Metadata),
 	}
 }

@@ -41,6 +41,8 @@ type Target struct {
 	// CountsReceives means that an attempt is a receive: a stop or a crash spends
 	// one, and the history holds the last error only.
 	CountsReceives bool
+	// SuppliesUUID means that a message with no UUID is given the broker's id for one.
+	SuppliesUUID bool
 	// DelayStep is what the broker rounds a delay up to a multiple of.
 	DelayStep time.Duration
 }

@@ -42,7 +42,7 @@ func conform(t *testing.T, kind string, target brokertest.Target) {
 		suffix, group, attributes = ".fifo", new("bare"), map[string]string{"FifoQueue": "true"}
 	}
 	spell := func(name string) string { return strings.ReplaceAll(name, ".", "-") + suffix }
-	target.DelayStep, target.Window = time.Second, 200
+	target.DelayStep, target.Window, target.SuppliesUUID = time.Second, 200, true
 	target.Setup = func(t *testing.T) brokertest.Fixture {
 		c := newCloud(t)
 		return brokertest.Fixture{

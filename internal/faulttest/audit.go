@@ -15,6 +15,8 @@ type terms struct {
 	strict bool
 	// countsReceives is set where every delivery is a new attempt, even after a crash.
 	countsReceives bool
+	// waitsOutOutages is set if the last attempt is repeated until others succeed.
+	waitsOutOutages bool
 }
 
 func (t terms) maxAttempts() int { return len(t.delays) + 1 }
@@ -88,6 +90,9 @@ func (t terms) retriedEarly(h history) bool {
 			return false
 		}
 		failure, found := h.first(isOfAttempt(failed, previous))
+		if t.countsReceives && t.waitsOutOutages { // then each repeat has a higher number
+			previous = min(previous, len(t.delays))
+		}
 		return !found || previous > len(t.delays) || e.at.Sub(failure) < t.delays[previous-1]
 	})
 }

@@ -32,6 +32,8 @@ func TestVerdicts(t *testing.T) {
 	plain := terms{consumer: "c", delays: []time.Duration{100 * time.Millisecond}}
 	strict, byReceives, another := plain, plain, plain
 	strict.strict, byReceives.countsReceives, another.consumer = true, true, "d"
+	inOutage := byReceives
+	inOutage.waitsOutOutages = true
 	type story = [][]entry
 
 	for name, c := range map[string]struct {
@@ -76,6 +78,10 @@ func TestVerdicts(t *testing.T) {
 			publish(1, "a", flaky), call(0, 1, 1, failed), call(20, 1, 2, handled),
 			publish(2, "b", flaky), call(0, 2, 1, failed), seen(15, scheduled, 2, 1), call(20, 2, 2, handled),
 		}, verdict{published: 2, handled: 2, early: []int{2}}},
+		"where receives count, a last attempt that an outage repeats has the last delay": {inOutage, story{
+			publish(1, "a", poison), call(0, 1, 2, failed), seen(15, scheduled, 1, 2), call(110, 1, 3, failed), letter(1),
+			publish(2, "b", poison), call(0, 2, 2, failed), seen(15, scheduled, 2, 2), call(109, 2, 3, failed), letter(2),
+		}, verdict{published: 2, deadLettered: 2, early: []int{2}}},
 		"passing a waiting retry is out of order": {strict, story{
 			publish(1, "a", flaky), call(0, 1, 1, failed), call(110, 1, 2, handled),
 			publish(2, "b", healthy), call(20, 2, 1, handled),

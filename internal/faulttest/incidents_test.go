@@ -98,6 +98,9 @@ func TestAnUnrelatedCrashLoopConvictsNobody(t *testing.T) {
 func TestARunOfBadMessagesHoldsUpNoHealthyOne(t *testing.T) {
 	onEverySite(t, load{keys: manyKeys, failing: 1, fates: []fate{poison}}, func(r *run) {
 		r.service.Consumer.Outage = &brokers.OutageConfig{}
+		for i := range r.site.consumers {
+			r.site.consumers[i].waitsOutOutages = true
+		}
 		r.publishBacklog(r.site.backlog / 2)
 		r.load.failing = 0
 		r.publishBacklog(r.site.backlog / 2)
