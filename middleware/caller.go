@@ -5,17 +5,12 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/retry"
 )
-
-// abandonedLimit bounds the goroutines that one handler can leak by ignoring
-// its context. Past it, a call that overruns keeps its worker.
-const abandonedLimit = 1000
 
 var errExited = errors.New("the handler's goroutine exited without returning")
 
@@ -25,10 +20,12 @@ type caller struct {
 	classifiers []retry.Classifier
 	// abandoned has an element for each abandoned call that is still running.
 	abandoned chan struct{}
+	watchdog  watchdog
 }
 
 func newCaller(handler message.HandlerFunc, opts []Option) *caller {
 	c := &caller{handler: handler, abandoned: make(chan struct{}, abandonedLimit)}
+	c.watchdog.running = map[*timedCall]struct{}{}
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -103,61 +100,6 @@ func (c *caller) call(msg *message.Message, repeat bool) (output []*message.Mess
 		err = attempt.ErrDropped
 	}
 	return output, err
-}
-
-// callWithin cancels the handler at the timeout, and leaves it behind if it
-// does not return: Go cannot stop it, and it must not hold a worker for ever.
-func (c *caller) callWithin(timeout time.Duration, msg *message.Message, repeat bool) ([]*message.Message, error) {
-	deadline := time.Now().Add(timeout)
-	ctx, cancel := context.WithDeadline(msg.Context(), deadline)
-	msg.SetContext(ctx)
-
-	var output []*message.Message
-	err := errExited
-	returned := make(chan struct{})
-	go func() {
-		defer close(returned)
-		output, err = c.call(msg, repeat)
-	}()
-
-	select {
-	case <-returned:
-	case <-ctx.Done():
-		if c.abandon(returned, deadline.Add(attempt.UnwindGrace)) {
-			cancel()
-			return nil, attempt.AbandonedError{Timeout: timeout}
-		}
-	}
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && !time.Now().Before(deadline) {
-		err = attempt.TimedOut(timeout, err)
-	}
-	if len(output) == 0 {
-		cancel()
-	} else {
-		// The output may carry this context, and has yet to be published.
-		context.AfterFunc(ctx, cancel)
-	}
-	return output, err
-}
-
-// abandon gives up on a call that has not returned by the given time, unless it
-// returns while too many are abandoned already.
-func (c *caller) abandon(returned <-chan struct{}, at time.Time) bool {
-	select {
-	case <-returned:
-		return false
-	case <-time.After(time.Until(at)):
-	}
-	select {
-	case <-returned:
-		return false
-	case c.abandoned <- struct{}{}:
-		go func() {
-			<-returned
-			<-c.abandoned
-		}()
-		return true
-	}
 }
 
 func (c *caller) classify(failure error) (err error) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"runtime"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -163,6 +164,45 @@ func TestAHandlerThatIgnoresItsTimeoutIsAbandonedAndNotCalledAgainAtOnce(t *test
 		assert.ErrorContains(t, err, "abandoned")
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Equal(t, time.Minute+time.Second, time.Since(start))
+	})
+}
+
+func TestOverlappingCallsAreEachAbandonedOnTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck := make(chan struct{})
+		defer close(stuck)
+		handler := middleware.Retry()(consuming(func(*message.Message) error { <-stuck; return nil }))
+		var calls sync.WaitGroup
+		for _, timeout := range []time.Duration{time.Hour, time.Minute, time.Minute, time.Second, time.Hour} {
+			calls.Go(func() {
+				start := time.Now()
+				_, err := deliver(t.Context(), t, attempt.Rules{Timeout: timeout}, handler)
+				assert.ErrorContains(t, err, "abandoned")
+				assert.Equal(t, timeout+time.Second, time.Since(start))
+			})
+			time.Sleep(7 * time.Second)
+		}
+		calls.Wait()
+	})
+}
+
+func TestACallsContextIsRightHoweverLateItIsFirstAsked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var kept context.Context
+		require.NoError(t, try(t, withTimeout, func(msg *message.Message) error { kept = msg.Context(); return nil }))
+		require.ErrorIs(t, kept.Err(), context.Canceled, "it ends with the call")
+
+		start := time.Now()
+		assert.NoError(t, try(t, withTimeout, func(msg *message.Message) error {
+			time.Sleep(time.Minute)
+			derived, cancel := context.WithCancel(msg.Context())
+			defer cancel()
+			assert.ErrorIs(t, context.Cause(derived), context.DeadlineExceeded)
+			deadline, _ := derived.Deadline()
+			assert.Equal(t, time.Minute, deadline.Sub(start))
+			assert.Equal(t, 1, retry.Attempt(derived))
+			return nil
+		}))
 	})
 }
 
