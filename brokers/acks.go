@@ -2,7 +2,6 @@ package brokers
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,13 +10,8 @@ import (
 	"github.com/mulligan/mulligan/internal/attempt"
 )
 
-const (
-	// entryGrace is how long an acked message may take to reach middleware.Retry.
-	entryGrace = 100 * time.Millisecond
-	// interruptedMemory is how long an interrupted message may take to come back. Most
-	// go to another process.
-	interruptedMemory = 2 * time.Minute
-)
+// entryGrace is how long an acked message may take to reach middleware.Retry.
+const entryGrace = 100 * time.Millisecond
 
 // chain is what a subscription has learnt of the middleware around its handler.
 // An ack need not mean that the handler has succeeded: InstantAck sends one
@@ -25,13 +19,6 @@ const (
 type chain struct {
 	// known is set once a message has reached middleware.Retry, or has had the time to.
 	known, hasRetry, acksEarly atomic.Bool
-
-	// interrupted has the fingerprints of attempts that were cut short,
-	// which a Deduplicator in this process has seen all the same.
-	mu          sync.Mutex
-	interrupted map[string]bool
-	// forgetAt is nil while interrupted is empty, so that a healthy message pays for no hash.
-	forgetAt atomic.Pointer[time.Time]
 }
 
 // resultOfAck returns the result of an attempt whose message has been acked.
@@ -50,8 +37,14 @@ func (s *subscription) resultOfAck(j *job, c *call) error {
 			return errInterrupted
 		}
 	}
-	if stage == attempt.NotEntered && c.Repeat && (s.chain.hasRetry.Load() || c.deduplicator.Seen()) {
-		return attempt.ErrDropped
+	if stage == attempt.NotEntered && c.Repeat {
+		if c.deduplicator.Seen() {
+			return attempt.ErrDropped
+		}
+		// The service's own middleware may rightly do so, as for a message that has expired.
+		if s.chain.hasRetry.Load() && j.hasRecord() {
+			s.log.Warn("middleware has acknowledged a message that had failed, without calling the handler", "id", j.account.ID)
+		}
 	}
 	return c.Detach(func(err error) { s.deadLetterLate(j, err) })
 }
@@ -77,32 +70,6 @@ func (s *subscription) learn(stage attempt.Stage, ackedEarly bool) {
 	if ackedEarly && !s.chain.acksEarly.Swap(true) {
 		s.log.Warn("middleware such as InstantAck acknowledges messages before middleware.Retry has them: remove it")
 	}
-}
-
-func (c *chain) rememberInterrupted(j *job) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.interrupted == nil {
-		c.interrupted = map[string]bool{}
-	}
-	c.interrupted[fingerprint(j)] = true
-	c.forgetAt.Store(new(time.Now().Add(interruptedMemory)))
-}
-
-func (c *chain) wasInterrupted(j *job) bool {
-	if c.forgetAt.Load() == nil {
-		return false
-	}
-	id := fingerprint(j)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	found := c.interrupted[id]
-	delete(c.interrupted, id)
-	if at := c.forgetAt.Load(); at == nil || len(c.interrupted) == 0 || time.Now().After(*at) {
-		c.interrupted = nil
-		c.forgetAt.Store(nil)
-	}
-	return found
 }
 
 // deadLetterLate keeps a message that failed after the subscriber had taken its

@@ -80,7 +80,7 @@ func TestAFailureLongAfterAnEarlyAckIsADeadLetter(t *testing.T) {
 	})
 }
 
-func TestARetryThatADeduplicatorDropsIsADeadLetter(t *testing.T) {
+func TestARepeatThatADeduplicatorDropsIsADeadLetter(t *testing.T) {
 	dedupe := (&wmiddleware.Deduplicator{Repository: seenKeys{}}).Middleware
 	for name, chain := range map[string][]message.HandlerMiddleware{
 		"before Retry":   {dedupe, middleware.Retry()},
@@ -90,12 +90,17 @@ func TestARetryThatADeduplicatorDropsIsADeadLetter(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				retry, duplicate := &fakeDelivery{name: "retry", envelope: waiting(1, 0)}, &fakeDelivery{name: "duplicate"}
-				(&service{chain: chain, handle: succeed}).start(t).deliver(retry, duplicate)
+				repeats := []*fakeDelivery{
+					{name: "retry", envelope: waiting(1, 0)}, redelivered("crashed"), {name: "stopped", envelope: driver.Envelope{Released: true}},
+				}
+				duplicate := &fakeDelivery{name: "duplicate"}
+				(&service{chain: chain, handle: succeed}).start(t).deliver(append(repeats, duplicate)...)
 				pass(time.Second)
 				assertSettled(t, acked, duplicate)
-				assertSettled(t, deadLettered, retry)
-				assert.Contains(t, lastRecord(t, retry).Error, "Deduplicator")
+				assertSettled(t, deadLettered, repeats...)
+				for _, repeat := range repeats {
+					assert.Contains(t, lastRecord(t, repeat).Error, "Deduplicator")
+				}
 			})
 		})
 	}
@@ -117,28 +122,20 @@ func TestADeduplicatingPublisherDoesNotFailARetry(t *testing.T) {
 	})
 }
 
-func TestOwnMiddlewareMayFilterNewMessagesButNotDropFailedOnes(t *testing.T) {
+func TestOwnMiddlewareMaySkipAnyMessageAndIsLoggedForOneThatHadFailed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		seen := map[string]bool{"irrelevant": true}
-		once := skipping(func(msg *message.Message) (skip bool) {
-			skip, seen[msg.UUID] = seen[msg.UUID], true
-			return skip
-		})
-		s := &service{consumer: brokers.ConsumerConfig{Concurrency: 1}, chain: []message.HandlerMiddleware{once, middleware.Retry()}}
-		s.handle = func(msg *message.Message) error {
-			if msg.UUID == "interrupted" {
-				return awaitCancellation(msg)
-			}
-			return errBoom
-		}
-		lost := &fakeDelivery{name: "interrupted", lost: make(chan struct{})}
-		s.start(t).deliver(&fakeDelivery{name: "failing"}, lost)
-		close(lost.lost)
+		filter := skipping(func(msg *message.Message) bool { return msg.UUID != "wanted" })
+		s := (&service{chain: []message.HandlerMiddleware{filter, middleware.Retry()}, handle: succeed}).start(t)
+		s.deliver(&fakeDelivery{name: "wanted"})
+		neverFailed := []*fakeDelivery{redelivered("crashed"), {name: "stopped", envelope: driver.Envelope{Spent: 1}}}
+		s.deliver(neverFailed...)
+		assertSettled(t, acked, neverFailed...)
+		assert.NotContains(t, s.log(), "without calling the handler")
 
-		retry, again, irrelevant := &fakeDelivery{name: "failing", envelope: waiting(1, 0)}, &fakeDelivery{name: "interrupted"}, redelivered("irrelevant")
-		s.deliver(retry, again, irrelevant)
-		assertSettled(t, deadLettered, retry, again)
-		assertSettled(t, acked, irrelevant)
+		expired := &fakeDelivery{name: "expired", envelope: waiting(1, 0)}
+		s.deliver(expired)
+		assertSettled(t, acked, expired)
+		assert.Contains(t, s.log(), "without calling the handler")
 	})
 }
 

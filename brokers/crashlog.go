@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -19,16 +20,18 @@ import (
 )
 
 const (
-	// longLife is more than a process has that is killed as it starts. One that lived
-	// so long died of something else, which the next need not wait for.
-	longLife = 10 * time.Minute
 	// readingLife is how long a reading may vouch for messages that arrive after it.
 	readingLife = 10 * time.Second
 	// Ended trials are cleared away once there are tidyAfter, with a delay that lets a deploy pass.
 	tidyAfter, tidyDelay = 200, time.Minute
 	// partialReadings is how often a crash is looked up again while another reader hides notes.
 	partialReadings = 3
+	// logPatience is how long a write may take, or readings may fail, before the log
+	// is taken to be out of order for logBackoff.
+	logPatience, logBackoff = 5 * time.Second, time.Minute
 )
+
+var errNotesHidden = errors.New("notes that may clear a suspect are out of reach")
 
 // note is a message in a consumer's suspect queue. One is written before a
 // redelivered message runs, and another once the process has survived it, so a
@@ -81,11 +84,13 @@ func (p pastCrashes) callForIsolation() bool {
 type crashLog struct {
 	broker driver.Operator
 	queue  string
+	log    *slog.Logger
 	// writer starts the id of each trial of this subscription, none of which is a crash.
-	writer string
-	// failedAt is when a note last could not be written promptly.
-	failedAt atomic.Pointer[time.Time]
-	ended    atomic.Int64
+	writer      string
+	lastFailure atomic.Pointer[logFailure]
+	ended       atomic.Int64
+	// outdated is set if the reading lacks crashes that are still to be answered for.
+	outdated atomic.Bool
 
 	// turn guards the rest.
 	turn   chan struct{}
@@ -96,8 +101,13 @@ type crashLog struct {
 	shortfall string
 }
 
-func newCrashLog(broker driver.Operator, queue string) *crashLog {
-	return &crashLog{broker: broker, queue: queue, writer: rand.Text()[:10], turn: make(chan struct{}, 1)}
+type logFailure struct {
+	err error
+	at  time.Time
+}
+
+func newCrashLog(broker driver.Operator, queue string, log *slog.Logger) *crashLog {
+	return &crashLog{broker: broker, queue: queue, log: log, writer: rand.Text()[:10], turn: make(chan struct{}, 1)}
 }
 
 // crashesOf returns the trials of suspect that their process did not survive. A
@@ -109,6 +119,9 @@ func (l *crashLog) crashesOf(ctx context.Context, suspect string, heldSince time
 	}
 	defer l.unlock()
 	accused := func() bool { return len(l.crashes[suspect].all()) > 0 }
+	if l.outdated.Swap(false) {
+		l.readAt = time.Time{}
+	}
 	if !l.readAt.After(heldSince) && (accused() || time.Since(l.readAt) > readingLife) {
 		if err := l.refresh(ctx); err != nil {
 			return pastCrashes{}, err
@@ -122,7 +135,7 @@ func (l *crashLog) crashesOf(ctx context.Context, suspect string, heldSince time
 	}
 	if l.shortfall != "" && len(l.crashes[suspect].alone) >= crashesToConvict {
 		l.readAt = time.Time{}
-		return pastCrashes{}, fmt.Errorf("notes that may clear a suspect are out of reach: %s", l.shortfall)
+		return pastCrashes{}, fmt.Errorf("%w: %s", errNotesHidden, l.shortfall)
 	}
 	// Messages that are alike in every byte may share a fingerprint. Each answers
 	// for its own crashes, so these are charged once.
@@ -143,12 +156,37 @@ func (l *crashLog) lock(ctx context.Context) bool {
 func (l *crashLog) unlock() { <-l.turn }
 
 func (l *crashLog) refresh(ctx context.Context) error {
-	started := time.Now()
-	crashes, err := l.read(ctx)
-	if err == nil {
-		l.readAt, l.crashes = started, crashes
+	if err := l.outOfOrder(); err != nil {
+		return err
 	}
-	return err
+	for try, first := 1, time.Now(); ; try++ {
+		started := time.Now()
+		crashes, err := l.read(ctx)
+		if err == nil {
+			l.readAt, l.crashes = started, crashes
+			return nil
+		}
+		if !wait.Sleep(ctx, attempt.Mending.Delay(try)) {
+			return ctx.Err()
+		}
+		if time.Since(first) >= logPatience {
+			l.fail(err)
+			return err
+		}
+	}
+}
+
+func (l *crashLog) fail(err error) {
+	l.lastFailure.Store(&logFailure{err, time.Now()})
+	l.log.Warn("cannot note a redelivered message, so a crash may not be held against it", "queue", l.queue, "error", err)
+}
+
+// outOfOrder returns the last failure, if it is recent.
+func (l *crashLog) outOfOrder() error {
+	if failure := l.lastFailure.Load(); failure != nil && time.Since(failure.at) < logBackoff {
+		return failure.err
+	}
+	return nil
 }
 
 // countEnded reports whether these trials make it time to tidy.
@@ -193,7 +231,8 @@ func (l *crashLog) read(ctx context.Context) (crashes map[string]pastCrashes, er
 			crashes[t.Suspect] = crashes[t.Suspect].with(id, t.note)
 		}
 	}
-	if began == nil {
+	// Another reader may hold a note of one of these trials, which would be left as a crash.
+	if began == nil || l.shortfall != "" {
 		return crashes, nil
 	}
 	// In the other order, a failure half way would turn survivals into crashes.

@@ -19,7 +19,7 @@ type call struct {
 	attempt.Handle
 	msg    *message.Message
 	cancel context.CancelFunc
-	// deduplicator is nil unless the consumer has tried the message before.
+	// deduplicator is nil unless the consumer may have tried the message before.
 	deduplicator *attempt.DeduplicatorWatch
 	// timedOut is set if the progress watch has cancelled the call.
 	timedOut atomic.Bool
@@ -39,7 +39,7 @@ func (s *subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 	ctx, c.cancel = context.WithCancel(ctx)
 	defer c.cancel()
 	c.Context, c.Rules, c.Values = retry.WithAttempt(ctx, number), &s.rules, msg.Context()
-	c.Repeat = number > 1 || j.hasRecord() || s.chain.wasInterrupted(j)
+	c.Repeat = number > 1 || j.hasRecord() || j.envelope.Redeliveries > 0 || j.envelope.Released
 	if c.Repeat {
 		c.deduplicator = &attempt.DeduplicatorWatch{Context: &c.Handle}
 		msg.SetContext(c.deduplicator)

@@ -51,7 +51,7 @@ func (j *journal[T]) list() []T {
 type fakeBroker struct {
 	// Operator is a memory broker's, which keeps the side queues.
 	driver.Operator
-	contended atomic.Bool
+	contended, unreadable atomic.Bool
 
 	resolveErr, prepareErr, flushErr error
 	// A step that is nil succeeds.
@@ -98,6 +98,9 @@ type partialCursor struct{ driver.Cursor }
 func (partialCursor) Shortfall() string { return "another reader holds some" }
 
 func (b *fakeBroker) Browse(ctx context.Context, queue string, access deadletter.Access) (driver.Cursor, error) {
+	if b.unreadable.Load() {
+		return nil, errBoom
+	}
 	cursor, err := b.Operator.Browse(ctx, queue, access)
 	if b.contended.Load() {
 		cursor = partialCursor{cursor}

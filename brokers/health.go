@@ -64,7 +64,7 @@ func (s *subscription) holdups() (all [attempt.Holdups]error) {
 	case s.client.gate.closedFor() == s.route.Consumer:
 		all[attempt.Suspects] = fmt.Errorf("%w: %d are left, and every handler of this client waits while one runs alone", ErrSuspects, count)
 	default:
-		all[attempt.Suspects] = fmt.Errorf("%w: %d are left, and other messages of their keys wait", ErrSuspects, count)
+		all[attempt.Suspects] = fmt.Errorf("%w: %d are left, and other messages of their keys may wait", ErrSuspects, count)
 	}
 	return all
 }

@@ -29,6 +29,8 @@ type outage struct {
 	recent []string
 	// pause is nil while the consumer runs.
 	pause *pause
+	// resumed is when the last pause ended, and searchFrom when it was to search.
+	resumed, searchFrom time.Time
 	// expired is set from the end of max_pause until the next success.
 	expired bool
 }
@@ -122,7 +124,11 @@ func (o *outage) pauseIfAllFail() {
 	pause := newPause(o.sub)
 	o.pause = pause
 	o.sub.log.Warn("pausing: nearly every message is failing, as in a downstream outage", "max_pause", o.maxPause)
-	o.sub.errands.Go(pause.search)
+	if time.Since(o.resumed) >= searchAfter {
+		o.searchFrom = pause.began.Add(searchAfter)
+	}
+	from := o.searchFrom
+	o.sub.errands.Go(func() { pause.search(from) })
 	o.sub.errands.Go(func() {
 		if pause.probe(o.maxPause) {
 			o.expire(pause)
@@ -132,7 +138,7 @@ func (o *outage) pauseIfAllFail() {
 
 func (o *outage) resume() {
 	close(o.pause.ended)
-	o.pause, o.recent = nil, o.recent[:0]
+	o.pause, o.recent, o.resumed = nil, o.recent[:0], time.Now()
 }
 
 func (o *outage) expire(pause *pause) {

@@ -191,6 +191,24 @@ func TestARunOfPoisonDoesNotHoldUpWhatIsBehindIt(t *testing.T) {
 	}
 }
 
+func TestHealthyMessagesBetweenRunsOfPoisonDoNotLengthenTheWait(t *testing.T) {
+	for _, c := range []struct {
+		runs, length int
+		within       time.Duration
+	}{{10, 50, 20 * time.Second}, {25, 20, 20 * time.Second}, {100, 100, 30 * time.Second}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := openShop(t, &brokers.OutageConfig{})
+			for run := range c.runs {
+				s.order(fmt.Sprint("poison", run, "-"), c.length, 0)
+				s.order(fmt.Sprint("between", run), 1, 0)
+			}
+			s.order("order", 2000, 0)
+			pass(c.within)
+			assert.EqualValues(t, c.runs+2000, s.handled.Load(), "behind %d runs of %d", c.runs, c.length)
+		})
+	}
+}
+
 func TestATrueOutageCostsAboutOneCallAMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const orders, probesASecond = 1000, 4

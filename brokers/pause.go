@@ -18,7 +18,8 @@ const (
 
 	// A run of bad messages looks like an outage until a healthy one is tried. So
 	// from searchAfter on, each message that has not failed gets one call: the first
-	// searchReach at full speed, and the rest searchGap apart.
+	// searchReach at full speed, and the rest searchGap apart. Pauses that are less
+	// than searchAfter apart count as one, or each healthy message among the bad would cost that wait.
 	searchAfter = 10 * time.Second
 	searchReach = 1 << 14
 	searchGap   = 30 * time.Millisecond
@@ -145,9 +146,9 @@ func (p *pause) probe(limit time.Duration) (expired bool) {
 }
 
 // search lets through the jobs that have not failed, until the pause ends.
-func (p *pause) search() {
+func (p *pause) search(from time.Time) {
 	s := p.sub
-	if !s.sleep(searchAfter, p.ended) {
+	if !s.sleep(time.Until(from), p.ended) {
 		return
 	}
 	close(p.searching)

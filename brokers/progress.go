@@ -96,6 +96,8 @@ func (s *subscription) stallCause(running int, longest time.Duration, writing in
 		return fmt.Sprintf("it waits for a crash suspect of consumer %s to run alone", alone)
 	case writing > 0:
 		return fmt.Sprintf("its retries and dead letters, or their hooks, have not ended (%d)", writing)
+	case s.suspects.len() > 0:
+		return "its messages are waiting behind crash suspects"
 	default:
 		return "all the messages that it can hold are waiting for a retry or for the broker"
 	}

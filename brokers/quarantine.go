@@ -3,9 +3,9 @@ package brokers
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/wait"
 )
@@ -24,6 +24,11 @@ const (
 	// times as long after each crash that came too late, so that a message that
 	// hangs stops nobody and one that is slow to kill is still caught.
 	firstSoloTimeout = 30 * time.Second
+	// suspectPatience is how long a suspect may keep its key waiting for its trial to
+	// begin, and other suspects waiting for it to end.
+	suspectPatience = 10 * time.Second
+	// manyRedeliveries is the count from which a message never runs without its note.
+	manyRedeliveries = 5
 )
 
 var errCrashed = errors.New("the process died twice while it was handling this message and no other")
@@ -33,19 +38,10 @@ func (s *subscription) tryRedelivered(j *job) outcome {
 		return s.trySuspect(j)
 	}
 	id := fingerprint(j)
-	var past pastCrashes
-	// A first delivery is not noted, so a first redelivery has nothing to look up.
-	if j.envelope.Redeliveries > 1 {
-		read := s.repeat("read the suspect queue", j.Lost(), func() (err error) {
-			past, err = s.crashLog.crashesOf(s.running, id, j.arrived)
-			return err
-		})
-		if !read {
-			return interrupted
-		}
-	}
-
+	past, ok := s.lookUp(j, id)
 	switch {
+	case !ok:
+		return interrupted
 	case len(past.all()) == 0:
 		return s.tryWatched(j, id)
 	case len(past.alone) >= crashesToConvict:
@@ -53,22 +49,46 @@ func (s *subscription) tryRedelivered(j *job) outcome {
 		j.afterDeadLetter = func() { s.closeTrials(id, past.all()) }
 		return failed
 	default:
+		s.log.Warn("a message was running when a process died; it is a suspect, and waits for its trial",
+			"crashes", len(past.all()), "wait", s.timeToTrial(past).Round(time.Second))
 		s.suspects.enter(j, &suspicion{id: id, past: past})
-		s.schedule.park()
-		s.errands.Go(func() { s.awaitTrial(j) })
-		return deferred
+		return s.trySuspect(j)
 	}
 }
 
-// tryWatched is for a redelivery that no crash is known of. It goes on without
-// its note if need be: a broker that blocks writes may be waiting for this
-// consumer to empty a queue.
+// needsCrashLog reports whether j must wait while the log is out of order. Others go
+// on: a broker that blocks writes may be waiting for this consumer to empty a queue.
+func (j *job) needsCrashLog() bool {
+	return j.envelope.Redeliveries >= manyRedeliveries && j.envelope.Redeliveries != driver.Uncounted
+}
+
+// lookUp returns false if j is interrupted first.
+func (s *subscription) lookUp(j *job, id string) (past pastCrashes, ok bool) {
+	if j.envelope.Redeliveries == 1 {
+		return past, true // a first delivery is not noted
+	}
+	ok = s.repeat("read the suspect queue", j.Lost(), func() (err error) {
+		past, err = s.crashLog.crashesOf(s.running, id, j.arrived)
+		if j.needsCrashLog() || errors.Is(err, errNotesHidden) || s.running.Err() != nil {
+			return err
+		}
+		return nil
+	})
+	return past, ok
+}
+
+// tryWatched is for a redelivery that no crash is known of.
 func (s *subscription) tryWatched(j *job, id string) outcome {
 	t := s.newTrial(id, false)
 	if !t.enter(j) {
 		return interrupted
 	}
 	noted := t.beginIfPrompt()
+	if !noted && j.needsCrashLog() {
+		t.leave()
+		s.suspects.enter(j, &suspicion{id: id})
+		return s.trySuspect(j)
+	}
 	result := s.try(j)
 	t.leave()
 	j.envelope.Redeliveries = 0
@@ -82,29 +102,51 @@ func (s *subscription) tryWatched(j *job, id string) outcome {
 	return result
 }
 
-// awaitTrial holds a suspect back until this process has outlived those that it
+// timeToTrial holds a suspect back until this process has outlived those that it
 // is blamed for. If something else kills them, such as a failing probe, this one
 // dies meanwhile, and no message is to blame.
-func (s *subscription) awaitTrial(j *job) {
-	defer s.schedule.unpark(j) // if a wait is cut short, a worker finds j interrupted
-	past := j.suspicion.past
-	delay := max(past.lifetime-s.client.uptime(), 0)
-	s.log.Warn("a message was running when a process died; it is a suspect, and waits for its trial",
-		"crashes", len(past.all()), "wait", delay.Round(time.Second))
-	if s.sleep(delay, j.Lost()) && !past.callForIsolation() {
-		j.suspicion.hasPermit = await(s.running, j.Lost(), s.suspects.permits)
-	}
+func (s *subscription) timeToTrial(past pastCrashes) time.Duration {
+	return max(past.lifetime-s.client.uptime(), 0)
 }
 
-func (s *subscription) trySuspect(j *job) (result outcome) {
+// trySuspect takes j one step towards its trial. If a wait is cut short, a worker finds j interrupted.
+func (s *subscription) trySuspect(j *job) outcome {
+	if j.suspicion.permits != nil {
+		return s.holdTrial(j)
+	}
+	delay := s.timeToTrial(j.suspicion.past)
+	if _, keepsKey := s.holder(j); delay > suspectPatience && !keepsKey {
+		s.schedule.stepAside(j)
+		s.errands.Go(func() {
+			s.sleep(delay, j.Lost())
+			s.schedule.resume(j)
+		})
+		return deferred
+	}
+	s.schedule.park()
+	s.errands.Go(func() {
+		if permits := s.suspects.permitsFor(j.suspicion.past); s.sleep(delay, j.Lost()) && await(s.running, j.Lost(), permits) {
+			j.suspicion.permits = permits
+		}
+		s.schedule.unpark(j)
+	})
+	return deferred
+}
+
+func (s *subscription) holdTrial(j *job) (result outcome) {
 	past := j.suspicion.past
 	t := s.newTrial(j.suspicion.id, past.callForIsolation())
-	defer func() { s.suspects.leave(j, result != interrupted) }()
+	defer func() { s.dismiss(j, result != interrupted) }()
 	if !t.enterAndBegin(j, firstSoloTimeout<<min(3*len(past.joined), 9)) {
 		return interrupted
 	}
-	if past.callForIsolation() {
+	if t.alone {
 		s.log.Warn("running a message alone, since it was in flight when processes died", "crashes_alone", len(past.alone))
+		wait.Signal(s.suspects.gate)
+		j.suspicion.permits = nil
+	} else {
+		slow := time.AfterFunc(suspectPatience, func() { wait.Signal(s.suspects.company) })
+		defer slow.Stop()
 	}
 	result = s.try(j)
 	j.envelope.Redeliveries = 0
@@ -118,57 +160,15 @@ func (s *subscription) trySuspect(j *job) (result outcome) {
 	return result
 }
 
-// suspicion is what is known against a job.
-type suspicion struct {
-	id        string
-	past      pastCrashes
-	hasPermit bool
-}
-
-// suspects are the jobs of a subscription that await a trial or are in one.
-type suspects struct {
-	// permits bounds the suspects that run beside others. Each that survives gives
-	// back two, so they are cleared in groups that double.
-	permits chan struct{}
-
-	mu    sync.Mutex
-	count int
-}
-
-func (s *suspects) enter(j *job, against *suspicion) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.count == 0 {
-		for len(s.permits) > 0 {
-			<-s.permits
-		}
-		wait.Signal(s.permits)
-	}
-	s.count++
-	j.suspicion, j.cleared = against, true
-}
-
-// leave does nothing for a job that is no suspect.
-func (s *suspects) leave(j *job, survived bool) {
+// dismiss does nothing for a job that is no suspect.
+func (s *subscription) dismiss(j *job, survived bool) {
 	if j.suspicion == nil {
 		return
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if j.suspicion.hasPermit {
-		wait.Signal(s.permits)
-		if survived {
-			wait.Signal(s.permits)
-		}
+	if !survived {
+		s.crashLog.outdated.Store(true) // j may come back here
 	}
-	s.count--
-	j.suspicion = nil
-}
-
-func (s *suspects) len() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.count
+	s.suspects.leave(j, survived)
 }
 
 // fingerprint recognises a message when it is delivered again.

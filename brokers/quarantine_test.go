@@ -123,9 +123,63 @@ func TestRedeliveriesGoOnWhileTheBrokerBlocksWrites(t *testing.T) {
 		s.send = hang
 		again := many(80, "again", driver.Envelope{Redeliveries: 1})
 		s.start(t).deliver(again...)
-		pass(2 * time.Second)
+		pass(5 * time.Second)
 		assertSettled(t, acked, again...)
 		assert.Contains(t, s.log(), "cannot note a redelivered message")
+	})
+}
+
+func TestRedeliveriesGoOnWhileTheNotesCannotBeRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: succeed}).start(t)
+		s.unreadable.Store(true)
+		again, often := many(80, "again", driver.Envelope{Redeliveries: driver.Uncounted}), many(1, "often", driver.Envelope{Redeliveries: 5})
+		s.deliver(append(again, often...)...)
+		pass(15 * time.Second)
+		assertSettled(t, acked, again...)
+		assert.Empty(t, often[0].settled.list())
+		require.ErrorContains(t, s.client.Health(t.Context()), "cannot read the suspect queue: boom")
+
+		s.unreadable.Store(false)
+		pass(2 * time.Minute)
+		assertSettled(t, acked, often...)
+	})
+}
+
+func TestARedeliveryWaitsForASlowNote(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &service{handle: taking(500 * time.Millisecond)}
+		s.send = func(ctx context.Context) error {
+			time.Sleep(3 * time.Second)
+			return ctx.Err()
+		}
+		s.start(t).deliver(redelivered("killer"))
+		pass(3 * time.Second)
+		assert.Equal(t, []string{"killer"}, s.started.list())
+		assert.Equal(t, 1, s.notes(t))
+		pass(time.Minute)
+	})
+}
+
+func TestMessagesThatKeepComingBackNeverRunWithoutANoteNorHoldUpOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var mended atomic.Bool
+		s := &service{handle: succeed}
+		s.send = func(context.Context) error {
+			if mended.Load() {
+				return nil
+			}
+			return errBoom
+		}
+		often := many(20, "often", driver.Envelope{Redeliveries: 5})
+		s.start(t).deliver(append(often, &fakeDelivery{name: "healthy"})...)
+		pass(10 * time.Minute)
+		assert.Equal(t, []string{"healthy"}, s.started.list())
+		require.ErrorContains(t, s.client.Health(t.Context()), "cannot note a suspect: boom")
+
+		mended.Store(true)
+		pass(time.Minute)
+		assertSettled(t, acked, often...)
 	})
 }
 
@@ -159,6 +213,74 @@ func TestSuspectsWaitUntilTheProcessHasOutlivedTheLastAndHoldUpNoOthers(t *testi
 			assertSettled(t, acked, accused...)
 		})
 	}
+}
+
+func TestASuspectThatWaitsLongGivesUpItsKey(t *testing.T) {
+	for lifetime, want := range map[time.Duration][]string{10 * time.Second: {"accused", "next"}, 9 * time.Minute: {"next", "accused"}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := (&service{handle: succeed}).start(t)
+			accused, next := s.accuse(t, "accused", 1, lifetime), &fakeDelivery{name: "next", envelope: driver.Envelope{Key: "k"}}
+			accused.envelope.Key = "k"
+			s.deliver(accused, next)
+			pass(10 * time.Second)
+			assertSettled(t, acked, next)
+			pass(lifetime)
+			assert.Equal(t, want, s.started.list())
+		})
+	}
+}
+
+func TestATrialInAProcessThatHasLivedLongMakesNobodyWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: taking(time.Minute)}).start(t)
+		pass(9 * time.Minute)
+		s.deliver(redelivered("killer"))
+		pass(30 * time.Second)
+		cursor, err := s.Browse(t.Context(), suspectQueue, deadletter.ReadOnly)
+		require.NoError(t, err)
+		notes, err := cursor.Next(t.Context())
+		require.NoError(t, errors.Join(err, cursor.Close(t.Context())))
+		require.Len(t, notes, 1)
+		assert.NotContains(t, string(notes[0].Payload), "lifetime")
+		pass(time.Minute)
+	})
+}
+
+func TestASuspectThatHangsBesideOthersHoldsUpNoSuspect(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: hangingOn("hung")}).start(t)
+		hung, bystanders := s.accuse(t, "hung", 1, 0), []*fakeDelivery{s.accuse(t, "a", 1, 0), s.accuse(t, "b", 1, 0)}
+		s.deliver(hung)
+		s.deliver(bystanders...)
+		pass(10 * time.Second)
+		assertSettled(t, acked, bystanders...)
+		pass(2 * time.Hour)
+	})
+}
+
+func TestASuspectThatIsInterruptedIsStillOneWhenItComesBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: succeed}).start(t)
+		accused := s.accuse(t, "accused", 1, 5*time.Second)
+		accused.lost = make(chan struct{})
+		s.deliver(accused)
+		close(accused.lost)
+		pass(time.Second)
+		s.deliver(redelivered("accused"))
+		assert.Empty(t, s.started.list())
+		pass(4 * time.Second)
+		assert.Equal(t, []string{"accused"}, s.started.list())
+	})
+}
+
+func TestNoNoteIsRemovedWhileAnotherReaderHidesSome(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: succeed}).start(t)
+		s.inherit(t, "accused", 3)
+		s.contended.Store(true)
+		s.deliver(redelivered("another"))
+		assert.Equal(t, 3+2, s.notes(t))
+	})
 }
 
 func TestTheLastNoteOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
@@ -264,16 +386,20 @@ func TestSlowHandlerAndSuspectTogetherDoNotStopTheRest(t *testing.T) {
 			}
 			return nil
 		}}).start(t)
-		accused, healthy := s.suspect(t, "accused"), &fakeDelivery{name: "healthy"}
+		var accused []*fakeDelivery
+		for i := range 20 {
+			accused = append(accused, s.suspect(t, fmt.Sprint("accused", i)))
+		}
+		healthy := &fakeDelivery{name: "healthy"}
 		s.deliver(&fakeDelivery{name: "slow"})
-		s.deliver(accused)
+		s.deliver(accused...)
 		s.deliver(healthy)
 
 		pass(10 * time.Second)
 		assertSettled(t, acked, healthy)
-		assert.Empty(t, accused.settled.list())
+		assert.Equal(t, []string{"slow", "healthy"}, s.started.list())
 		pass(2 * time.Hour)
-		assertSettled(t, acked, accused)
+		assertSettled(t, acked, accused...)
 	})
 }
 

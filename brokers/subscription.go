@@ -70,8 +70,8 @@ func newSubscription(ctx context.Context, client *Client, cons *consumer) *subsc
 		values:   context.WithoutCancel(ctx),
 		ended:    make(chan struct{}),
 	}
-	s.crashLog = newCrashLog(cons.broker, cons.route.SuspectQueue)
-	s.suspects.permits = make(chan struct{}, cons.route.Concurrency)
+	s.crashLog = newCrashLog(cons.broker, cons.route.SuspectQueue, s.log)
+	s.suspects.company, s.suspects.gate = make(chan struct{}, cons.route.Concurrency), make(chan struct{}, 1)
 	if cons.route.MaxPause > 0 {
 		s.outage = &outage{sub: s, maxPause: cons.route.MaxPause}
 	}

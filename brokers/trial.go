@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// promptNote is how long a redelivery waits for its note, and noteBackoff how
-	// long none is tried after one has failed.
-	promptNote, noteBackoff = 2 * time.Second, 30 * time.Second
+	// A trial notes its process's lifetime only if it begins within youth, and only
+	// up to longLife. Otherwise a trial at the next start is another matter anyway.
+	youth, longLife = time.Minute, 10 * time.Minute
 	// firstRenewal is when a trial first says again that its process lives. The gaps double.
 	firstRenewal = time.Second
 	// lifetimeMargin allows for the writing of a note, and for a slower start.
@@ -24,6 +24,8 @@ type trial struct {
 	sub   *subscription
 	id    string
 	alone bool
+	// early is set if the trial was first noted in its process's youth.
+	early bool
 	// leave gives up the trial's place in the client's gate.
 	leave func()
 
@@ -51,18 +53,18 @@ func (t *trial) enter(j *job) bool {
 	return gate.enter(s.running, j.Lost())
 }
 
-// beginIfPrompt reports whether the trial may have been noted, and so must be ended.
+// beginIfPrompt reports whether the trial is noted, and so must be ended.
 func (t *trial) beginIfPrompt() bool {
 	s := t.sub
-	if failed := s.crashLog.failedAt.Load(); failed != nil && time.Since(*failed) < noteBackoff {
+	if s.crashLog.outOfOrder() != nil {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(s.patient, promptNote)
+	ctx, cancel := context.WithTimeout(s.patient, logPatience)
 	defer cancel()
-	if err := t.write(ctx, firstRenewal); err != nil {
-		s.crashLog.failedAt.Store(new(time.Now()))
-		s.log.Warn("cannot note a redelivered message, so a crash will not be held against it", "error", err)
-		return true
+	if err := t.begin(ctx); err != nil {
+		s.crashLog.fail(err)
+		s.errands.Go(func() { t.end() }) // even a write that fails may have landed
+		return false
 	}
 	t.keepNoting(0)
 	return true
@@ -77,7 +79,7 @@ func (t *trial) enterAndBegin(j *job, soloTimeout time.Duration) (begun bool) {
 			return nil
 		}
 		tried = true
-		err := t.write(s.patient, firstRenewal)
+		err := t.begin(s.patient)
 		if begun = err == nil; !begun {
 			t.leave()
 		}
@@ -91,10 +93,17 @@ func (t *trial) enterAndBegin(j *job, soloTimeout time.Duration) (begun bool) {
 	return begun
 }
 
+func (t *trial) begin(ctx context.Context) error {
+	t.early = t.sub.client.uptime() < youth
+	return t.write(ctx, firstRenewal)
+}
+
 // write notes that the process lives, and will say so again within next.
 func (t *trial) write(ctx context.Context, next time.Duration) error {
 	t.mu.Lock()
-	t.note.LifetimeMillis = (t.sub.client.uptime() + next + lifetimeMargin).Milliseconds()
+	if t.early {
+		t.note.LifetimeMillis = (t.sub.client.uptime() + next + lifetimeMargin).Milliseconds()
+	}
 	n := t.note
 	t.mu.Unlock()
 	return t.sub.crashLog.write(ctx, n, t.id)
@@ -107,7 +116,7 @@ func (t *trial) keepNoting(soloTimeout time.Duration) {
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(s.patient)
 	t.background.Go(func() {
-		for gap := firstRenewal; s.client.uptime() < longLife && wait.Sleep(ctx, gap); {
+		for gap := firstRenewal; t.early && s.client.uptime() < longLife && wait.Sleep(ctx, gap); {
 			gap *= 2
 			_ = t.write(ctx, gap) // a missing one only shortens a suspect's wait
 		}

@@ -45,7 +45,7 @@ func (s *subscription) work(slot *atomic.Pointer[call]) {
 // takeTurn tries j, unless its own delay, an outage or a past crash stands in the way.
 func (s *subscription) takeTurn(j *job) outcome {
 	if s.interrupted(j) {
-		s.suspects.leave(j, false)
+		s.dismiss(j, false)
 		return interrupted
 	}
 	if j.envelope.GiveUp != nil {
@@ -102,7 +102,6 @@ func (s *subscription) try(j *job) outcome {
 	case s.interrupted(j):
 		// Whatever the handler says, the cause may be its cancelled context.
 		s.endAttempt(ctx, attempt.Interrupted)
-		s.chain.rememberInterrupted(j)
 		return interrupted
 	default:
 		s.judge(j, number, err, before)

@@ -18,6 +18,7 @@ var wiringChecks = []check{
 	instantAckLosesNoFailure,
 	deduplicatorBeforeRetryLosesNoFailure,
 	deduplicatorAfterRetryLosesNoFailure,
+	sharedDeduplicatorLosesNothingInARestart,
 }
 
 func secondHandlerOfAConsumerIsRefused(s *scenario) {
@@ -65,6 +66,17 @@ func deduplicatorBeforeRetryLosesNoFailure(s *scenario) {
 
 func deduplicatorAfterRetryLosesNoFailure(s *scenario) {
 	s.deduplicatedUnder(middleware.Retry(), deduplicator())
+}
+
+func sharedDeduplicatorLosesNothingInARestart(s *scenario) {
+	shared := deduplicator()
+	first := s.startUnder(waitForCancel, shared, middleware.Retry())
+	s.publish(order("1"))
+	s.await(called, "1", 1)
+	first.stop()
+
+	s.startUnder(succeed, shared, middleware.Retry())
+	assert.Contains(s, s.deadLetter().Error, "Deduplicator")
 }
 
 func (s *scenario) deduplicatedUnder(chain ...message.HandlerMiddleware) {

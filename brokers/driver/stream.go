@@ -129,6 +129,9 @@ type Envelope struct {
 	// crash or a stop. The subscriber notes such a message before it runs, which
 	// costs little: where the broker does not count, or in doubt, give [Uncounted].
 	Redeliveries int
+	// Released is set if a consumer that stopped cleanly may have begun the message.
+	// It is for a broker that leaves such a delivery out of Redeliveries.
+	Released bool
 	// GiveUp, if set, says why no attempt at this message can ever be settled. The
 	// subscriber dead-letters it without one.
 	GiveUp error

@@ -20,21 +20,21 @@ type delivery struct {
 	record    *sarama.ConsumerMessage
 	// inherited is the hold that an earlier owner left.
 	inherited hold
-	// replay is set if the last owner may have died of this record.
-	replay bool
+	// released is set if the last owner had begun this record, and replay if it may have died of it.
+	released, replay bool
 }
 
 // newDelivery is for a record that p has just begun. due is zero unless it is a retry.
 func (t *term) newDelivery(p *partition, record *sarama.ConsumerMessage, due, now time.Time) *delivery {
 	d := &delivery{term: t, partition: p, record: record, inherited: p.offsets.holds[record.Offset]}
-	d.replay = p.crashes.begin(record.Offset, due, now)
+	d.released, d.replay = record.Offset < p.crashes.inheritedEnd, p.crashes.begin(record.Offset, due, now)
 	return d
 }
 
 func (d *delivery) Envelope() driver.Envelope {
 	envelope := driver.Envelope{
 		Key: string(keyOf(d.record)), Size: sizeOf(d.record), Record: lastHeader(d.record, deadletter.RecordHeader),
-		Spent: d.inherited.spent, Due: d.inherited.due,
+		Spent: d.inherited.spent, Due: d.inherited.due, Released: d.released,
 	}
 	if d.replay {
 		envelope.Redeliveries = driver.Uncounted

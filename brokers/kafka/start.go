@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -16,26 +17,44 @@ import (
 
 func startMark(route driver.Route) place { return place{route.Inlet, 0} }
 
-// startingOffsets is called before the member joins, so that it gets all that is
-// published once Subscribe has returned.
+// startingOffsets returns nil for a group that has begun.
 func (b *broker) startingOffsets(ctx context.Context, route driver.Route) (map[place]int64, error) {
 	logs, err := b.openLogs()
 	if err != nil {
 		return nil, err
 	}
 	defer logs.Close()
+	mark := startMark(route)
+	commits, err := fetchCommits(logs.client, route.Queue, map[string][]int32{mark.topic: {mark.partition}})
+	if err != nil || commits[mark].offset != noOffset {
+		return nil, err
+	}
 	sources, err := logs.extents(ctx, route.Topic)
 	if err != nil {
 		return nil, err
 	}
-	offsets := map[place]int64{startMark(route): 0}
+	offsets := map[place]int64{mark: 0}
 	for _, e := range sources {
 		offsets[e.place] = e.end
 	}
 	return offsets, nil
 }
 
-// commitStart does nothing for a group that has begun.
+// awaitStart returns once the first term, and so the start, is committed. Until
+// then a stop would move the start, and skip what was published meanwhile.
+func (s *stream) awaitStart(ctx context.Context) error {
+	select {
+	case err := <-s.joining:
+		if err == nil {
+			return nil
+		}
+		return cmp.Or(s.refusal(err), fmt.Errorf("start group %q: %w", s.route.Queue, err))
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// commitStart does nothing if another member has done it.
 func (t *term) commitStart() error {
 	m := t.member
 	partitions := map[string][]int32{}

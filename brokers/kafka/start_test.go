@@ -50,6 +50,30 @@ func TestNewGroupThatStartsAtTheNewestSkipsOnlyWhatCameBefore(t *testing.T) {
 		[]string{string(receive(t, seen).Payload), string(receive(t, seen).Payload)})
 }
 
+func TestNewGroupThatIsSlowToJoinSkipsNothingOnceSubscribeHasReturned(t *testing.T) {
+	a := newApp(t)
+	a.createTopic(a.topic, 1, nil)
+	a.consumer.Start, a.consumer.Queue = brokers.StartNewest, a.topic+"-group"
+	require.NoError(t, a.open().Prepare(t.Context()))
+
+	// A member that joins and falls silent holds up the next join until its session ends.
+	coordinator, err := a.admin().Coordinator(a.consumer.Queue)
+	require.NoError(t, err)
+	join := &sarama.JoinGroupRequest{Version: 2, GroupId: a.consumer.Queue, SessionTimeout: 6000, RebalanceTimeout: 6000, ProtocolType: "consumer"}
+	require.NoError(t, join.AddGroupProtocolMetadata("range", &sarama.ConsumerGroupMemberMetadata{Topics: []string{"other"}}))
+	joined, err := coordinator.JoinGroup(join)
+	require.NoError(t, err)
+	require.Equal(t, sarama.ErrNoError, joined.Err)
+
+	handler, seen := collect()
+	stop := a.start(handler)
+	a.produceTo(0, "first")
+	stop()
+	a.start(handler)
+	a.produceTo(0, "second")
+	assert.ElementsMatch(t, []string{"first", "second"}, []string{string(receive(t, seen).Payload), string(receive(t, seen).Payload)})
+}
+
 func TestStartLeavesTheOffsetsOfAnExistingGroup(t *testing.T) {
 	a := newApp(t)
 	a.publish(text("handled"))

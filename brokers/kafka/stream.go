@@ -71,16 +71,25 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 	staying, s.leave = context.WithCancel(life)
 	b.background.Go(func() { s.run(life, staying) })
 
+	await := s.awaitRefusal
+	if s.starts != nil {
+		await = s.awaitStart
+	}
+	if err := await(ctx); err != nil {
+		s.hangUp()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *stream) awaitRefusal(ctx context.Context) error {
 	select {
 	case err := <-s.joining:
-		if refusal := s.refusal(err); refusal != nil {
-			s.hangUp()
-			return nil, refusal
-		}
+		return s.refusal(err)
 	case <-time.After(firstJoinWait):
 	case <-ctx.Done():
 	}
-	return s, nil
+	return nil
 }
 
 // refusal explains an error that joining again will not cure, and is nil for any other.

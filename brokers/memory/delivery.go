@@ -21,7 +21,10 @@ type delivery struct {
 }
 
 func (d *delivery) Envelope() driver.Envelope {
-	return driver.Envelope{Key: d.metadata[deadletter.KeyHeader], Size: len(d.payload), Record: d.record(), Spent: d.spent, Due: d.due}
+	return driver.Envelope{
+		Key: d.metadata[deadletter.KeyHeader], Size: len(d.payload), Record: d.record(),
+		Spent: d.spent, Due: d.due, Released: d.released,
+	}
 }
 
 func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {

@@ -27,6 +27,8 @@ type stored struct {
 	// spent and due are those of a retry that waits in its place.
 	spent int
 	due   time.Time
+	// released is set if a subscriber has given it back.
+	released bool
 }
 
 func (m stored) checkSize() error {
@@ -54,7 +56,7 @@ func (m stored) with(record []byte) stored {
 	if record != nil {
 		metadata[deadletter.RecordHeader] = string(record)
 	}
-	m.metadata, m.at, m.spent, m.due = metadata, time.Now(), 0, time.Time{}
+	m.metadata, m.at, m.spent, m.due, m.released = metadata, time.Now(), 0, time.Time{}, false
 	return m
 }
 

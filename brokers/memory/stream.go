@@ -50,6 +50,7 @@ func (s *stream) Close(context.Context) error {
 	msgs := make([]stored, len(s.released))
 	for i, d := range s.released {
 		msgs[i] = d.stored
+		msgs[i].released = true
 	}
 	s.queue.pushFront(msgs)
 	if s.sole {

@@ -11,11 +11,11 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
-// ErrDropped is the failure of a retry that middleware acked in the handler's place.
-var ErrDropped = retry.Permanent(errors.New("middleware such as Watermill's Deduplicator acknowledged this retry, " +
-	"which may not have reached the handler: remove that middleware, and redrive"))
+// ErrDropped is the failure of a repeat that a Deduplicator may have acked in the handler's place.
+var ErrDropped = retry.Permanent(errors.New("Watermill's Deduplicator may have kept this retry or redelivery " +
+	"from the handler: remove that middleware, and redrive"))
 
-// DeduplicatorWatch is the context of a retry. Watermill's Deduplicator drops one
+// DeduplicatorWatch is the context of a repeat. Watermill's Deduplicator drops one
 // by returning what a handler does when it succeeds. All that shows of it from
 // outside is that it derives a timeout from the message's context.
 type DeduplicatorWatch struct {

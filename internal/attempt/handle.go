@@ -33,7 +33,7 @@ type Handle struct {
 	Rules *Rules
 	// Values has those that the driver gave the message. It may be nil.
 	Values context.Context
-	// Repeat is set if the consumer has tried this message before.
+	// Repeat is set if the consumer may have tried this message before.
 	Repeat bool
 
 	mu    sync.Mutex
