@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/memory"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/middleware"
@@ -205,6 +207,21 @@ func TestHealthyMessagesBetweenRunsOfPoisonDoNotLengthenTheWait(t *testing.T) {
 			s.order("order", 2000, 0)
 			pass(c.within)
 			assert.EqualValues(t, c.runs+2000, s.handled.Load(), "behind %d runs of %d", c.runs, c.length)
+		})
+	}
+}
+
+func TestAPauseSpendsNoRationedDeliveryOnMakingRoom(t *testing.T) {
+	for _, rationed := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			s := (&service{consumer: brokers.ConsumerConfig{Outage: &brokers.OutageConfig{}}, handle: fail}).start(t)
+			failing := many(200, "failing", driver.Envelope{Spent: 1, Rationed: rationed})
+			s.deliver(failing...)
+			pass(12 * time.Second)
+			sentBackUncalled := slices.ContainsFunc(failing, func(d *fakeDelivery) bool {
+				return len(d.settled.list()) > 0 && !slices.Contains(s.started.list(), d.name)
+			})
+			assert.Equal(t, !rationed, sentBackUncalled)
 		})
 	}
 }
