@@ -30,13 +30,14 @@ func openFake(t *testing.T, text string, fake *fakeBroker) (*brokers.Client, mes
 
 func TestAConsumerTakesDefaultsAndOverridesRetryKeyByKey(t *testing.T) {
 	fake := new(fakeBroker)
-	openFake(t, fakeBilling+"    retry: {jitter: 0}\nretry: {max_attempts: 9, jitter: 0.5}", fake)
+	client, _, _ := openFake(t, fakeBilling+"    retry: {jitter: 0}\nretry: {max_attempts: 9, jitter: 0.5}", fake)
+	require.NoError(t, client.Prepare(t.Context()))
 	assert.Equal(t, []driver.Route{{
 		Consumer: "billing", Topic: "orders", Base: "orders-billing", Queue: "orders-billing", DeadLetterQueue: "orders-billing-dlq",
-		ReceiptQueue: "orders-billing-receipts", SuspectQueue: "orders-billing-suspects",
+		ReceiptQueue: "orders-billing-receipts", SuspectQueue: "orders-billing-suspects", Inlet: "orders-billing",
 		Policy:   retry.Policy{MaxAttempts: 9, InitialDelay: time.Second, Multiplier: 2, MaxDelay: 5 * time.Minute},
 		Ordering: brokers.OrderKey, Start: brokers.StartOldest, Concurrency: 16, Timeout: 5 * time.Minute, Lease: 30 * time.Second,
-	}}, fake.routes)
+	}}, fake.prepared.list())
 }
 
 func TestOpenOnASilentBrokerFailsWithinItsContextAndNamesTheAddress(t *testing.T) {

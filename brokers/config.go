@@ -90,8 +90,8 @@ type ConsumerConfig struct {
 	Start Start
 	// Timeout bounds one handler call. The default is five minutes, and [NoTimeout] is none.
 	Timeout time.Duration
-	// Lease is how long a dead process keeps its messages: the visibility
-	// timeout on SQS, the session timeout on Kafka. The default is 30 seconds.
+	// Lease is how long a dead process keeps its messages: the visibility timeout
+	// on SQS, 30 seconds by default, and the session timeout on Kafka, 10 by default.
 	Lease time.Duration
 	// Retry overrides [Config.Retry] field by field.
 	Retry RetryConfig

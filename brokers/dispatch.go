@@ -17,16 +17,19 @@ var errInterrupted = errors.New("the attempt was interrupted")
 // call is an attempt that the router has.
 type call struct {
 	attempt.Handle
-	msg    *message.Message
+	msg *message.Message
+	// uuid is msg's, which the handler may be changing.
+	uuid   string
 	cancel context.CancelFunc
 	// deduplicator is nil unless the consumer may have tried the message before.
 	deduplicator *attempt.DeduplicatorWatch
 	// timedOut is set if the progress watch has cancelled the call.
 	timedOut atomic.Bool
 
-	// These are the progress watch's own: when it first saw the call, and since when
-	// middleware.Retry has not had it.
+	// These are the progress watch's own: when it first saw the call, since when
+	// middleware.Retry has not had it, and whether the log has said that it hangs.
 	seen, unguarded time.Time
+	reported        bool
 }
 
 // dispatch gives msg to the router and returns the result of the attempt.
@@ -35,7 +38,7 @@ func (s *subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 	if s.interrupted(j) {
 		return errInterrupted
 	}
-	c := &call{msg: msg}
+	c := &call{msg: msg, uuid: msg.UUID}
 	ctx, c.cancel = context.WithCancel(ctx)
 	defer c.cancel()
 	c.Context, c.Rules, c.Values = retry.WithAttempt(ctx, number), &s.rules, msg.Context()
@@ -84,6 +87,7 @@ func (s *subscription) awaitCall(j *job, c *call, event, other <-chan struct{}) 
 		return true
 	case <-s.patient.Done():
 		s.log.Warn("a handler outlasted the shutdown grace; its message goes back to the broker")
+		c.GiveUp()
 		return false
 	}
 }

@@ -61,6 +61,7 @@ type fakeBroker struct {
 
 	settings driver.Settings
 	routes   []driver.Route
+	prepared journal[driver.Route]
 	calls    journal[string]
 }
 
@@ -122,6 +123,7 @@ func (b *fakeBroker) PrepareTopic(_ context.Context, topic string) error {
 
 func (b *fakeBroker) Prepare(_ context.Context, route driver.Route) error {
 	b.calls.add("prepare " + route.Consumer)
+	b.prepared.add(route)
 	return b.prepareErr
 }
 

@@ -15,7 +15,7 @@ import (
 var (
 	// ErrPaused is for a consumer that is paused for an outage.
 	ErrPaused = errors.New("paused for an outage")
-	// ErrStalled is for one that has work, and has finished none for a minute.
+	// ErrStalled is for one that has work and has finished none for a minute, or most of whose calls hang.
 	ErrStalled = errors.New("stalled")
 	// ErrBusyKey is for one that can take no more messages, since those of one key fill its window.
 	ErrBusyKey = errors.New("held up by one key")

@@ -113,7 +113,7 @@ func (c Config) route(name string) driver.Route {
 		Concurrency:     cmp.Or(consumer.Concurrency, defaultConcurrency),
 		Timeout:         attempt.Timeout(consumer.Timeout),
 		Start:           cmp.Or(consumer.Start, StartOldest),
-		Lease:           cmp.Or(consumer.Lease, defaultLease),
+		Lease:           consumer.Lease,
 	}
 }
 
@@ -141,7 +141,7 @@ func (c Config) checkRoute(route driver.Route) error {
 		return c.source.errorf(key+".start", "unknown start %.40q: use oldest or newest", route.Start)
 	case route.Timeout < 0:
 		return c.source.errorf(key+".timeout", "%v is negative: use 0s for no timeout, or in Go brokers.NoTimeout", consumer.Timeout)
-	case route.Lease < time.Second || route.Lease > maxLease:
+	case route.Lease != 0 && (route.Lease < time.Second || route.Lease > maxLease):
 		return c.source.errorf(key+".lease", "%v is out of range: use 1s to 12h", route.Lease)
 	case route.MaxPause < 0 || route.MaxPause > longestPause:
 		return c.source.errorf(key+".outage.max_pause", "%v is out of range: use up to 168h", route.MaxPause)

@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -19,8 +20,8 @@ const (
 
 // progress is what the watch has found to be holding up a subscription.
 type progress struct {
-	mu             sync.Mutex
-	stall, busyKey condition
+	mu                   sync.Mutex
+	stall, hung, busyKey condition
 }
 
 // condition is something that is reported once it has held for long enough.
@@ -33,16 +34,17 @@ type condition struct {
 func (p *progress) holdups() (stall, busyKey error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.stall.err, p.busyKey.err
+	return cmp.Or(p.stall.err, p.hung.err), p.busyKey.err
 }
 
 // watchProgress looks at the subscription each second, until it stops.
 func (s *subscription) watchProgress(stream driver.Stream, calls []atomic.Pointer[call]) {
 	throttled, _ := stream.(driver.Throttled)
+	watch := callWatch{sub: s, slots: calls, last: make([]*call, len(calls))}
 	for steps := 0; s.sleep(progressInterval, nil); {
 		now, load := time.Now(), s.schedule.load()
 		load.full = load.full || load.held > 0 && throttled != nil && throttled.Full()
-		running, longest := s.reviewCalls(calls, now)
+		running := watch.review(now)
 		writing := s.writers.busy()
 		paused := s.outage != nil && s.outage.err() != nil
 
@@ -53,36 +55,22 @@ func (s *subscription) watchProgress(stream driver.Stream, calls []atomic.Pointe
 
 		s.progress.mu.Lock()
 		s.progress.stall.update(s.log, stalled, stallAfter, func(lasted time.Duration) error {
-			return fmt.Errorf("%w: no message has finished for %v, because %s", ErrStalled, lasted, s.stallCause(running, longest, writing))
+			return fmt.Errorf("%w: no message has finished for %v, because %s", ErrStalled, lasted, s.stallCause(running, writing))
+		})
+		mostHang := running.hung > s.route.Concurrency/2 && s.progress.stall.err == nil
+		s.progress.hung.update(s.log, mostHang, 0, func(time.Duration) error {
+			return fmt.Errorf("%w: %d of its %d workers are in calls that seem to hang, the oldest from %v ago",
+				ErrStalled, running.hung, s.route.Concurrency, running.oldest)
 		})
 		s.progress.busyKey.update(s.log, keyFills, busyKeyAfter, func(time.Duration) error {
-			return fmt.Errorf("%w: %d of the %d messages that the consumer can hold have the key %.100q, and run one at a time",
+			return fmt.Errorf("%w: %d of the %d messages that the consumer holds have the key %.100q, and run one at a time",
 				ErrBusyKey, load.longestLine, load.held, load.longestKey)
 		})
 		s.progress.mu.Unlock()
 	}
 }
 
-// reviewCalls ends those that have overrun. It returns their number, and the age of the oldest.
-func (s *subscription) reviewCalls(calls []atomic.Pointer[call], now time.Time) (running int, longest time.Duration) {
-	for i := range calls {
-		c := calls[i].Load()
-		if c == nil {
-			continue
-		}
-		if c.seen.IsZero() {
-			c.seen = now
-		}
-		running, longest = running+1, max(longest, now.Sub(c.seen))
-		// A message that nobody has read is not the handler's to time out on.
-		if s.route.Timeout > 0 && len(s.out) == 0 {
-			c.enforceTimeout(s.route.Timeout, now)
-		}
-	}
-	return running, longest.Round(time.Second)
-}
-
-func (s *subscription) stallCause(running int, longest time.Duration, writing int) string {
+func (s *subscription) stallCause(running runningCalls, writing int) string {
 	limit := "there is no timeout"
 	if s.route.Timeout > 0 {
 		limit = fmt.Sprintf("the timeout is %v", s.route.Timeout)
@@ -90,8 +78,8 @@ func (s *subscription) stallCause(running int, longest time.Duration, writing in
 	switch alone := s.client.gate.closedFor(); {
 	case len(s.out) > 0:
 		return "nothing reads the channel that Subscribe returned"
-	case running > 0:
-		return fmt.Sprintf("its handler has not returned (calls: %d, the oldest from %v ago; %s)", running, longest, limit)
+	case running.count > 0:
+		return fmt.Sprintf("its handler has not returned (calls: %d, the oldest from %v ago; %s)", running.count, running.oldest, limit)
 	case alone != "":
 		return fmt.Sprintf("it waits for a crash suspect of consumer %s to run alone", alone)
 	case writing > 0:

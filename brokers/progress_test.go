@@ -2,6 +2,7 @@ package brokers_test
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -40,7 +41,7 @@ func TestAHungCallIsReportedAndEndsAtTheDefaultTimeout(t *testing.T) {
 		require.ErrorIs(t, err, brokers.ErrStalled)
 		require.ErrorIs(t, err, brokers.ErrBusyKey)
 		assert.ErrorContains(t, err, "its handler has not returned (calls: 1, the oldest from 1m0s ago; the timeout is 5m0s)")
-		assert.ErrorContains(t, err, `100 of the 100 messages that the consumer can hold have the key "tenant-7"`)
+		assert.ErrorContains(t, err, `100 of the 100 messages that the consumer holds have the key "tenant-7"`)
 		assert.NoError(t, s.client.Ready(t.Context()))
 
 		pass(4*time.Minute + 2*time.Second)
@@ -78,6 +79,42 @@ func TestAnIdleOrSteadyConsumerIsNotStalled(t *testing.T) {
 		s.deliver(many(160, "slow", driver.Envelope{})...)
 		pass(time.Hour)
 		assert.NotContains(t, s.log(), "held up")
+	})
+}
+
+func TestCallsThatHangAreReportedWhileOthersFinish(t *testing.T) {
+	for hanging, stalled := range map[int]bool{1: false, 15: true} {
+		synctest.Test(t, func(t *testing.T) {
+			s := (&service{handle: func(msg *message.Message) error {
+				if strings.HasPrefix(msg.UUID, "hung") {
+					return awaitCancellation(msg)
+				}
+				return nil
+			}}).start(t)
+			s.deliver(many(hanging, "hung", driver.Envelope{})...)
+			for range 62 {
+				s.deliver(&fakeDelivery{name: "healthy"})
+				pass(time.Second)
+			}
+			assert.Equal(t, hanging, strings.Count(s.log(), "a handler call seems to hang"))
+			assert.Contains(t, s.log(), "uuid=hung0")
+			assert.Equal(t, stalled, errors.Is(s.client.Health(t.Context()), brokers.ErrStalled))
+		})
+	}
+}
+
+func TestAHandlerThatIsAlwaysSlowStopsBeingReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: taking(3 * time.Minute)}).start(t)
+		for i := range 100 {
+			s.deliver(&fakeDelivery{name: "slow"})
+			pass(12 * time.Second)
+			if i > 16 {
+				require.NoError(t, s.client.Health(t.Context()))
+			}
+		}
+		assert.Less(t, strings.Count(s.log(), "seems to hang"), 16)
+		pass(time.Hour)
 	})
 }
 

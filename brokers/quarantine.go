@@ -50,7 +50,7 @@ func (s *subscription) tryRedelivered(j *job) outcome {
 		return failed
 	default:
 		s.log.Warn("a message was running when a process died; it is a suspect, and waits for its trial",
-			"crashes", len(past.all()), "wait", s.timeToTrial(past).Round(time.Second))
+			"id", j.letterID(id), "crashes", len(past.all()), "wait", s.timeToTrial(past).Round(time.Second))
 		s.suspects.enter(j, &suspicion{id: id, past: past})
 		return s.trySuspect(j)
 	}
@@ -141,7 +141,7 @@ func (s *subscription) holdTrial(j *job) (result outcome) {
 		return interrupted
 	}
 	if t.alone {
-		s.log.Warn("running a message alone, since it was in flight when processes died", "crashes_alone", len(past.alone))
+		s.log.Warn("running a message alone, since it was in flight when processes died", "id", j.letterID(j.suspicion.id), "crashes_alone", len(past.alone))
 		wait.Signal(s.suspects.gate)
 		j.suspicion.permits = nil
 	} else {
@@ -169,6 +169,14 @@ func (s *subscription) dismiss(j *job, survived bool) {
 		s.crashLog.outdated.Store(true) // j may come back here
 	}
 	s.suspects.leave(j, survived)
+}
+
+// letterID names j in the log, by its record if it has one.
+func (j *job) letterID(fingerprint string) string {
+	if j.hasRecord() {
+		return j.account.ID
+	}
+	return fingerprint
 }
 
 // fingerprint recognises a message when it is delivered again.

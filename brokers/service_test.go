@@ -30,10 +30,10 @@ type service struct {
 	// chain is the middleware, the outermost first. Nil means Retry alone.
 	chain []message.HandlerMiddleware
 
-	client  *brokers.Client
-	started journal[string]
-	logged  journal[string]
-	routing sync.WaitGroup
+	client            *brokers.Client
+	started           journal[string]
+	logged            journal[string]
+	routing, handling sync.WaitGroup
 }
 
 type testingT interface {
@@ -60,6 +60,7 @@ func (s *service) start(t testingT, opts ...brokers.Option) *service {
 	t.Cleanup(func() {
 		assert.ErrorIs(t, s.client.Close(), s.flushErr)
 		s.routing.Wait()
+		s.handling.Wait()
 		assert.NotContains(t, s.log(), "payload of")
 		assert.NotContains(t, s.log(), "hunter2")
 	})
@@ -69,6 +70,8 @@ func (s *service) start(t testingT, opts ...brokers.Option) *service {
 // route does what Watermill's router does.
 func (s *service) route(msgs <-chan *message.Message) {
 	handler := func(msg *message.Message) ([]*message.Message, error) {
+		s.handling.Add(1)
+		defer s.handling.Done()
 		s.started.add(msg.UUID)
 		return nil, s.handle(msg)
 	}

@@ -81,7 +81,8 @@ func TestShutdownGivesUpOnHandlersAndWritesAfterTheGrace(t *testing.T) {
 
 		start := time.Now()
 		require.NoError(t, s.client.Close())
-		assert.Equal(t, 3*time.Second, time.Since(start))
+		s.routing.Wait()
+		assert.Equal(t, 3*time.Second, time.Since(start), "the router waits no longer either")
 		pass(time.Hour)
 		assertSettled(t, released, deaf, hung)
 		assert.Contains(t, s.log(), "outlasted the shutdown grace")

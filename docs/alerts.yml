@@ -97,7 +97,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.mulligan_consumer }} has work and finishes none"
+          summary: "{{ $labels.mulligan_consumer }} is stalled"
           description: The service's log says why, in the line "messages are held up".
 
       - alert: MulliganConsumerHeldUp

@@ -35,6 +35,8 @@ func newCaller(handler message.HandlerFunc, opts []Option) *caller {
 // terms are the circumstances of one attempt.
 type terms struct {
 	*attempt.Rules
+	// handle is nil without a Mulligan subscriber.
+	handle *attempt.Handle
 	// preserve leaves the message as it was, whatever the handler does.
 	preserve bool
 	// repeat is set if the handler may have seen the message before.
@@ -49,7 +51,7 @@ func (c *caller) attempt(ctx context.Context, msg *message.Message, t terms) (ou
 		shared := !t.preserve && call > t.Policy.ImmediateRetries
 		own, repeat := twin(ctx, msg, !shared), t.repeat || call > 1
 		if t.Timeout > 0 {
-			output, err = c.callWithin(t.Timeout, own, repeat)
+			output, err = c.callWithin(t, own, repeat)
 		} else {
 			output, err = c.call(own, repeat)
 		}

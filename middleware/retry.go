@@ -56,7 +56,7 @@ func Retry(opts ...Option) message.HandlerMiddleware {
 					msg.Nack()
 				}
 			}()
-			output, err := c.attempt(ctx, msg, terms{Rules: handle.Rules, repeat: handle.Repeat})
+			output, err := c.attempt(ctx, msg, terms{Rules: handle.Rules, handle: handle, repeat: handle.Repeat})
 			returned = true
 			if len(output) > 0 {
 				handle.Expect(message.PublishTopicFromCtx(ctx), output)

@@ -22,16 +22,30 @@ type timedCall struct {
 	err    error
 	// returned receives true when the call returns, and false when it is overdue.
 	returned chan bool
+	watchdog *watchdog
+}
+
+// Abandon makes the call overdue now.
+func (c *timedCall) Abandon() {
+	c.watchdog.mu.Lock()
+	defer c.watchdog.mu.Unlock()
+	if _, running := c.watchdog.running[c]; running {
+		c.watchdog.expire(c)
+	}
 }
 
 // callWithin cancels the handler at the timeout, and leaves it behind if it
 // does not return: Go cannot stop it, and it must not hold a worker for ever.
-func (c *caller) callWithin(timeout time.Duration, msg *message.Message, repeat bool) ([]*message.Message, error) {
-	call := &timedCall{err: errExited, returned: make(chan bool, 2)}
+func (c *caller) callWithin(t terms, msg *message.Message, repeat bool) ([]*message.Message, error) {
+	timeout := t.Timeout
+	call := &timedCall{err: errExited, returned: make(chan bool, 2), watchdog: &c.watchdog}
 	call.ctx.parent, call.ctx.deadline = msg.Context(), time.Now().Add(timeout)
 	msg.SetContext(&call.ctx)
 
 	c.watchdog.add(call)
+	if t.handle != nil {
+		t.handle.Track(call)
+	}
 	go func() {
 		defer func() { call.returned <- true }()
 		call.output, call.err = c.call(msg, repeat)
@@ -107,7 +121,11 @@ func (w *watchdog) sweep() {
 			w.watch(call.ctx.deadline)
 			continue
 		}
-		delete(w.running, call)
-		call.returned <- false
+		w.expire(call)
 	}
+}
+
+func (w *watchdog) expire(call *timedCall) {
+	delete(w.running, call)
+	call.returned <- false
 }

@@ -63,7 +63,8 @@ type Route struct {
 	// Timeout bounds one handler call, or is 0. A driver does not enforce it, and
 	// has it for [Inspector.Examine].
 	Timeout time.Duration
-	// Lease is how long a dead process keeps its messages.
+	// Lease is how long a dead process keeps its messages. [Broker.Resolve] sees 0 if
+	// the config has none, and may set a default other than 30 seconds.
 	Lease time.Duration
 	// MaxPause is 0 unless the consumer pauses for outages. A message may then be
 	// held that long, and be retried far more often than the policy says.

@@ -11,6 +11,9 @@ import (
 	"github.com/IBM/sarama"
 )
 
+// slowJoinAfter is more than a broker makes a new group wait by default.
+const slowJoinAfter = 5 * time.Second
+
 // membership is a stream's place in its group over one set of connections. It
 // is sarama's handler, and starts a term for each of sarama's sessions.
 type membership struct {
@@ -24,6 +27,8 @@ type membership struct {
 	// resign ends the present term in good order, and then the membership.
 	resign  context.CancelCauseFunc
 	current *term
+	// slowJoin runs while the member waits for its next term.
+	slowJoin *time.Timer
 }
 
 // attend joins the group and serves term after term, until staying ends or
@@ -49,7 +54,10 @@ func (s *stream) attend(life, staying context.Context) error {
 
 	topics := slices.Sorted(maps.Keys(s.rungs))
 	for staying.Err() == nil {
-		if err = m.group.Consume(staying, topics, m); err != nil {
+		m.slowJoin = time.AfterFunc(slowJoinAfter, m.reportSlowJoin)
+		err = m.group.Consume(staying, topics, m)
+		m.slowJoin.Stop()
+		if err != nil {
 			break
 		}
 	}
@@ -105,7 +113,13 @@ func (m *membership) watchErrors() {
 	}
 }
 
+func (m *membership) reportSlowJoin() {
+	m.broker.Logger.Warn("waiting for the group to rebalance; a member that has died holds it up until its lease ends",
+		"consumer", m.route.Consumer, "group", m.route.Queue, "lease", m.route.Lease)
+}
+
 func (m *membership) Setup(session sarama.ConsumerGroupSession) (err error) {
+	m.slowJoin.Stop()
 	if m.current, err = startTerm(m, session); err == nil {
 		m.announce(m.current, nil)
 	}

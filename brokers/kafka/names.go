@@ -22,6 +22,7 @@ func (b *broker) Resolve(routes []driver.Route) error {
 		route := &routes[i]
 		route.Queue, route.QueueIsGroup = cmp.Or(route.Queue, route.Base), true
 		route.Inlet = route.RetryQueue(ladder[0])
+		route.Lease = cmp.Or(route.Lease, defaultLease)
 		b.expiring[route.SuspectQueue] = true
 		b.deadLetterTopics[route.DeadLetterQueue] = true
 		for _, companion := range b.blueprints(*route)[1:] {

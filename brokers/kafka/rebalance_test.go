@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/retry"
 )
 
@@ -175,4 +176,16 @@ func TestAPartitionWithAFullBufferIsReadAgainAfterARebalance(t *testing.T) {
 	for range backlog {
 		receive(t, done)
 	}
+}
+
+// A crash can idle a group for two leases, and it must be back within 30 seconds.
+func TestTheDefaultLeaseIsShort(t *testing.T) {
+	a := newApp(t)
+	routes := []driver.Route{
+		{Topic: a.topic, Base: "default", DeadLetterQueue: "default-dlq"},
+		{Topic: a.topic, Base: "chosen", DeadLetterQueue: "chosen-dlq", Lease: 30 * time.Second},
+	}
+	a.openBrokerWith(routes)
+	assert.Equal(t, 10*time.Second, routes[0].Lease)
+	assert.Equal(t, 30*time.Second, routes[1].Lease)
 }

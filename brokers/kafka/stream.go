@@ -20,6 +20,9 @@ const (
 	// this member. A join can rightly take a whole lease, after a crash.
 	firstJoinWait    = time.Second
 	rebalanceTimeout = 30 * time.Second
+	// defaultLease is stock Watermill's session timeout. A crash idles the group for
+	// one, and a crash during the rebalance that follows for another.
+	defaultLease = 10 * time.Second
 )
 
 // stream is one member of a consumer group. It outlives its terms, each of

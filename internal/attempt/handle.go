@@ -46,7 +46,11 @@ type Handle struct {
 	outputErr   error
 	changed     chan struct{}
 	late        func(error)
+	call        Abandoner
 }
+
+// Abandoner is a handler call that its caller can stop waiting for.
+type Abandoner interface{ Abandon() }
 
 type handleKey struct{}
 
@@ -76,6 +80,23 @@ func (h *Handle) Enter(acked bool) (late bool) {
 	h.ackedEarly = h.ackedEarly || acked
 	h.advance(Entered)
 	return h.late != nil
+}
+
+// Track records the call that is running now.
+func (h *Handle) Track(call Abandoner) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.call = call
+}
+
+// GiveUp abandons that call, so that the router can close without waiting for it.
+func (h *Handle) GiveUp() {
+	h.mu.Lock()
+	call := h.call
+	h.mu.Unlock()
+	if call != nil {
+		call.Abandon()
+	}
 }
 
 // Report records how the handler ended. The first failure stands.
