@@ -12,8 +12,8 @@ import (
 )
 
 // ErrDropped is the failure of a repeat that a Deduplicator may have acked in the handler's place.
-var ErrDropped = retry.Permanent(errors.New("Watermill's Deduplicator may have kept this retry or redelivery " +
-	"from the handler: remove that middleware, and redrive"))
+var ErrDropped = retry.Permanent(errors.New("this retry or redelivery may have been kept from the handler " +
+	"by Watermill's Deduplicator: remove that middleware, and redrive"))
 
 // DeduplicatorWatch is the context of a repeat. Watermill's Deduplicator drops one
 // by returning what a handler does when it succeeds. All that shows of it from
