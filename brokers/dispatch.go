@@ -19,8 +19,8 @@ type call struct {
 	attempt.Handle
 	msg *message.Message
 	// uuid is msg's, which the handler may be changing.
-	uuid   string
-	cancel context.CancelFunc
+	uuid string
+	ctx  attempt.LazyContext
 	// deduplicator is nil unless the consumer may have tried the message before.
 	deduplicator *attempt.DeduplicatorWatch
 	// timedOut is set if the progress watch has cancelled the call.
@@ -39,9 +39,9 @@ func (s *subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 		return errInterrupted
 	}
 	c := &call{msg: msg, uuid: msg.UUID}
-	ctx, c.cancel = context.WithCancel(ctx)
-	defer c.cancel()
-	c.Context, c.Rules, c.Values = retry.WithAttempt(ctx, number), &s.rules, msg.Context()
+	c.ctx.Parent = retry.WithAttempt(ctx, number)
+	defer c.ctx.Cancel()
+	c.Context, c.Rules, c.Values = &c.ctx, &s.rules, msg.Context()
 	c.Repeat = number > 1 || j.hasRecord() || j.envelope.Redeliveries > 0 || j.envelope.Released
 	if c.Repeat {
 		c.deduplicator = &attempt.DeduplicatorWatch{Context: &c.Handle}
@@ -78,7 +78,7 @@ func (s *subscription) awaitCall(j *job, c *call, event, other <-chan struct{}) 
 	case <-s.running.Done():
 	}
 
-	c.cancel()
+	c.ctx.Cancel()
 	s.withdrawCancelled()
 	select {
 	case <-event:
@@ -122,7 +122,7 @@ func (c *call) enforceTimeout(timeout time.Duration, now time.Time) {
 		c.msg.Nack()
 	case overrun >= 0:
 		c.timedOut.Store(true)
-		c.cancel()
+		c.ctx.Cancel()
 	}
 }
 

@@ -25,7 +25,6 @@ type caller struct {
 
 func newCaller(handler message.HandlerFunc, opts []Option) *caller {
 	c := &caller{handler: handler, abandoned: make(chan struct{}, abandonedLimit)}
-	c.watchdog.running = map[*timedCall]struct{}{}
 	for _, opt := range opts {
 		opt(c)
 	}

@@ -112,7 +112,8 @@ func sizeOf(record *sarama.ConsumerMessage) int {
 // detach gives record bytes of its own. sarama's point into the whole response
 // to a fetch, which one record that waits long would otherwise keep in memory.
 func detach(record *sarama.ConsumerMessage) {
-	buf := make([]byte, 0, sizeOf(record)-recordOverhead)
+	record.Value = bytes.Clone(record.Value) // unlike make, it does not clear the memory first
+	buf := make([]byte, 0, sizeOf(record)-recordOverhead-len(record.Value))
 	move := func(field *[]byte) {
 		if *field != nil {
 			start := len(buf)
@@ -121,7 +122,6 @@ func detach(record *sarama.ConsumerMessage) {
 		}
 	}
 	move(&record.Key)
-	move(&record.Value)
 	headers := make([]sarama.RecordHeader, len(record.Headers))
 	for i, header := range record.Headers {
 		headers[i] = *header

@@ -1,0 +1,76 @@
+package middleware
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mulligan/mulligan/internal/attempt"
+)
+
+// released is the index of a call that the watchdog no longer has.
+const released = -1
+
+// watchdog tells calls when they are overdue. They share one timer, since one
+// for each call would cost a quick handler a fifth of its rate.
+type watchdog struct {
+	mu      sync.Mutex
+	running []*timedCall
+	timer   *time.Timer
+	// deadline is the one that the timer is set for, or zero.
+	deadline time.Time
+}
+
+func (w *watchdog) add(call *timedCall) {
+	call.released.Add(1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	call.index, w.running = len(w.running), append(w.running, call)
+	w.watch(call.ctx.Until)
+}
+
+func (w *watchdog) returned(call *timedCall) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if call.index == released {
+		close(call.overdue)
+	} else {
+		w.release(call)
+	}
+}
+
+func (w *watchdog) expire(call *timedCall) {
+	call.overdue = make(chan struct{})
+	w.release(call)
+}
+
+func (w *watchdog) release(call *timedCall) {
+	last := len(w.running) - 1
+	moved := w.running[last]
+	w.running[call.index], moved.index = moved, call.index
+	w.running[last], w.running, call.index = nil, w.running[:last], released
+	call.released.Done()
+}
+
+func (w *watchdog) watch(deadline time.Time) {
+	if !w.deadline.IsZero() && !deadline.Before(w.deadline) {
+		return
+	}
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+	w.deadline, w.timer = deadline, time.AfterFunc(time.Until(deadline.Add(attempt.UnwindGrace)), w.sweep)
+}
+
+func (w *watchdog) sweep() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.deadline = time.Time{}
+	for _, call := range slices.Clone(w.running) {
+		if time.Since(call.ctx.Until) < attempt.UnwindGrace {
+			w.watch(call.ctx.Until)
+		} else {
+			w.expire(call)
+		}
+	}
+}
