@@ -24,3 +24,6 @@ func (a *appetite) take(bytes int, now time.Time) {
 }
 
 func (a *appetite) buffer() int { return min(max(a.taken, a.lastTaken, leastBuffer), mostBuffer) }
+
+// fast reports whether the handlers get through so much that copying it would slow them.
+func (a *appetite) fast() bool { return a.buffer() >= mostBuffer/2 }

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -47,7 +48,13 @@ func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
 	return decode(m.broker.marshaler, m.route.Topic, d.record, first)
 }
 
-func (d *delivery) Original() deadletter.Message { return toNeutral(d.record) }
+// Original borrows nothing, since a hook may keep it.
+func (d *delivery) Original() deadletter.Message {
+	own := *d.record
+	own.Headers = slices.Clone(own.Headers)
+	detach(&own)
+	return toNeutral(&own)
+}
 
 func (d *delivery) Origin() (string, deadletter.Origin) {
 	r := d.record
@@ -101,7 +108,7 @@ func (d *delivery) forward(ctx context.Context, topic string, failure []byte) er
 	if d.term.committer.silence() >= m.route.Lease {
 		return errLeaseExpired
 	}
-	if err := m.broker.producers.sendCopies(ctx, topic, driver.Parcel{Message: d.Original(), Record: failure})[0]; err != nil {
+	if err := m.broker.producers.sendCopies(ctx, topic, driver.Parcel{Message: toNeutral(d.record), Record: failure})[0]; err != nil {
 		return err
 	}
 	d.Ack()

@@ -109,8 +109,7 @@ func sizeOf(record *sarama.ConsumerMessage) int {
 	return size
 }
 
-// detach gives record bytes of its own. sarama's point into the whole response
-// to a fetch, which one record that waits long would otherwise keep in memory.
+// detach gives record bytes of its own, in place of those of a fetch's response.
 func detach(record *sarama.ConsumerMessage) {
 	record.Value = bytes.Clone(record.Value) // unlike make, it does not clear the memory first
 	buf := make([]byte, 0, sizeOf(record)-recordOverhead-len(record.Value))

@@ -28,6 +28,7 @@ type term struct {
 
 	sources, retries []*partition
 	appetite         appetite
+	loans            loans
 	// turn is the source partition that is served first next time.
 	turn int
 	// odd is 0 and 1 in turn, and says who gets the odd place in a take.
@@ -108,8 +109,10 @@ func (t *term) read(claim sarama.ConsumerGroupClaim) {
 		for range len(records) {
 			batch = append(batch, <-records)
 		}
-		for _, record := range batch {
-			detach(record)
+		if !t.mayBorrow(p, batch) {
+			for _, record := range batch {
+				detach(record)
+			}
 		}
 
 		s.mu.Lock()
@@ -121,6 +124,17 @@ func (t *term) read(claim sarama.ConsumerGroupClaim) {
 		s.mu.Unlock()
 		clear(batch)
 	}
+}
+
+func (t *term) mayBorrow(p *partition, batch []*sarama.ConsumerMessage) bool {
+	bytes := 0
+	for _, record := range batch {
+		bytes += sizeOf(record)
+	}
+	s := t.member.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return t.loans.lend(p, batch[len(batch)-1].Offset, bytes, p.rung == 0 && t.appetite.fast())
 }
 
 // take hands out up to limit deliveries: the retries that are due, and an even
