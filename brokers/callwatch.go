@@ -9,8 +9,9 @@ import (
 type callWatch struct {
 	sub   *subscription
 	slots []atomic.Pointer[call]
-	// last has each slot's call at the last review.
-	last []*call
+	// began has, for each slot, when its call of the last review was first seen.
+	// The call itself would keep its message in memory.
+	began []time.Time
 	// slowest is the longest that a call has taken without timing out.
 	slowest time.Duration
 }
@@ -27,18 +28,19 @@ func (w *callWatch) review(now time.Time) (running runningCalls) {
 	s, timeout := w.sub, w.sub.route.Timeout
 	for i := range w.slots {
 		c := w.slots[i].Load()
-		if ended := w.last[i]; ended != nil && ended != c {
-			if took := now.Sub(ended.seen); timeout == 0 || took < timeout-progressInterval {
+		if ended := !w.began[i].IsZero() && (c == nil || !c.seen); ended {
+			if took := now.Sub(w.began[i]); timeout == 0 || took < timeout-progressInterval {
 				w.slowest = max(w.slowest, took)
 			}
+			w.began[i] = time.Time{}
 		}
-		if w.last[i] = c; c == nil {
+		if c == nil {
 			continue
 		}
-		if c.seen.IsZero() {
-			c.seen = now
+		if !c.seen {
+			c.seen, w.began[i] = true, now
 		}
-		age := now.Sub(c.seen).Round(time.Second)
+		age := now.Sub(w.began[i]).Round(time.Second)
 		running.count, running.oldest = running.count+1, max(running.oldest, age)
 		if len(s.out) > 0 {
 			continue // a message that nobody has read is not the handler's to hang on

@@ -26,10 +26,10 @@ type call struct {
 	// timedOut is set if the progress watch has cancelled the call.
 	timedOut atomic.Bool
 
-	// These are the progress watch's own: when it first saw the call, since when
-	// middleware.Retry has not had it, and whether the log has said that it hangs.
-	seen, unguarded time.Time
-	reported        bool
+	// These are the progress watch's own: whether it has seen the call and has logged
+	// that it hangs, and since when middleware.Retry has not had it.
+	seen, reported bool
+	unguarded      time.Time
 }
 
 // dispatch gives msg to the router and returns the result of the attempt.

@@ -40,7 +40,7 @@ func (p *progress) holdups() (stall, busyKey error) {
 // watchProgress looks at the subscription each second, until it stops.
 func (s *subscription) watchProgress(stream driver.Stream, calls []atomic.Pointer[call]) {
 	throttled, _ := stream.(driver.Throttled)
-	watch := callWatch{sub: s, slots: calls, last: make([]*call, len(calls))}
+	watch := callWatch{sub: s, slots: calls, began: make([]time.Time, len(calls))}
 	for steps := 0; s.sleep(progressInterval, nil); {
 		now, load := time.Now(), s.schedule.load()
 		load.full = load.full || load.held > 0 && throttled != nil && throttled.Full()

@@ -5,7 +5,11 @@ import "slices"
 // A record's bytes point into the whole response to a fetch, which one record that
 // waits long would keep in memory. Copying them out costs a quick handler a tenth
 // of its rate, so a fast consumer's records may borrow them, up to a limit.
-const loanBytes, mostLoans = 8 << 20, 5
+const (
+	loanBytes, mostLoans = 8 << 20, 5
+	// largestBorrower leaves out the records that make memory scarcer than time.
+	largestBorrower = 16 << 10
+)
 
 // loans counts the bytes that records keep in memory by borrowing.
 type loans []*loan

@@ -134,7 +134,8 @@ func (t *term) mayBorrow(p *partition, batch []*sarama.ConsumerMessage) bool {
 	s := t.member.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return t.loans.lend(p, batch[len(batch)-1].Offset, bytes, p.rung == 0 && t.appetite.fast())
+	wanted := p.rung == 0 && t.appetite.fast() && bytes/len(batch) <= largestBorrower
+	return t.loans.lend(p, batch[len(batch)-1].Offset, bytes, wanted)
 }
 
 // take hands out up to limit deliveries: the retries that are due, and an even
