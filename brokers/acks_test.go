@@ -70,11 +70,7 @@ func TestAFailureLongAfterAnEarlyAckIsADeadLetter(t *testing.T) {
 
 		require.Len(t, letters.list(), 1)
 		assert.Regexp(t, "InstantAck.*boom", letters.list()[0].Error)
-		cursor, err := s.Browse(t.Context(), "orders-billing-dlq", deadletter.ReadOnly)
-		require.NoError(t, err)
-		stored, err := cursor.Next(t.Context())
-		require.NoError(t, err)
-		require.NoError(t, cursor.Close(t.Context()))
+		stored := s.stored(t, "orders-billing-dlq")
 		require.Len(t, stored, 1)
 		assert.Equal(t, "payload of failing", string(stored[0].Payload))
 	})

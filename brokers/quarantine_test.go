@@ -63,6 +63,24 @@ func (s *service) notes(t *testing.T) int {
 	return cursor.Size()
 }
 
+// stored returns the first messages of a side queue, which must have some.
+func (s *service) stored(t *testing.T, queue string) []driver.Found {
+	cursor, err := s.Browse(t.Context(), queue, deadletter.ReadOnly)
+	require.NoError(t, err)
+	found, err := cursor.Next(t.Context())
+	require.NoError(t, errors.Join(err, cursor.Close(t.Context())))
+	return found
+}
+
+func failingUntil(mended *atomic.Bool) func(context.Context) error {
+	return func(context.Context) error {
+		if mended.Load() {
+			return nil
+		}
+		return errBoom
+	}
+}
+
 func TestSuspectRunsAloneAndIsNotedFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const call = 500 * time.Millisecond
@@ -165,12 +183,7 @@ func TestMessagesThatKeepComingBackNeverRunWithoutANoteNorHoldUpOthers(t *testin
 	synctest.Test(t, func(t *testing.T) {
 		var mended atomic.Bool
 		s := &service{handle: succeed}
-		s.send = func(context.Context) error {
-			if mended.Load() {
-				return nil
-			}
-			return errBoom
-		}
+		s.send = failingUntil(&mended)
 		often := many(20, "often", driver.Envelope{Redeliveries: 5})
 		s.start(t).deliver(append(often, &fakeDelivery{name: "healthy"})...)
 		pass(10 * time.Minute)
@@ -236,10 +249,7 @@ func TestATrialInAProcessThatHasLivedLongMakesNobodyWait(t *testing.T) {
 		pass(9 * time.Minute)
 		s.deliver(redelivered("killer"))
 		pass(30 * time.Second)
-		cursor, err := s.Browse(t.Context(), suspectQueue, deadletter.ReadOnly)
-		require.NoError(t, err)
-		notes, err := cursor.Next(t.Context())
-		require.NoError(t, errors.Join(err, cursor.Close(t.Context())))
+		notes := s.stored(t, suspectQueue)
 		require.Len(t, notes, 1)
 		assert.NotContains(t, string(notes[0].Payload), "lifetime")
 		pass(time.Minute)
@@ -289,10 +299,7 @@ func TestTheLastNoteOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
 		s.deliver(redelivered("slow"))
 		for range 50 {
 			pass(time.Second)
-			cursor, err := s.Browse(t.Context(), suspectQueue, deadletter.ReadOnly)
-			require.NoError(t, err)
-			notes, err := cursor.Next(t.Context())
-			require.NoError(t, errors.Join(err, cursor.Close(t.Context())))
+			notes := s.stored(t, suspectQueue)
 			var last struct {
 				Lifetime int64 `json:"lifetime_ms"`
 			}
@@ -358,12 +365,7 @@ func TestSuspectThatCannotBeNotedDoesNotRunOrHoldUpOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mended atomic.Bool
 		s := &service{handle: succeed}
-		s.send = func(context.Context) error {
-			if mended.Load() {
-				return nil
-			}
-			return errBoom
-		}
+		s.send = failingUntil(&mended)
 		s.start(t)
 		accused, healthy := s.suspect(t, "accused"), &fakeDelivery{name: "healthy"}
 		s.deliver(accused)

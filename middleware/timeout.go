@@ -34,7 +34,7 @@ type timedCall struct {
 func (c *timedCall) Abandon() {
 	c.watchdog.mu.Lock()
 	defer c.watchdog.mu.Unlock()
-	if c.index != released {
+	if c.index != unwatched {
 		c.watchdog.expire(c)
 	}
 }

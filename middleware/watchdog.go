@@ -8,8 +8,8 @@ import (
 	"github.com/mulligan/mulligan/internal/attempt"
 )
 
-// released is the index of a call that the watchdog no longer has.
-const released = -1
+// unwatched is the index of a call that the watchdog no longer has.
+const unwatched = -1
 
 // watchdog tells calls when they are overdue. They share one timer, since one
 // for each call would cost a quick handler a fifth of its rate.
@@ -32,7 +32,7 @@ func (w *watchdog) add(call *timedCall) {
 func (w *watchdog) returned(call *timedCall) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if call.index == released {
+	if call.index == unwatched {
 		close(call.overdue)
 	} else {
 		w.release(call)
@@ -48,7 +48,7 @@ func (w *watchdog) release(call *timedCall) {
 	last := len(w.running) - 1
 	moved := w.running[last]
 	w.running[call.index], moved.index = moved, call.index
-	w.running[last], w.running, call.index = nil, w.running[:last], released
+	w.running[last], w.running, call.index = nil, w.running[:last], unwatched
 	call.released.Done()
 }
 
