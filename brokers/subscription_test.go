@@ -119,12 +119,7 @@ func TestReceivingIsTriedAgainForEverAndShowsInHealth(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mended atomic.Bool
 		d, s := new(fakeDelivery), &service{handle: succeed}
-		s.receive = func(context.Context) error {
-			if mended.Load() {
-				return nil
-			}
-			return errBoom
-		}
+		s.receive = failingUntil(&mended)
 		s.start(t).deliver(d)
 		pass(time.Hour)
 		assert.EqualError(t, s.client.Health(t.Context()), "consumer billing: cannot receive: boom")
