@@ -84,7 +84,7 @@ func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error
 
 	owners := map[string]*consumer{}
 	for _, route := range routes {
-		route.Inlet, route.Lease = cmp.Or(route.Inlet, route.Queue), cmp.Or(route.Lease, defaultLease)
+		route.RedriveQueue, route.Lease = cmp.Or(route.RedriveQueue, route.Queue), cmp.Or(route.Lease, defaultLease)
 		added := &consumer{broker: b, route: route, rules: attempt.Rules{Policy: route.Policy, Timeout: route.Timeout}}
 		added.brokerName.init(url)
 		c.consumers[route.Consumer] = added

@@ -32,8 +32,8 @@ func (q *DeadLetterQueue) itinerary(letter *deadletter.Letter) (itinerary, error
 	var way itinerary
 	beside := func(service, name string) string { return q.broker.naming.beside(q.name, service, name) }
 	switch origin := letter.Origin; {
-	case q.owner != nil && (q.to == "" || q.to == q.owner.route.Inlet):
-		way = itinerary{driver.Address{Queue: q.owner.route.Inlet}, true}
+	case q.owner != nil && (q.to == "" || q.to == q.owner.route.RedriveQueue):
+		way = itinerary{driver.Address{Queue: q.owner.route.RedriveQueue}, true}
 	case q.to != "":
 		way.address.Queue = q.to
 	case letter.ReturnTo != "":

@@ -15,7 +15,6 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -128,7 +127,7 @@ func (l *crashLog) crashesOf(ctx context.Context, suspect string, heldSince time
 		}
 	}
 	for try := 1; accused() && l.shortfall != "" && try <= partialReadings; try++ {
-		wait.Sleep(ctx, attempt.Mending.Delay(try))
+		wait.Sleep(ctx, wait.Reconnect.Delay(try))
 		if err := l.refresh(ctx); err != nil {
 			return pastCrashes{}, err
 		}
@@ -166,7 +165,7 @@ func (l *crashLog) refresh(ctx context.Context) error {
 			l.readAt, l.crashes = started, crashes
 			return nil
 		}
-		if !wait.Sleep(ctx, attempt.Mending.Delay(try)) {
+		if !wait.Sleep(ctx, wait.Reconnect.Delay(try)) {
 			return ctx.Err()
 		}
 		if time.Since(first) >= logPatience {

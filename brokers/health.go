@@ -63,7 +63,7 @@ func (b *broker) holdup() error {
 	if !ok {
 		return nil
 	}
-	if err := degradable.Holdup(); err != nil {
+	if err := degradable.Degraded(); err != nil {
 		return fmt.Errorf("broker %s: %w", b.name, err)
 	}
 	return nil

@@ -78,7 +78,7 @@ func (c *consumer) noteReturnAddress(ctx context.Context) error {
 	if !ok || !awsname.IsAddress(c.route.DeadLetterQueue) {
 		return nil
 	}
-	address, err := locator.Locate(ctx, c.route.Inlet)
+	address, err := locator.Locate(ctx, c.route.RedriveQueue)
 	if err == nil {
 		c.returnAddress.Store(&address)
 	}
@@ -90,5 +90,5 @@ func (c *consumer) returnTo() string {
 	if address := c.returnAddress.Load(); address != nil {
 		return *address
 	}
-	return c.route.Inlet
+	return c.route.RedriveQueue
 }

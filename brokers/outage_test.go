@@ -215,7 +215,7 @@ func TestAPauseSpendsNoRationedDeliveryOnMakingRoom(t *testing.T) {
 	for _, rationed := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			s := (&service{consumer: brokers.ConsumerConfig{Outage: &brokers.OutageConfig{}}, handle: fail}).start(t)
-			failing := many(200, "failing", driver.Envelope{Spent: 1, Rationed: rationed})
+			failing := many(200, "failing", driver.Envelope{Spent: 1, FewDeliveriesLeft: rationed})
 			s.deliver(failing...)
 			pass(12 * time.Second)
 			sentBackUncalled := slices.ContainsFunc(failing, func(d *fakeDelivery) bool {

@@ -88,7 +88,7 @@ func (q *DeadLetterQueue) strayOwner(ctx context.Context, record *deadletter.Rec
 	route := &q.owner.route
 	isOwnQueue := func(queue string) bool {
 		// A letter that is in doubt is another's, and so stays.
-		isInlet, _ := q.broker.sameQueue(ctx, q.broker.naming.beside(q.name, awsname.SQS, queue), route.Inlet)
+		isInlet, _ := q.broker.sameQueue(ctx, q.broker.naming.beside(q.name, awsname.SQS, queue), route.RedriveQueue)
 		return isInlet || driver.IsRetryQueue(queue) && strings.HasPrefix(queue, route.Base+"-retry-")
 	}
 	otherTopic := record.Topic != "" && record.Topic != route.Topic
@@ -116,5 +116,5 @@ func (q *DeadLetterQueue) strayOwner(ctx context.Context, record *deadletter.Rec
 
 func (q *DeadLetterQueue) describeStray(owner string) string {
 	return fmt.Sprintf("it belongs to %s, not to %s of %q: use that consumer's config, or --queue %s; or, if this consumer has taken over, redrive --to %s",
-		owner, q.owner.route.Consumer, q.owner.route.Topic, shell.Quote(q.name), shell.Quote(q.owner.route.Inlet))
+		owner, q.owner.route.Consumer, q.owner.route.Topic, shell.Quote(q.name), shell.Quote(q.owner.route.RedriveQueue))
 }

@@ -85,7 +85,7 @@ func (p *pause) makeRoom(j *job) {
 			p.awaitProbe(j)
 			s.schedule.unpark(j)
 		})
-	case p.kept.Load() < mostProbes || j.envelope.Last || j.envelope.Rationed:
+	case p.kept.Load() < mostProbes || j.envelope.Last || j.envelope.FewDeliveriesLeft:
 		p.kept.Add(1)
 		s.schedule.stepAside(j)
 		s.errands.Go(func() {

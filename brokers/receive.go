@@ -5,6 +5,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // receive takes deliveries from stream, as room for them appears, until the
@@ -27,7 +28,7 @@ func (s *subscription) receive(stream driver.Stream) {
 			failures++
 			s.troubles.set(op, err)
 			s.log.Error("cannot receive; trying again", "error", err)
-			s.sleep(attempt.Mending.Delay(failures)-time.Since(asked), nil)
+			s.sleep(wait.Reconnect.Delay(failures)-time.Since(asked), nil)
 		case failures > 0:
 			failures = 0
 			s.troubles.clear(op)

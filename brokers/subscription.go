@@ -162,7 +162,7 @@ func (s *subscription) repeat(doing string, lost <-chan struct{}, op func() erro
 			s.troubles.set(current, err)
 			s.log.Error("cannot "+doing+"; the message stays on the broker", append(attrs, "error", err)...)
 		}
-		if !s.sleep(attempt.Mending.Delay(failures), lost) {
+		if !s.sleep(wait.Reconnect.Delay(failures), lost) {
 			return false
 		}
 	}

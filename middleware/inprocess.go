@@ -12,6 +12,7 @@ import (
 
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/internal/wait"
 	"github.com/mulligan/mulligan/retry"
 )
 
@@ -133,7 +134,7 @@ func (p *inProcess) deadLetter(ctx context.Context, msg *message.Message, accoun
 			return nil
 		}
 		log.Error("cannot write a dead letter; the message stays on the broker", "error", err)
-		if !sleep(ctx, attempt.Mending.Delay(failures)) {
+		if !sleep(ctx, wait.Reconnect.Delay(failures)) {
 			return fmt.Errorf("write a dead letter to %q: %w", topic, err)
 		}
 	}

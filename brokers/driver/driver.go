@@ -96,7 +96,7 @@ type Locator interface {
 
 // Degradable is a [Broker] that can be slow to deliver while it does all that it is asked.
 type Degradable interface {
-	// Holdup says why messages may be late now, for the health check but not for
+	// Degraded says why messages may be late now, for the health check but not for
 	// readiness. It does no I/O.
-	Holdup() error
+	Degraded() error
 }

@@ -42,9 +42,9 @@ type Route struct {
 	// may have the same Queue.
 	QueueIsGroup    bool
 	DeadLetterQueue string
-	// Inlet is the queue, or Kafka topic, through which a redrive reaches this
+	// RedriveQueue is the queue, or Kafka topic, through which a redrive reaches this
 	// consumer and no other. Left empty by [Broker.Resolve], it is Queue.
-	Inlet string
+	RedriveQueue string
 	// ReceiptQueue carries the consumer's receipts to a redrive. It is
 	// provisioned with the rest, but a consumer can do without it.
 	ReceiptQueue string

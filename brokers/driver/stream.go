@@ -130,9 +130,9 @@ type Envelope struct {
 	FirstDelivered time.Time
 	// Due is the time that was last given to [Holder.Hold] for this message.
 	Due time.Time
-	// Rationed is set when each Retry uses up one of the broker's deliveries of this
+	// FewDeliveriesLeft is set when each Retry uses up one of the broker's deliveries of this
 	// message, and few are left.
-	Rationed bool
+	FewDeliveriesLeft bool
 	// Redeliveries counts the earlier deliveries that were never settled, as in a
 	// crash or a stop. The subscriber notes such a message before it runs, which
 	// costs little: where the broker does not count, or in doubt, give [Uncounted].

@@ -77,8 +77,8 @@ func (b *broker) Ping(ctx context.Context) error {
 	return errors.Join(append(b.streamFaults(false), b.producers.blocked())...)
 }
 
-// Holdup names the reads and commits that wait for a node, which no other process could make either.
-func (b *broker) Holdup() error { return errors.Join(b.streamFaults(true)...) }
+// Degraded names the reads and commits that wait for a node, which no other process could make either.
+func (b *broker) Degraded() error { return errors.Join(b.streamFaults(true)...) }
 
 func (b *broker) streamFaults(transient bool) (faults []error) {
 	for s := range b.streams.Range {

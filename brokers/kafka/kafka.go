@@ -50,7 +50,7 @@ func WithIAMSigner(sign func(ctx context.Context, region string) (string, error)
 // login. It cannot turn that TLS off. edit is called for each connection, and
 // calls may run at once. The settings on which the guarantees rest (batching,
 // retries, acknowledgements, commits, isolation, the group's protocol and session)
-// have no effect; docs/kafka.md lists those that do.
+// have no effect; docs/reference/kafka.md lists those that do.
 func WithConfig(edit func(*sarama.Config)) Option {
 	return func(d *kafkaDriver) {
 		if edit != nil {

@@ -21,9 +21,9 @@ func (b *broker) Resolve(routes []driver.Route) error {
 	for i := range routes {
 		route := &routes[i]
 		route.Queue, route.QueueIsGroup = cmp.Or(route.Queue, route.Base), true
-		route.Inlet = route.RetryQueue(ladder[0])
+		route.RedriveQueue = route.RetryQueue(ladder[0])
 		route.Lease = cmp.Or(route.Lease, defaultLease)
-		b.inlets[route.Inlet] = &inlet{route: *route}
+		b.inlets[route.RedriveQueue] = &inlet{route: *route}
 		b.expiring[route.SuspectQueue] = true
 		b.deadLetterTopics[route.DeadLetterQueue] = true
 		for _, companion := range b.blueprints(*route)[1:] {

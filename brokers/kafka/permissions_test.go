@@ -85,7 +85,7 @@ func (s secured) as(root *app, permissions ...[]permission) *app {
 	return a
 }
 
-// These two, and those in leastPermissionsSuffice, are the table in docs/kafka.md.
+// These two, and those in leastPermissionsSuffice, are the table in docs/reference/kafka.md.
 func (a *app) toConsume() []permission {
 	return slices.Concat(a.onGroup(read), onTopics(read, a.topic), a.onCompanions(read, retrySuffixes...), a.onCompanions(read, "-suspects"),
 		a.onCompanions(write, retrySuffixes...), a.onCompanions(write, "-dlq", "-suspects"))

@@ -41,7 +41,7 @@ func (in *inlet) checkRead(ctx context.Context, b *broker) error {
 	if err != nil && !has[deniedError](err) {
 		return err
 	}
-	if _, started := commits[place{route.Inlet, 0}]; !started {
+	if _, started := commits[place{route.RedriveQueue, 0}]; !started {
 		for at := range commits {
 			if other, found := b.otherName(route, at.topic); found {
 				return fmt.Errorf("group %q reads the retries of consumer %q, and has never read those of %q: correct the consumer's name in the config, or start it first",

@@ -13,7 +13,7 @@ import (
 // restart, or in a partition that is added. A commit on the first retry partition,
 // which no stock member makes, shows that it has begun.
 
-func startMark(route driver.Route) place { return place{route.Inlet, 0} }
+func startMark(route driver.Route) place { return place{route.RedriveQueue, 0} }
 
 // startingOffsets returns nil for a group that has begun.
 func (b *broker) startingOffsets(ctx context.Context, route driver.Route) (map[place]int64, error) {

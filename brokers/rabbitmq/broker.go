@@ -35,8 +35,8 @@ func (b *broker) Ping(ctx context.Context) error {
 	return errors.Join(err, b.conditions(func(s *stream) *condition { return &s.outage }))
 }
 
-// Holdup implements [driver.Degradable].
-func (b *broker) Holdup() error {
+// Degraded implements [driver.Degradable].
+func (b *broker) Degraded() error {
 	return b.conditions(func(s *stream) *condition { return &s.holdup })
 }
 

@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-const grantCure = "grant it with rabbitmqctl set_permissions, as Security in docs/rabbitmq.md shows"
+const grantCure = "grant it with rabbitmqctl set_permissions, as Security in docs/reference/rabbitmq.md shows"
 
 // isDenied reads the text too, since both codes have other uses.
 func isDenied(err error) bool {

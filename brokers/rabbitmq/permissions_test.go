@@ -30,7 +30,7 @@ type grant struct {
 
 // documented reads a user's permissions from the manual.
 func documented(t *testing.T, user string) grant {
-	manual, err := os.ReadFile("../../docs/rabbitmq.md")
+	manual, err := os.ReadFile("../../docs/reference/rabbitmq.md")
 	require.NoError(t, err)
 	match := regexp.MustCompile(`set_permissions -p shop ` + user + `[\s\\]+'(.*?)'[\s\\]+'(.*?)'[\s\\]+'(.*?)'`).FindStringSubmatch(string(manual))
 	require.NotNil(t, match)

@@ -54,7 +54,7 @@ func (d *delivery) Envelope() driver.Envelope {
 	envelope.Spent, envelope.FirstDelivered = earlier, since
 	limit := d.stream.layout.source.maxReceives
 	envelope.Last = limit > 0 && d.receives >= limit
-	envelope.Rationed = limit > 0 && limit-d.receives < fewReceives
+	envelope.FewDeliveriesLeft = limit > 0 && limit-d.receives < fewReceives
 	return envelope
 }
 

@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -153,7 +152,7 @@ func (l *lease) remove() {
 				defer s.undeleted.Add(-1)
 			}
 			s.log.Error("cannot delete a settled message; trying again", "error", err)
-			if wait.SleepUnless(s.crew.ctx, attempt.Mending.Delay(failures), l.lost); s.crew.ctx.Err() != nil {
+			if wait.SleepUnless(s.crew.ctx, wait.Reconnect.Delay(failures), l.lost); s.crew.ctx.Err() != nil {
 				s.abandoned.Add(1)
 				return
 			}

@@ -20,7 +20,7 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 )
 
-// role is a process that may do only what docs/sqs.md lists for it.
+// role is a process that may do only what docs/reference/sqs.md lists for it.
 type role struct {
 	*service
 	name string
@@ -32,7 +32,7 @@ type role struct {
 func (s *service) as(name, kind string) *role {
 	r := &role{service: &service{cloud: newCloud(s.T), cfg: s.cfg, topic: s.topic, queue: s.queue, dlq: s.dlq}, name: name, used: map[string]bool{}}
 	r.cfg.Brokers = map[string]brokers.BrokerConfig{"main": {URL: r.url(kind), Provision: name == "Provisioning"}}
-	docs, err := os.ReadFile("../../docs/sqs.md")
+	docs, err := os.ReadFile("../../docs/reference/sqs.md")
 	require.NoError(s, err)
 	for line := range strings.Lines(strings.ReplaceAll(string(docs), "`", "")) {
 		if row, ok := strings.CutPrefix(line, "| "+name+" | "); ok {

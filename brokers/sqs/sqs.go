@@ -2,7 +2,7 @@
 // a queue; on sns://REGION it is an SNS topic, with a queue for each consumer.
 //
 // It owns the queues, the wire format and the leases on messages. It chooses
-// no delay and runs no handler. docs/sqs.md describes what it stores.
+// no delay and runs no handler. docs/reference/sqs.md describes what it stores.
 package sqs
 
 import (

@@ -2,6 +2,7 @@ package manual_test
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,7 +17,7 @@ var root, _ = filepath.Abs("../..")
 
 // passage is a fenced block, or a line of prose.
 type passage struct {
-	// where is the page and the line, as in docs/kafka.md:12.
+	// where is the page and the line, as in docs/reference/kafka.md:12.
 	where    string
 	language string
 	text     string
@@ -56,8 +57,8 @@ func readPage(t *testing.T, name string) page {
 func readManual(t *testing.T) []page {
 	t.Helper()
 	pages := []page{readPage(t, "README.md")}
-	for _, path := range glob(t, "docs/*.md") {
-		pages = append(pages, readPage(t, "docs/"+filepath.Base(path)))
+	for _, path := range manualFiles(t) {
+		pages = append(pages, readPage(t, path))
 	}
 	return pages
 }
@@ -95,4 +96,16 @@ func spansIn(pages ...page) (spans []passage) {
 		}
 	}
 	return spans
+}
+
+// manualFiles lists the pages under docs, from the root.
+func manualFiles(t *testing.T) (names []string) {
+	t.Helper()
+	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
+		found, err := fs.Glob(os.DirFS(root), pattern)
+		require.NoError(t, err)
+		names = append(names, found...)
+	}
+	require.NotEmpty(t, names)
+	return names
 }

@@ -55,7 +55,7 @@ func TestBreaksFailUntilTheChangelogNamesThem(t *testing.T) {
 	const oldNews = "`till.Open` is new.\n"
 	c := newClone(t)
 	c.write("README.md", "Call `till.Open()`.\n")
-	c.write("docs/more.md", "Implement `till.Drawer`, call `t.Close()`, or import `pay/card`.\n")
+	c.write("docs/tasks/more.md", "Implement `till.Drawer`, call `t.Close()`, or import `pay/card`.\n")
 	c.write(changelogFile, oldNews)
 	c.write("till/till.go", "package till\nfunc Open() {}\nfunc Unlisted() {}\ntype Drawer interface{ Count() }\ntype Till struct{}\nfunc (*Till) Close() {}\n")
 	c.write("pay/card/card.go", "package card\n")

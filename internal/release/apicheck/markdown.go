@@ -14,12 +14,16 @@ const changelogFile = "CHANGELOG.md"
 
 // readManual returns the README and the pages under docs.
 func readManual(root string) (string, error) {
-	pages, err := fs.Glob(os.DirFS(root), "docs/*.md")
-	if err != nil {
-		return "", err
+	pages := []string{"README.md"}
+	for _, pattern := range []string{"docs/*.md", "docs/*/*.md"} {
+		found, err := fs.Glob(os.DirFS(root), pattern)
+		if err != nil {
+			return "", err
+		}
+		pages = append(pages, found...)
 	}
 	var texts []string
-	for _, page := range append(pages, "README.md") {
+	for _, page := range pages {
 		text, err := os.ReadFile(filepath.Join(root, page))
 		if err != nil {
 			return "", err

@@ -52,7 +52,7 @@ func install(ctx context.Context, name string, fill func(dir string) error) (str
 		return "", err
 	}
 	if err := fill(dir); err != nil {
-		return "", fmt.Errorf("install %s (docs/testing.md lists what it needs): %w", name, err)
+		return "", fmt.Errorf("install %s (docs/internals/testing.md lists what it needs): %w", name, err)
 	}
 	return dir, os.WriteFile(marker, nil, 0o600)
 }

@@ -1,5 +1,5 @@
 // Command testbrokers runs Kafka, RabbitMQ, moto and PostgreSQL for the tests.
-// docs/testing.md describes it.
+// docs/internals/testing.md describes it.
 package main
 
 import (
