@@ -10,16 +10,18 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
+	"github.com/mulligan/mulligan/brokers/internal/yamlconfig"
 	"github.com/mulligan/mulligan/internal/attempt"
 )
 
 // assemble returns a client that has yet to connect.
 func assemble(cfg Config, opts []Option) (*Client, error) {
-	routes, err := cfg.plan()
+	routes, err := cfg.routes()
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{options: gather(opts), source: cfg.source, brokers: map[string]*broker{}, consumers: map[string]*consumer{}}
+	c := &Client{options: gather(opts), file: cfg.file, brokers: map[string]*broker{}, consumers: map[string]*consumer{}}
 	c.closed, c.markClosed = context.WithCancel(context.Background())
 	c.gate, c.opened = newExclusiveGate(), time.Now()
 	c.close = sync.OnceValue(c.shutDown)
@@ -50,9 +52,9 @@ func placeOf(settings BrokerConfig) string {
 func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error {
 	settings := cfg.Brokers[name]
 	url := strings.TrimSpace(settings.URL) // a secret read from a file often ends in a newline
-	d, ok := c.drivers[schemeOf(url)]
+	d, ok := c.drivers[brokerurl.Scheme(url)]
 	if !ok {
-		return c.noDriver(name, schemeOf(url))
+		return c.noDriver(name, brokerurl.Scheme(url))
 	}
 	tls, err := cfg.loadTLS(name)
 	if err != nil {
@@ -76,7 +78,7 @@ func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error
 	if err != nil {
 		return c.locate(name, err)
 	}
-	b := &broker{Broker: opened, name: name, address: addressOf(url), naming: namingAt(url), provision: settings.Provision}
+	b := &broker{Broker: opened, name: name, address: brokerurl.Redact(url), naming: namingAt(url), provision: settings.Provision}
 	c.brokers[name] = b
 	if err := b.Resolve(routes); err != nil {
 		return c.locate(name, err)
@@ -103,11 +105,11 @@ var driverPackages = map[string]string{
 }
 
 func (c *Client) noDriver(name, scheme string) error {
-	cure := suggest(scheme, sortedKeys(c.drivers))
+	cure := yamlconfig.Suggest(scheme, sortedKeys(c.drivers))
 	if pkg, ok := driverPackages[scheme]; ok {
 		cure = "pass " + pkg + ".Driver() to brokers.Open"
 	}
-	return c.source.errorf("brokers."+name+".url", "no driver for the scheme %q (%s)", scheme, cure)
+	return c.file.errorf("brokers."+name+".url", "no driver for the scheme %q (%s)", scheme, cure)
 }
 
 // locate gives a driver's refusal its file and line.
@@ -117,8 +119,8 @@ func (c *Client) locate(broker string, err error) error {
 	case !ok:
 		return fmt.Errorf("broker %s: %w", broker, err)
 	case fault.Consumer != "":
-		return c.source.errorf("consumers."+fault.Consumer+"."+fault.Key, "%s", fault.Problem)
+		return c.file.errorf("consumers."+fault.Consumer+"."+fault.Key, "%s", fault.Problem)
 	default:
-		return c.source.errorf("brokers."+broker+"."+fault.Key, "%s", fault.Problem)
+		return c.file.errorf("brokers."+broker+"."+fault.Key, "%s", fault.Problem)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,7 +33,7 @@ var ErrClosed = errors.New("mulligan: already closed")
 // concurrent use.
 type Client struct {
 	options
-	source    *source
+	file      *configFile
 	brokers   map[string]*broker
 	consumers map[string]*consumer
 
@@ -117,7 +119,7 @@ func (c *Client) Consumers() []string { return sortedKeys(c.consumers) }
 func (c *Client) consumer(name string) (*consumer, error) {
 	found, ok := c.consumers[name]
 	if !ok {
-		return nil, c.source.errorf("consumers", "unknown consumer %q (known: %s)", name, listOf(c.consumers))
+		return nil, c.file.errorf("consumers", "unknown consumer %q (known: %s)", name, listOf(c.consumers))
 	}
 	return found, nil
 }
@@ -125,7 +127,7 @@ func (c *Client) consumer(name string) (*consumer, error) {
 func (c *Client) broker(name string) (*broker, error) {
 	found, ok := c.brokers[name]
 	if !ok {
-		return nil, c.source.errorf("brokers", "unknown broker %q (known: %s)", name, listOf(c.brokers))
+		return nil, c.file.errorf("brokers", "unknown broker %q (known: %s)", name, listOf(c.brokers))
 	}
 	return found, nil
 }
@@ -152,4 +154,8 @@ func (c *Client) shutDown() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func sortedKeys[V any](m map[string]V) []string {
+	return slices.Sorted(maps.Keys(m))
 }

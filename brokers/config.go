@@ -19,7 +19,7 @@ type Config struct {
 	Archive ArchiveConfig
 	Alerts  AlertsConfig
 
-	source *source
+	file *configFile
 }
 
 // ArchiveConfig names the database that keeps dead letters; see package archive.

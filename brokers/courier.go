@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/awsname"
 )
@@ -39,7 +40,7 @@ func (q *DeadLetterQueue) itinerary(letter *deadletter.Letter) (itinerary, error
 	case letter.ReturnTo != "":
 		way = itinerary{driver.Address{Queue: beside(awsname.SQS, letter.ReturnTo)}, letter.Consumer != "" && (letter.Format == "" || letter.Format == deadletter.FormatBroker)}
 	case letter.Topic != "":
-		way.address.Topic = beside(schemeOf(q.broker.address), letter.Topic)
+		way.address.Topic = beside(brokerurl.Scheme(q.broker.address), letter.Topic)
 	case origin.Exchange != "":
 		way.address.Exchange, way.address.RoutingKey = origin.Exchange, origin.RoutingKey
 	case origin.RoutingKey != "":

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/lease"
 )
@@ -72,7 +73,7 @@ func (q *DeadLetterQueue) Scan(ctx context.Context, access deadletter.Access) (d
 	})
 	if err != nil {
 		q.unlock(ctx, c.lock)
-		return nil, fmt.Errorf("read the dead letters in %q: %w", withoutLogin(q.name), err)
+		return nil, fmt.Errorf("read the dead letters in %q: %w", brokerurl.RedactQueue(q.name), err)
 	}
 	if q.owner != nil {
 		q.owner.brokerName.askAgain()

@@ -71,9 +71,9 @@ func Template(cfg Config, broker, format string, opts ...Option) (text []byte, e
 	templater, ok := b.Broker.(driver.Templater)
 	switch key := "brokers." + broker + ".url"; {
 	case !ok:
-		return nil, c.source.errorf(key, "there is no template for %s: run mulligan provision against it", b.address)
+		return nil, c.file.errorf(key, "there is no template for %s: run mulligan provision against it", b.address)
 	case templater.TemplateFormat() != format:
-		return nil, c.source.errorf(key, "the template for %s is %s, not %.40q", b.address, templater.TemplateFormat(), format)
+		return nil, c.file.errorf(key, "the template for %s is %s, not %.40q", b.address, templater.TemplateFormat(), format)
 	}
 	routes := make([]driver.Route, len(b.consumers))
 	for i, cons := range b.consumers {

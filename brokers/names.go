@@ -30,7 +30,7 @@ func (c Config) checkNames(routes []driver.Route) error {
 	claim := func(route driver.Route, key string, n name) bool {
 		owner, taken := owners[n]
 		if taken {
-			errs = append(errs, c.source.errorf("consumers."+route.Consumer+key,
+			errs = append(errs, c.file.errorf("consumers."+route.Consumer+key,
 				"the name %q is already taken by consumer %s: choose another", n.text, owner))
 		}
 		owners[n] = route.Consumer
@@ -58,7 +58,7 @@ func (c Config) checkNames(routes []driver.Route) error {
 	for _, route := range routes {
 		for topic, hops := next[route.Topic], 0; topic != "" && hops < len(next); topic, hops = next[topic], hops+1 {
 			if topic == route.Topic {
-				return c.source.errorf("consumers."+route.Consumer+".dead_letter_queue",
+				return c.file.errorf("consumers."+route.Consumer+".dead_letter_queue",
 					"leads back to topic %q, so dead letters would loop: choose another name", route.Topic)
 			}
 		}

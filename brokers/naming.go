@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/internal/awsname"
 )
 
@@ -13,10 +14,10 @@ import (
 type naming struct{ awsRegion string }
 
 func namingAt(url string) naming {
-	if driverPackages[schemeOf(url)] != "sqs" {
+	if driverPackages[brokerurl.Scheme(url)] != "sqs" {
 		return naming{}
 	}
-	_, rest, _ := strings.Cut(addressOf(strings.TrimSpace(url)), "://")
+	_, rest, _ := strings.Cut(brokerurl.Redact(strings.TrimSpace(url)), "://")
 	return naming{strings.TrimSuffix(rest, "/")}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
 )
@@ -21,7 +22,7 @@ func (s *subscription) observe(stream driver.Stream) {
 		missed = expiring.Missed
 	}
 	s.observation = s.client.observer.Observe(attempt.Subject{
-		Scheme: schemeOf(s.broker.address), Topic: s.route.Topic, Consumer: s.route.Consumer, Queue: s.route.Queue,
+		Scheme: brokerurl.Scheme(s.broker.address), Topic: s.route.Topic, Consumer: s.route.Consumer, Queue: s.route.Queue,
 		Holdups: s.holdups, Missed: missed,
 	})
 }
@@ -57,4 +58,4 @@ func (s *subscription) endFailedAttempt(ctx context.Context, j *job) {
 }
 
 // Scheme implements [attempt.Destination].
-func (p *publisher) Scheme() string { return schemeOf(p.broker.address) }
+func (p *publisher) Scheme() string { return brokerurl.Scheme(p.broker.address) }

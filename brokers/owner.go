@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/awsname"
 	"github.com/mulligan/mulligan/internal/shell"
@@ -31,9 +32,9 @@ type brokerName struct {
 var loopback = regexp.MustCompile(`^(127\.0\.0\.1|\[::1\])(:|$)`)
 
 func (n *brokerName) init(location string) {
-	scheme := schemeOf(location)
+	scheme := brokerurl.Scheme(location)
 	n.Kind = cmp.Or(driverPackages[scheme], scheme)
-	_, rest, _ := strings.Cut(addressOf(location), "://")
+	_, rest, _ := strings.Cut(brokerurl.Redact(location), "://")
 	hosts, path, _ := strings.Cut(rest, "/")
 	var sorted []string
 	for host := range strings.SplitSeq(strings.ToLower(hosts), ",") {
@@ -42,7 +43,7 @@ func (n *brokerName) init(location string) {
 	slices.Sort(sorted)
 	n.Address = strings.TrimSuffix(strings.Join(sorted, ",")+"/"+path, "/")
 	if parsed, err := url.Parse(location); err == nil && parsed.Query().Has("endpoint") {
-		n.Address += " at " + addressOf(parsed.Query().Get("endpoint"))
+		n.Address += " at " + brokerurl.Redact(parsed.Query().Get("endpoint"))
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
+	"github.com/mulligan/mulligan/brokers/internal/yamlconfig"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/retry"
 )
@@ -27,18 +29,18 @@ const (
 
 var consumerName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,255}$`)
 
-// plan checks all that does not depend on a driver, applies the defaults, and
+// routes checks all that does not depend on a driver, applies the defaults, and
 // returns each broker's routes in the order of their consumers' names.
-func (c Config) plan() (map[string][]driver.Route, error) {
+func (c Config) routes() (map[string][]driver.Route, error) {
 	var errs []error
 	if len(c.Brokers) == 0 {
-		return nil, c.source.errorf("brokers", "there is no broker: add one, such as main: {url: memory://}")
+		return nil, c.file.errorf("brokers", "there is no broker: add one, such as main: {url: memory://}")
 	}
 	if c.Archive.Retention < 0 {
-		errs = append(errs, c.source.errorf("archive.retention", "%v is negative: use a time such as 720h", c.Archive.Retention))
+		errs = append(errs, c.file.errorf("archive.retention", "%v is negative: use a time such as 720h", c.Archive.Retention))
 	}
 	if c.Alerts.After < 0 {
-		errs = append(errs, c.source.errorf("alerts.after", "%v is negative: use a time such as 5m", c.Alerts.After))
+		errs = append(errs, c.file.errorf("alerts.after", "%v is negative: use a time such as 5m", c.Alerts.After))
 	}
 	for _, name := range sortedKeys(c.Brokers) {
 		errs = append(errs, c.checkBroker(name))
@@ -63,17 +65,17 @@ func (c Config) checkBroker(name string) error {
 	broker, key := c.Brokers[name], "brokers."+name
 	switch {
 	case broker.URL == "":
-		return c.source.errorf(key+".url", "is missing or empty: give one, such as kafka://localhost:9092")
-	case schemeOf(broker.URL) == "":
-		return c.source.errorf(key+".url", "has no scheme: start it with memory://, kafka://, amqp://, sqs:// or sns://")
+		return c.file.errorf(key+".url", "is missing or empty: give one, such as kafka://localhost:9092")
+	case brokerurl.Scheme(broker.URL) == "":
+		return c.file.errorf(key+".url", "has no scheme: start it with memory://, kafka://, amqp://, sqs:// or sns://")
 	case broker.Password != "" && broker.Username == "":
-		return c.source.errorf(key+".username", "is missing or empty beside a password: give both")
+		return c.file.errorf(key+".username", "is missing or empty beside a password: give both")
 	case broker.Partitions < 0:
-		return c.source.errorf(key+".partitions", "%d is negative: use 1 or more", broker.Partitions)
+		return c.file.errorf(key+".partitions", "%d is negative: use 1 or more", broker.Partitions)
 	case broker.DeadLetterRetention < 0:
-		return c.source.errorf(key+".dead_letter_retention", "%v is negative: use a time such as 30d, or 0s for no limit", broker.DeadLetterRetention)
+		return c.file.errorf(key+".dead_letter_retention", "%v is negative: use a time such as 30d, or 0s for no limit", broker.DeadLetterRetention)
 	case broker.ReplicationFactor < 0:
-		return c.source.errorf(key+".replication_factor", "%d is negative: use 1 or more", broker.ReplicationFactor)
+		return c.file.errorf(key+".replication_factor", "%d is negative: use 1 or more", broker.ReplicationFactor)
 	}
 	return nil
 }
@@ -84,17 +86,17 @@ func (c Config) brokerOf(consumer string) (string, error) {
 		return known[0], nil
 	}
 	if name == "" {
-		return "", c.source.errorf(key, "is needed where there are several brokers: choose from %s", strings.Join(known, ", "))
+		return "", c.file.errorf(key, "is needed where there are several brokers: choose from %s", strings.Join(known, ", "))
 	}
 	if _, ok := c.Brokers[name]; !ok {
-		return "", c.source.errorf(key, "unknown broker %q (%s)", withoutCredentials(name), suggest(name, known))
+		return "", c.file.errorf(key, "unknown broker %q (%s)", brokerurl.RedactName(name), yamlconfig.Suggest(name, known))
 	}
 	return name, nil
 }
 
 func (c Config) route(name string) driver.Route {
 	consumer := c.Consumers[name]
-	broker, _ := c.brokerOf(name) // plan reports one that is unknown
+	broker, _ := c.brokerOf(name) // routes reports one that is unknown
 	names := namingAt(c.Brokers[broker].URL)
 	base := names.base(consumer.Topic, name)
 	var maxPause time.Duration
@@ -124,29 +126,29 @@ func (c Config) checkRoute(route driver.Route) error {
 	const badName = "%.60q is not a usable name: use at most 255 bytes of printable text, with no space at either end"
 	switch {
 	case !consumerName.MatchString(route.Consumer):
-		return c.source.errorf(key, "a consumer's name goes into the names of queues: use only letters, digits and _ . -")
+		return c.file.errorf(key, "a consumer's name goes into the names of queues: use only letters, digits and _ . -")
 	case route.Topic == "":
-		return c.source.errorf(key+".topic", "is missing or empty: name the topic to read")
+		return c.file.errorf(key+".topic", "is missing or empty: name the topic to read")
 	case !usableName(consumer.Topic):
-		return c.source.errorf(key+".topic", badName, consumer.Topic)
+		return c.file.errorf(key+".topic", badName, consumer.Topic)
 	case !usableName(consumer.Queue):
-		return c.source.errorf(key+".queue", badName, consumer.Queue)
+		return c.file.errorf(key+".queue", badName, consumer.Queue)
 	case !usableName(consumer.DeadLetterQueue):
-		return c.source.errorf(key+".dead_letter_queue", badName, consumer.DeadLetterQueue)
+		return c.file.errorf(key+".dead_letter_queue", badName, consumer.DeadLetterQueue)
 	case route.DeadLetterQueue == route.Topic:
-		return c.source.errorf(key+".dead_letter_queue", "is the consumer's own topic, so dead letters would loop: choose another name")
+		return c.file.errorf(key+".dead_letter_queue", "is the consumer's own topic, so dead letters would loop: choose another name")
 	case route.Concurrency < 1 || route.Concurrency > maxConcurrency:
-		return c.source.errorf(key+".concurrency", "%d is out of range: use 1 to %d", route.Concurrency, maxConcurrency)
+		return c.file.errorf(key+".concurrency", "%d is out of range: use 1 to %d", route.Concurrency, maxConcurrency)
 	case route.Ordering != OrderNone && route.Ordering != OrderKey && route.Ordering != OrderStrict:
-		return c.source.errorf(key+".ordering", "unknown ordering %.40q: use none, key or strict", route.Ordering)
+		return c.file.errorf(key+".ordering", "unknown ordering %.40q: use none, key or strict", route.Ordering)
 	case route.Start != StartOldest && route.Start != StartNewest:
-		return c.source.errorf(key+".start", "unknown start %.40q: use oldest or newest", route.Start)
+		return c.file.errorf(key+".start", "unknown start %.40q: use oldest or newest", route.Start)
 	case route.Timeout < 0:
-		return c.source.errorf(key+".timeout", "%v is negative: use 0s for no timeout, or in Go brokers.NoTimeout", consumer.Timeout)
+		return c.file.errorf(key+".timeout", "%v is negative: use 0s for no timeout, or in Go brokers.NoTimeout", consumer.Timeout)
 	case route.Lease != 0 && (route.Lease < time.Second || route.Lease > maxLease):
-		return c.source.errorf(key+".lease", "%v is out of range: use 1s to 12h", route.Lease)
+		return c.file.errorf(key+".lease", "%v is out of range: use 1s to 12h", route.Lease)
 	case route.MaxPause < 0 || route.MaxPause > longestPause:
-		return c.source.errorf(key+".outage.max_pause", "%v is out of range: use up to 168h", route.MaxPause)
+		return c.file.errorf(key+".outage.max_pause", "%v is out of range: use up to 168h", route.MaxPause)
 	}
 	return c.checkPolicy(key+".retry", route.Policy, cmp.Or(consumer.Retry.InitialDelay, c.Retry.InitialDelay) != nil)
 }
@@ -154,10 +156,10 @@ func (c Config) checkRoute(route driver.Route) error {
 // checkPolicy lets max_delay cap the default initial_delay, but not one that was chosen.
 func (c Config) checkPolicy(key string, policy retry.Policy, delayChosen bool) error {
 	if fault, ok := errors.AsType[*retry.PolicyError](policy.Validate()); ok {
-		return c.source.errorf(key+"."+fault.Key, "%s", fault.Problem)
+		return c.file.errorf(key+"."+fault.Key, "%s", fault.Problem)
 	}
 	if delayChosen && policy.InitialDelay > policy.MaxDelay {
-		return c.source.errorf(key+".initial_delay", "%v is more than max_delay, %v: raise max_delay", policy.InitialDelay, policy.MaxDelay)
+		return c.file.errorf(key+".initial_delay", "%v is more than max_delay, %v: raise max_delay", policy.InitialDelay, policy.MaxDelay)
 	}
 	return nil
 }

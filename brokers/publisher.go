@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/internal/attempt"
 )
 
@@ -33,7 +34,7 @@ type publisher struct {
 
 func (p *publisher) Publish(topic string, msgs ...*message.Message) error {
 	if err := p.publish(topic, msgs); err != nil {
-		err = fmt.Errorf("publish to %q on broker %s: %w", withoutLogin(topic), p.broker.name, err)
+		err = fmt.Errorf("publish to %q on broker %s: %w", brokerurl.RedactQueue(topic), p.broker.name, err)
 		attempt.PublishFailed(msgs, err)
 		return err
 	}

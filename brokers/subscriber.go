@@ -40,7 +40,7 @@ func (s *subscriber) SubscribeInitialize(topic string) error {
 
 func (s *subscriber) prepare(ctx context.Context, topic string) error {
 	if route := s.consumer.route; s.consumer.broker.naming.canonical(topic) != route.Topic {
-		return s.client.source.errorf("consumers."+route.Consumer+".topic",
+		return s.client.file.errorf("consumers."+route.Consumer+".topic",
 			"is %q, but the handler subscribes to %q: make them the same, or add a consumer for that topic", route.Topic, topic)
 	}
 	return s.client.prepare(ctx, s.consumer)
@@ -91,7 +91,7 @@ func (s *subscriber) claim(sub *subscription) error {
 		switch {
 		case other == nil:
 		case other.running.Err() == nil:
-			return s.client.source.errorf("consumers."+s.consumer.route.Consumer,
+			return s.client.file.errorf("consumers."+s.consumer.route.Consumer,
 				"already has a handler, and two would split its messages between them: add a consumer for each handler or, to handle more at once, raise concurrency")
 		case !await(sub.running, nil, other.ended):
 			return sub.running.Err()

@@ -32,18 +32,18 @@ func (c Config) loadTLS(broker string) (*tls.Config, error) {
 	if t.CAFile != "" {
 		authorities, err := readPEM("ca_file", t.CAFile)
 		if err != nil {
-			return nil, c.source.errorf(key, "%v", err)
+			return nil, c.file.errorf(key, "%v", err)
 		}
 		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, c.source.errorf(key+".ca_file", "%s holds no certificate in PEM: convert a DER, JKS or PKCS #12 file first", t.CAFile)
+			return nil, c.file.errorf(key+".ca_file", "%s holds no certificate in PEM: convert a DER, JKS or PKCS #12 file first", t.CAFile)
 		}
 	}
 	if (t.CertFile == "") != (t.KeyFile == "") {
-		return nil, c.source.errorf(key, "cert_file and key_file go together: give both, even if they are one file")
+		return nil, c.file.errorf(key, "cert_file and key_file go together: give both, even if they are one file")
 	}
 	if t.CertFile != "" {
 		if _, err := t.certificate(nil); err != nil {
-			return nil, c.source.errorf(key, "%v", err)
+			return nil, c.file.errorf(key, "%v", err)
 		}
 		config.GetClientCertificate = t.certificate
 	}
