@@ -2,8 +2,8 @@
 // [Config] into a [Client], whose subscribers give each message a bounded
 // number of attempts and then a dead letter, alike on every broker.
 //
-// Concurrency, key order, backoff and shutdown live here, once. The package
-// knows no broker's protocol: that is left to the drivers that Open is given.
+// Concurrency, key order, backoff and shutdown are written once, for every broker.
+// The package knows no broker's protocol: that is left to the drivers that Open is given.
 package brokers
 
 import (
@@ -17,10 +17,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/brokers/internal/failing"
+	"github.com/mulligan/mulligan/brokers/internal/quarantine"
+	"github.com/mulligan/mulligan/brokers/internal/subscription"
 )
 
 // callTimeout bounds each call to a broker on which a caller waits.
@@ -37,14 +37,13 @@ type Client struct {
 	brokers   map[string]*broker
 	consumers map[string]*consumer
 
-	subscriptions subscriptionSet
-	gate          *exclusiveGate
-	opened        time.Time
+	subscriptions subscription.Set
+	process       *quarantine.Process
 	// closed ends once the subscriptions have stopped, since handlers that
 	// finish during shutdown still publish.
-	closed     context.Context
-	markClosed context.CancelFunc
-	// calls is held for reading by every call to a driver from outside a
+	closed    context.Context
+	setClosed context.CancelFunc
+	// calls is locked for reading by every call to a driver from outside a
 	// subscription, so that Close can wait for them.
 	calls sync.RWMutex
 	close func() error
@@ -59,38 +58,19 @@ type broker struct {
 	// preparedTopics is a set of strings.
 	preparedTopics sync.Map
 	// publishes are those that are blocked.
-	publishes troubles
+	publishes failing.Ops
 }
 
 type consumer struct {
 	broker *broker
 	route  driver.Route
-	rules  attempt.Rules
 	// deadLettersOf is the consumer whose dead-letter queue this one reads, if any.
 	deadLettersOf *consumer
 	provisioned   atomic.Bool
-	brokerName    brokerName
+	identity      brokerIdentity
 	returnAddress atomic.Pointer[string]
 	// subscription is the one that is open, or was last.
-	subscription atomic.Pointer[subscription]
-}
-
-// Open checks cfg and connects to each of its brokers, through the drivers
-// among opts. ctx bounds the connecting alone, as does a limit of 30 seconds.
-// Faults in cfg are of type [*ConfigError].
-func Open(ctx context.Context, cfg Config, opts ...Option) (*Client, error) {
-	c, err := assemble(cfg, opts)
-	if err != nil || c.lazy {
-		return c, err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	for _, b := range c.brokers {
-		group.Go(func() error { return c.ping(ctx, b) })
-	}
-	if err := group.Wait(); err != nil {
-		return nil, errors.Join(err, c.Close())
-	}
-	return c, nil
+	subscription atomic.Pointer[subscription.Subscription]
 }
 
 // call runs fn against a broker, within callTimeout and the client's life.
@@ -109,9 +89,6 @@ func (c *Client) callWithin(ctx context.Context, timeout time.Duration, fn func(
 	defer context.AfterFunc(c.closed, cancel)()
 	return fn(ctx)
 }
-
-// uptime stands for that of the process.
-func (c *Client) uptime() time.Duration { return time.Since(c.opened) }
 
 // Consumers returns the names of the config's consumers, sorted.
 func (c *Client) Consumers() []string { return sortedKeys(c.consumers) }
@@ -144,8 +121,8 @@ func listOf[V any](m map[string]V) string {
 func (c *Client) Close() error { return c.close() }
 
 func (c *Client) shutDown() error {
-	errs := []error{c.subscriptions.close()}
-	c.markClosed()
+	errs := []error{c.subscriptions.Close()}
+	c.setClosed()
 	c.calls.Lock()
 	defer c.calls.Unlock()
 	for _, b := range c.brokers {
@@ -158,4 +135,15 @@ func (c *Client) shutDown() error {
 
 func sortedKeys[V any](m map[string]V) []string {
 	return slices.Sorted(maps.Keys(m))
+}
+
+func (c *Client) send(ctx context.Context, b *broker, to driver.Address, parcels []driver.Parcel) (results []error) {
+	err := c.call(ctx, func(ctx context.Context) error {
+		results = b.Send(ctx, to, parcels)
+		return nil
+	})
+	if err != nil {
+		return slices.Repeat([]error{err}, len(parcels))
+	}
+	return results
 }

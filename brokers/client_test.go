@@ -14,12 +14,13 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/fake"
 	"github.com/mulligan/mulligan/retry"
 )
 
-func openFake(t *testing.T, text string, fake *fakeBroker) (*brokers.Client, message.Publisher, message.Subscriber) {
+func openFake(t *testing.T, text string, broker *fake.Broker) (*brokers.Client, message.Publisher, message.Subscriber) {
 	t.Helper()
-	client, err := openText(t, text, fake)
+	client, err := openText(t, text, broker)
 	require.NoError(t, err)
 	pub, err := client.Publisher("main")
 	require.NoError(t, err)
@@ -29,15 +30,15 @@ func openFake(t *testing.T, text string, fake *fakeBroker) (*brokers.Client, mes
 }
 
 func TestAConsumerTakesDefaultsAndOverridesRetryKeyByKey(t *testing.T) {
-	fake := new(fakeBroker)
-	client, _, _ := openFake(t, fakeBilling+"    retry: {jitter: 0}\nretry: {max_attempts: 9, jitter: 0.5}", fake)
+	broker := new(fake.Broker)
+	client, _, _ := openFake(t, fakeBilling+"    retry: {jitter: 0}\nretry: {max_attempts: 9, jitter: 0.5}", broker)
 	require.NoError(t, client.Prepare(t.Context()))
 	assert.Equal(t, []driver.Route{{
 		Consumer: "billing", Topic: "orders", Base: "orders-billing", Queue: "orders-billing", DeadLetterQueue: "orders-billing-dlq",
 		ReceiptQueue: "orders-billing-receipts", SuspectQueue: "orders-billing-suspects", RedriveQueue: "orders-billing",
 		Policy:   retry.Policy{MaxAttempts: 9, InitialDelay: time.Second, Multiplier: 2, MaxDelay: 5 * time.Minute},
 		Ordering: brokers.OrderKey, Start: brokers.StartOldest, Concurrency: 16, Timeout: 5 * time.Minute, Lease: 30 * time.Second,
-	}}, fake.prepared.list())
+	}}, broker.Prepared.List())
 }
 
 func TestOpenOnASilentBrokerFailsWithinItsContextAndNamesTheAddress(t *testing.T) {
@@ -45,11 +46,11 @@ func TestOpenOnASilentBrokerFailsWithinItsContextAndNamesTheAddress(t *testing.T
 		synctest.Test(t, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), deadline)
 			defer cancel()
-			fake, start := &fakeBroker{ping: hang}, time.Now()
-			_, err := brokers.Open(ctx, brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": {URL: "fake://guest:secret@host:1/vhost?a=b"}}}, fake)
+			broker, start := &fake.Broker{OnPing: fake.Hang}, time.Now()
+			_, err := brokers.Open(ctx, brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": {URL: "fake://guest:secret@host:1/vhost?a=b"}}}, broker)
 			assert.EqualError(t, err, "broker main at fake://host:1/vhost: context deadline exceeded")
 			assert.Equal(t, want, time.Since(start))
-			assert.Equal(t, []string{"close"}, fake.calls.list())
+			assert.Equal(t, []string{"close"}, broker.Calls.List())
 		})
 	}
 }
@@ -69,29 +70,29 @@ func TestTheFirstPublishProvisionsTheTopicsConsumers(t *testing.T) {
 		provisioned: {"prepare billing", "prepare topic orders", "publish 1", "publish 1"},
 		fakeBilling: {"publish 1", "publish 1"},
 	} {
-		fake := new(fakeBroker)
-		_, pub, _ := openFake(t, text, fake)
+		broker := new(fake.Broker)
+		_, pub, _ := openFake(t, text, broker)
 		for range 2 {
 			require.NoError(t, pub.Publish("orders", message.NewMessage("", nil)))
 			require.NoError(t, pub.Close(), "a router closes a publisher that others still use")
 		}
-		assert.Equal(t, want, fake.calls.list())
+		assert.Equal(t, want, broker.Calls.List())
 	}
 }
 
 func TestADeadLetterQueueIsProvisionedByItsOwnerBeforeItsReader(t *testing.T) {
-	fake := new(fakeBroker)
-	client, _, _ := openFake(t, provisioned+"  audit: {topic: orders-billing-dlq}", fake)
+	broker := new(fake.Broker)
+	client, _, _ := openFake(t, provisioned+"  audit: {topic: orders-billing-dlq}", broker)
 	sub, err := client.Subscriber("audit")
 	require.NoError(t, err)
 	require.NoError(t, sub.(message.SubscribeInitializer).SubscribeInitialize("orders-billing-dlq"))
-	assert.Equal(t, []string{"prepare billing", "prepare audit"}, fake.calls.list())
-	assert.True(t, fake.routes[0].ReadsDeadLetters)
-	assert.Equal(t, "orders-billing-dlq", fake.routes[0].Queue)
+	assert.Equal(t, []string{"prepare billing", "prepare audit"}, broker.Calls.List())
+	assert.True(t, broker.Routes[0].ReadsDeadLetters)
+	assert.Equal(t, "orders-billing-dlq", broker.Routes[0].Queue)
 }
 
 func TestAPublishThatWasNotStoredIsAnError(t *testing.T) {
-	_, pub, _ := openFake(t, billing, new(fakeBroker))
+	_, pub, _ := openFake(t, billing, new(fake.Broker))
 	err := pub.Publish("orders", message.NewMessage("", make([]byte, 2<<20)))
 	assert.ErrorIs(t, err, driver.ErrTooLarge)
 	assert.ErrorContains(t, err, `publish to "orders" on broker main`)
@@ -100,7 +101,7 @@ func TestAPublishThatWasNotStoredIsAnError(t *testing.T) {
 
 func TestCloseInterruptsAPublishAndASubscribe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client, pub, sub := openFake(t, fakeBilling, &fakeBroker{publish: hang, consume: hang})
+		client, pub, sub := openFake(t, fakeBilling, &fake.Broker{OnPublish: fake.Hang, OnConsume: fake.Hang})
 		use := []func() error{
 			func() error { return pub.Publish("orders", message.NewMessage("", nil)) },
 			func() error { _, err := sub.Subscribe(t.Context(), "orders"); return err },
@@ -122,8 +123,8 @@ func TestCloseInterruptsAPublishAndASubscribe(t *testing.T) {
 
 func TestTheBrokerIsClosedOnceAndLastWhateverRacesWithClose(t *testing.T) {
 	for range 200 {
-		fake := new(fakeBroker)
-		client, pub, sub := openFake(t, fakeBilling, fake)
+		broker := new(fake.Broker)
+		client, pub, sub := openFake(t, fakeBilling, broker)
 		var racers sync.WaitGroup
 		for range 2 {
 			racers.Go(func() {
@@ -137,7 +138,7 @@ func TestTheBrokerIsClosedOnceAndLastWhateverRacesWithClose(t *testing.T) {
 		racers.Go(func() { assert.NoError(t, sub.Close()) })
 		racers.Wait()
 
-		calls, counts := fake.calls.list(), map[string]int{}
+		calls, counts := broker.Calls.List(), map[string]int{}
 		for _, call := range calls {
 			counts[call]++
 		}
@@ -148,7 +149,7 @@ func TestTheBrokerIsClosedOnceAndLastWhateverRacesWithClose(t *testing.T) {
 }
 
 func TestClosingASubscriberLeavesTheClientOpen(t *testing.T) {
-	client, pub, sub := openFake(t, billing, new(fakeBroker))
+	client, pub, sub := openFake(t, billing, new(fake.Broker))
 	require.NoError(t, sub.Close())
 	_, err := sub.Subscribe(t.Context(), "orders")
 	assert.ErrorIs(t, err, brokers.ErrClosed)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/fake"
 	"github.com/mulligan/mulligan/brokers/memory"
 )
 
@@ -126,16 +127,16 @@ func TestADriversRefusalGetsItsLine(t *testing.T) {
 		"mulligan.yaml:6: consumers.billing.topic: no": {Consumer: "billing", Key: "topic", Problem: "no"},
 		"mulligan.yaml:5: consumers.billing.queue: no": {Consumer: "billing", Key: "queue", Problem: "no"},
 	} {
-		fake := &fakeBroker{resolveErr: refusal}
-		_, err := openText(t, fakeBilling, fake)
+		broker := &fake.Broker{ResolveErr: refusal}
+		_, err := openText(t, fakeBilling, broker)
 		assert.EqualError(t, err, want)
-		assert.Equal(t, []string{"close"}, fake.calls.list())
+		assert.Equal(t, []string{"close"}, broker.Calls.List())
 	}
 }
 
 func TestAFaultOnTheBrokerNamesItsConsumer(t *testing.T) {
 	const fault = `queue "orders.fifo" is FIFO, so its dead-letter queue "orders-dlq" must be too`
-	client, err := openText(t, fakeBilling, &fakeBroker{prepareErr: errors.New(fault)})
+	client, err := openText(t, fakeBilling, &fake.Broker{PrepareErr: errors.New(fault)})
 	require.NoError(t, err)
 	assert.EqualError(t, client.Prepare(t.Context()), "consumer billing: "+fault)
 }
@@ -154,7 +155,7 @@ func TestNoErrorHoldsAPassword(t *testing.T) {
 		`fake://guest:hunter2@host`,
 		"{url: memory://}\nconsumers: {billing: {topic: orders, broker: 'fake://guest:hunter2@host'}}",
 	} {
-		_, err := openText(t, "brokers:\n  main: "+main, &fakeBroker{ping: failWith(errBoom)})
+		_, err := openText(t, "brokers:\n  main: "+main, &fake.Broker{OnPing: fake.FailWith(fake.ErrBoom)})
 		require.Error(t, err, main)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

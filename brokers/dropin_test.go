@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/internal/fake"
 	"github.com/mulligan/mulligan/brokers/memory"
 	"github.com/mulligan/mulligan/middleware"
 )
@@ -31,15 +32,15 @@ type observed struct {
 
 // observeCalls publishes one message, whose calls return the failures in turn.
 func observeCalls(t *testing.T, pub message.Publisher, sub message.Subscriber, failures []error, chain ...message.HandlerMiddleware) []observed {
-	var calls journal[observed]
+	var calls fake.Journal[observed]
 	began := time.Now()
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	require.NoError(t, err)
 	router.AddHandler("billing", "orders", sub, "invoices", pub, func(msg *message.Message) ([]*message.Message, error) {
 		ctx := msg.Context()
 		tenant, _ := ctx.Value(tenantKey{}).(string)
-		number := len(calls.list())
-		calls.add(observed{
+		number := len(calls.List())
+		calls.Add(observed{
 			message.HandlerNameFromCtx(ctx), message.SubscribeTopicFromCtx(ctx), message.PublishTopicFromCtx(ctx), tenant, time.Since(began),
 		})
 		if number < len(failures) {
@@ -55,7 +56,7 @@ func observeCalls(t *testing.T, pub message.Publisher, sub message.Subscriber, f
 	time.Sleep(time.Hour)
 	require.NoError(t, router.Close())
 	running.Wait()
-	return calls.list()
+	return calls.List()
 }
 
 func TestAHandlerIsCalledAsUnderStockRetryAndPoisonQueue(t *testing.T) {

@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/brokers/internal/failing"
+	"github.com/mulligan/mulligan/brokers/internal/outage"
+	"github.com/mulligan/mulligan/brokers/internal/quarantine"
+	"github.com/mulligan/mulligan/brokers/internal/subscription"
 )
 
 // The error of [Client.Health] wraps one of these for each thing that holds up a
@@ -15,30 +20,30 @@ import (
 // helps with any of them, so [Client.Ready] leaves them out.
 var (
 	// ErrPaused is for a consumer that is paused for an outage.
-	ErrPaused = errors.New("paused for an outage")
+	ErrPaused = outage.ErrPaused
 	// ErrStalled is for one that has work and has finished none for a minute, or most of whose calls hang.
-	ErrStalled = errors.New("stalled")
+	ErrStalled = subscription.ErrStalled
 	// ErrBusyKey is for one that can take no more messages, since those of one key fill its window.
-	ErrBusyKey = errors.New("held up by one key")
+	ErrBusyKey = subscription.ErrBusyKey
 	// ErrSuspects is for one that is trying messages which may have killed a process.
-	ErrSuspects = errors.New("trying crash suspects")
+	ErrSuspects = quarantine.ErrSuspects
 )
 
 // Ready returns nil when every broker answers and every subscription can both
 // receive and write its retries and dead letters, and no write has waited for over
 // ten seconds. Otherwise it says what is wrong, while the client keeps trying to mend
-// it. It is meant for a readiness probe, and asks each broker, so give ctx a deadline.
+// it. It is meant for a readiness check, and asks each broker, so give ctx a deadline.
 func (c *Client) Ready(ctx context.Context) error {
 	names := sortedKeys(c.brokers)
 	errs := make([]error, len(names))
 	var pings sync.WaitGroup
 	for i, name := range names {
 		b := c.brokers[name]
-		pings.Go(func() { errs[i] = errors.Join(c.ping(ctx, b), b.publishes.err()) })
+		pings.Go(func() { errs[i] = errors.Join(c.ping(ctx, b), b.publishes.Err()) })
 	}
 	pings.Wait()
-	for _, s := range c.subscriptions.list() {
-		errs = append(errs, s.named(s.troubles.err()))
+	for _, s := range c.subscriptions.List() {
+		errs = append(errs, s.Failing())
 	}
 	return errors.Join(errs...)
 }
@@ -48,17 +53,15 @@ func (c *Client) Ready(ctx context.Context) error {
 func (c *Client) Health(ctx context.Context) error {
 	errs := []error{c.Ready(ctx)}
 	for _, name := range sortedKeys(c.brokers) {
-		errs = append(errs, c.brokers[name].holdup())
+		errs = append(errs, c.brokers[name].degraded())
 	}
-	for _, s := range c.subscriptions.list() {
-		for _, holdup := range s.holdups() {
-			errs = append(errs, s.named(holdup))
-		}
+	for _, s := range c.subscriptions.List() {
+		errs = append(errs, s.HeldUp())
 	}
 	return errors.Join(errs...)
 }
 
-func (b *broker) holdup() error {
+func (b *broker) degraded() error {
 	degradable, ok := b.Broker.(driver.Degradable)
 	if !ok {
 		return nil
@@ -69,32 +72,20 @@ func (b *broker) holdup() error {
 	return nil
 }
 
-// holdups has nil for each kind that does not hold now.
-func (s *subscription) holdups() (all [attempt.Holdups]error) {
-	all[attempt.Stalled], all[attempt.BusyKey] = s.progress.holdups()
-	if s.outage != nil {
-		all[attempt.Paused] = s.outage.err()
-	}
-	switch count := s.suspects.len(); {
-	case count == 0:
-	case s.client.gate.closedFor() == s.route.Consumer:
-		all[attempt.Suspects] = fmt.Errorf("%w: %d are left, and every handler of this client waits while one runs alone", ErrSuspects, count)
-	default:
-		all[attempt.Suspects] = fmt.Errorf("%w: %d are left, and other messages of their keys may wait", ErrSuspects, count)
-	}
-	return all
-}
-
-func (s *subscription) named(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("consumer %s: %w", s.route.Consumer, err)
-}
-
 func (c *Client) ping(ctx context.Context, b *broker) error {
 	if err := c.call(ctx, b.Ping); err != nil {
 		return fmt.Errorf("broker %s at %s: %w", b.name, b.address, err)
 	}
 	return nil
+}
+
+// causeTimeout bounds the asking of a broker why it does not answer.
+const causeTimeout = 3 * time.Second
+
+// logBlocked gives the cause too, if the broker knows it.
+func (c *Client) logBlocked(log *slog.Logger, b *broker, doing string) {
+	cause := c.callWithin(context.Background(), causeTimeout, b.Ping)
+	if c.closed.Err() == nil {
+		log.Error("cannot "+doing+" yet; still waiting", "error", errors.Join(failing.ErrUnanswered, cause))
+	}
 }

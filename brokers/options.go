@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/subscription"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
 )
@@ -25,8 +26,8 @@ type Driver = driver.Driver
 type options struct {
 	drivers       map[string]Driver
 	logger        *slog.Logger
-	onRetry       []Hook
-	onDeadLetter  []Hook
+	onRetry       []subscription.Hook
+	onDeadLetter  []subscription.Hook
 	shutdownGrace time.Duration
 	lazy          bool
 	observer      attempt.Observer
@@ -40,7 +41,7 @@ type option func(*options)
 
 func (option) Schemes() []string { return nil }
 
-func gather(opts []Option) options {
+func newOptions(opts []Option) options {
 	o := options{drivers: map[string]Driver{}, logger: slog.Default(), shutdownGrace: defaultShutdownGrace}
 	for _, opt := range opts {
 		switch opt := opt.(type) {

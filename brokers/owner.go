@@ -3,7 +3,6 @@ package brokers
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -14,15 +13,13 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/awsname"
-	"github.com/mulligan/mulligan/internal/shell"
 )
 
 // A broker that does not say who it is must not hold up the archive's readers.
 const identifyTimeout, identifyAgainAfter = 3 * time.Second, 15 * time.Second
 
-// brokerName remembers who a consumer's broker is.
-type brokerName struct {
+// brokerIdentity remembers who a consumer's broker is.
+type brokerIdentity struct {
 	mu sync.Mutex
 	deadletter.Broker
 	answered bool
@@ -31,7 +28,7 @@ type brokerName struct {
 
 var loopback = regexp.MustCompile(`^(127\.0\.0\.1|\[::1\])(:|$)`)
 
-func (n *brokerName) init(location string) {
+func (n *brokerIdentity) init(location string) {
 	scheme := brokerurl.Scheme(location)
 	n.Kind = cmp.Or(driverPackages[scheme], scheme)
 	_, rest, _ := strings.Cut(brokerurl.Redact(location), "://")
@@ -48,7 +45,7 @@ func (n *brokerName) init(location string) {
 }
 
 // askAgain is for a broker that has just been seen to answer.
-func (n *brokerName) askAgain() {
+func (n *brokerIdentity) askAgain() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.failedAt = time.Time{}
@@ -61,12 +58,12 @@ func (q *DeadLetterQueue) Owner(ctx context.Context) deadletter.Owner {
 	if q.owner == nil || q.to != "" {
 		return deadletter.Owner{}
 	}
-	name, route := &q.owner.brokerName, q.owner.route
+	name, route := &q.owner.identity, q.owner.route
 	name.mu.Lock()
 	defer name.mu.Unlock()
 	identifier, ok := q.broker.Broker.(driver.Identifier)
 	if ok && !name.answered && time.Since(name.failedAt) > identifyAgainAfter {
-		// The caller's impatience says nothing of the broker.
+		// The caller's deadline says nothing of the broker.
 		err := q.client.callWithin(context.WithoutCancel(ctx), identifyTimeout, func(ctx context.Context) error {
 			identity, err := identifier.Identify(ctx, route)
 			name.ID, name.Changeable = identity.ID, identity.Changeable
@@ -78,44 +75,4 @@ func (q *DeadLetterQueue) Owner(ctx context.Context) deadletter.Owner {
 		}
 	}
 	return deadletter.Owner{Broker: name.Broker, Topic: route.Topic, Consumer: route.Consumer}
-}
-
-// strayOwner says whose letter this is, if its record shows that it is not that of
-// q's consumer. Queues are shared, and a config can have the wrong names. move may be nil.
-func (q *DeadLetterQueue) strayOwner(ctx context.Context, record *deadletter.Record, move *deadletter.Move) string {
-	if q.owner == nil {
-		return ""
-	}
-	route := &q.owner.route
-	isOwnQueue := func(queue string) bool {
-		// A letter that is in doubt is another's, and so stays.
-		isInlet, _ := q.broker.sameQueue(ctx, q.broker.naming.beside(q.name, awsname.SQS, queue), route.RedriveQueue)
-		return isInlet || driver.IsRetryQueue(queue) && strings.HasPrefix(queue, route.Base+"-retry-")
-	}
-	otherTopic := record.Topic != "" && record.Topic != route.Topic
-	otherConsumer := record.Consumer != "" && record.Consumer != route.Consumer
-	switch {
-	case record.ImportedFor == route.Consumer:
-		return ""
-	case record.ImportedFor != "":
-		return fmt.Sprintf("consumer %q, for which it was imported", record.ImportedFor)
-	case isOwnQueue(record.ReturnTo), move != nil && isOwnQueue(move.Queue):
-		return ""
-	case record.Format == "" || record.Format == deadletter.FormatBroker && record.Consumer != "":
-		if otherTopic || otherConsumer {
-			return fmt.Sprintf("consumer %q of topic %q", record.Consumer, record.Topic)
-		}
-	// Other tools have their own names for consumers, and may pass a letter through
-	// a queue of their own that the broker then reports.
-	case record.ReturnTo != "" && (record.Format == deadletter.FormatBroker || move == nil):
-		return fmt.Sprintf("the consumer of queue %q", record.ReturnTo)
-	case otherTopic:
-		return fmt.Sprintf("a consumer of topic %q", record.Topic)
-	}
-	return ""
-}
-
-func (q *DeadLetterQueue) describeStray(owner string) string {
-	return fmt.Sprintf("it belongs to %s, not to %s of %q: use that consumer's config, or --queue %s; or, if this consumer has taken over, redrive --to %s",
-		owner, q.owner.route.Consumer, q.owner.route.Topic, shell.Quote(q.name), shell.Quote(q.owner.route.RedriveQueue))
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/internal/awsname"
 )
 
 // Prepare does for the named consumers, or for all, what Subscribe does for one: on
@@ -46,12 +46,14 @@ func (c *Client) prepare(ctx context.Context, cons *consumer) error {
 	return nil
 }
 
+func (b *broker) mustPrepare(topic string) bool {
+	_, done := b.preparedTopics.Load(topic)
+	return b.provision && !done
+}
+
 // prepareTopic provisions a topic before its first message, with the queues of
 // its consumers: one that has yet to subscribe would otherwise miss the message.
 func (c *Client) prepareTopic(ctx context.Context, b *broker, topic string) error {
-	if _, done := b.preparedTopics.Load(topic); done || !b.provision {
-		return nil
-	}
 	for _, cons := range b.consumers {
 		if c.sameTopic(ctx, b, cons.route.Topic, topic) {
 			if err := c.prepare(ctx, cons); err != nil {
@@ -66,24 +68,46 @@ func (c *Client) prepareTopic(ctx context.Context, b *broker, topic string) erro
 	return err
 }
 
-// sameTopic knows a name and an address for one topic's. Where the account cannot be
-// learnt they differ, so that publishing to an ARN needs nothing but the ARN.
-func (c *Client) sameTopic(ctx context.Context, b *broker, one, other string) bool {
-	locator, ok := b.Broker.(driver.Locator)
-	if !ok || one == other || b.naming.lastPart(one) != b.naming.lastPart(other) {
-		return one == other
+// Resource is a topic, a queue or some other thing that a consumer needs.
+type Resource = driver.Resource
+
+// Plan lists what the named consumer needs on its broker, and which of that
+// exists. It changes nothing. A broker that needs no provisioning lists nothing.
+func (c *Client) Plan(ctx context.Context, consumer string) ([]Resource, error) {
+	own, err := inspect(ctx, c, consumer, driver.Inspector.Plan)
+	if err != nil || c.consumers[consumer].deadLettersOf == nil {
+		return own, err
 	}
-	var places []awsname.ARN
-	err := c.call(ctx, func(ctx context.Context) error {
-		for _, name := range []string{one, other} {
-			address, err := locator.Locate(ctx, b.naming.canonical(name))
-			if err != nil {
-				return err
-			}
-			place, _ := awsname.Parse(address, "")
-			places = append(places, place)
-		}
-		return nil
-	})
-	return err == nil && places[0].IsBeside(places[1])
+	// The consumer whose dead letters this one reads is prepared first.
+	first, err := c.Plan(ctx, c.consumers[consumer].deadLettersOf.route.Consumer)
+	return append(first, slices.DeleteFunc(own, func(r Resource) bool {
+		return slices.ContainsFunc(first, func(earlier Resource) bool { return earlier.Kind == r.Kind && earlier.Name == r.Name })
+	})...), err
+}
+
+// Template describes all that the named broker's consumers need, for a tool
+// that creates it: "cloudformation" for SQS and SNS, "rabbitmq" for RabbitMQ's
+// definitions. It connects to nothing.
+func Template(cfg Config, broker, format string, opts ...Option) (text []byte, err error) {
+	c, err := newClient(cfg, opts)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, c.Close()) }()
+	b, err := c.broker(broker)
+	if err != nil {
+		return nil, err
+	}
+	templater, ok := b.Broker.(driver.Templater)
+	switch key := "brokers." + broker + ".url"; {
+	case !ok:
+		return nil, c.file.errorf(key, "there is no template for %s: run mulligan provision against it", b.address)
+	case templater.TemplateFormat() != format:
+		return nil, c.file.errorf(key, "the template for %s is %s, not %.40q", b.address, templater.TemplateFormat(), format)
+	}
+	routes := make([]driver.Route, len(b.consumers))
+	for i, cons := range b.consumers {
+		routes[i] = cons.route
+	}
+	return templater.Template(routes)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
+	"github.com/mulligan/mulligan/brokers/internal/failing"
 	"github.com/mulligan/mulligan/internal/attempt"
 )
 
@@ -48,8 +49,10 @@ func (p *publisher) publish(topic string, msgs []*message.Message) error {
 		return errors.New("a topic's name must be 1 to 255 bytes of printable text, with no space at either end")
 	}
 	ctx := context.Background()
-	if err := p.watch(func() error { return p.client.prepareTopic(ctx, p.broker, topic) }); err != nil {
-		return err
+	if p.broker.mustPrepare(topic) {
+		if err := p.watch(func() error { return p.client.prepareTopic(ctx, p.broker, topic) }); err != nil {
+			return err
+		}
 	}
 	for chunk := range slices.Chunk(msgs, publishChunk) {
 		err := p.watch(func() error {
@@ -64,9 +67,12 @@ func (p *publisher) publish(topic string, msgs []*message.Message) error {
 
 // watch shows a step that is blocked in the log and the health check.
 func (p *publisher) watch(step func() error) error {
-	op := &trouble{doing: "publish on broker " + p.broker.name}
-	defer p.broker.publishes.clear(op)
-	return p.broker.publishes.watch(op, step, func() { p.client.logBlocked(p.client.logger, p.broker, op) })
+	op := &failing.Op{Doing: "publish on broker " + p.broker.name}
+	defer p.broker.publishes.Clear(op)
+	return p.broker.publishes.Try(op, step, func() { p.client.logBlocked(p.client.logger, p.broker, op.Doing) })
 }
 
 func (p *publisher) Close() error { return nil }
+
+// Scheme implements [attempt.Destination].
+func (p *publisher) Scheme() string { return brokerurl.Scheme(p.broker.address) }

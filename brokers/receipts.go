@@ -4,38 +4,19 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/awsname"
 )
 
-const (
-	receiptSuffix = "-receipts"
-	// receiptTimeout is short, since a canary's receipt holds its worker.
-	receiptTimeout = 5 * time.Second
-)
-
-// sendReceipt tells a redrive what became of one of its messages. It tries
-// once: without its receipt a redrive stops, which is the safe way to fail.
-func (s *subscription) sendReceipt(record deadletter.Record, handled bool) {
-	payload, _ := json.Marshal(record.Receipt(handled)) // it holds nothing that can fail
-	ctx, cancel := context.WithTimeout(s.patient, receiptTimeout)
-	defer cancel()
-	parcel := driver.Parcel{Message: deadletter.Message{Payload: payload}}
-	if err := s.broker.Send(ctx, driver.Address{Queue: s.route.ReceiptQueue}, []driver.Parcel{parcel})[0]; err != nil {
-		s.log.Error("cannot write a receipt for a redrive", "id", record.ID, "queue", s.route.ReceiptQueue, "error", err)
-	}
-}
-
 // Receipts implements [deadletter.Courier].
 func (q *DeadLetterQueue) Receipts(ctx context.Context, letter *deadletter.Letter) (deadletter.Receipts, error) {
-	way, err := q.itinerary(letter)
+	dest, err := q.destinationOf(letter)
 	if err != nil {
 		return nil, err
 	}
-	if !way.mulligan {
+	if !dest.mulligan {
 		return nil, deadletter.ErrNoReceipts
 	}
 	var r receipts

@@ -3,10 +3,14 @@ package brokers
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
+	"github.com/mulligan/mulligan/brokers/internal/subscription"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // Subscriber returns a subscriber for the named consumer. A nack is a failed
@@ -31,7 +35,7 @@ func (c *Client) Subscriber(consumer string) (message.Subscriber, error) {
 type subscriber struct {
 	client        *Client
 	consumer      *consumer
-	subscriptions subscriptionSet
+	subscriptions subscription.Set
 }
 
 func (s *subscriber) SubscribeInitialize(topic string) error {
@@ -47,33 +51,47 @@ func (s *subscriber) prepare(ctx context.Context, topic string) error {
 }
 
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	sub := newSubscription(ctx, s.client, s.consumer)
+	sub := subscription.New(ctx, s.config())
 	stream, err := s.open(sub, topic)
 	leave := func(err error) {
-		sub.end(err)
-		s.subscriptions.remove(sub)
-		s.client.subscriptions.remove(sub)
+		sub.End(err)
+		s.subscriptions.Remove(sub)
+		s.client.subscriptions.Remove(sub)
 	}
 	if err != nil {
 		leave(nil)
 		return nil, err
 	}
-	go func() { leave(sub.run(stream)) }()
-	return sub.out, nil
+	go func() { leave(sub.Run(stream)) }()
+	return sub.Messages(), nil
 }
 
-// open enrols sub before it starts, so that a Close can interrupt the start.
-func (s *subscriber) open(sub *subscription, topic string) (stream driver.Stream, err error) {
-	if !s.subscriptions.add(sub) || !s.client.subscriptions.add(sub) {
+func (s *subscriber) config() subscription.Config {
+	c, b := s.client, s.consumer.broker
+	return subscription.Config{
+		Route: s.consumer.route, Broker: b, Scheme: brokerurl.Scheme(b.address), Process: c.process,
+		Logger: c.logger, Observer: c.observer, OnRetry: c.onRetry, OnDeadLetter: c.onDeadLetter, ShutdownGrace: c.shutdownGrace,
+		ReturnTo:   s.consumer.returnTo,
+		LogBlocked: func(log *slog.Logger, doing string) { c.logBlocked(log, b, doing) },
+		SendLate: func(ctx context.Context, to driver.Address, parcels []driver.Parcel) []error {
+			return c.send(ctx, b, to, parcels)
+		},
+	}
+}
+
+// open registers sub before it starts, so that a Close can interrupt the start.
+func (s *subscriber) open(sub *subscription.Subscription, topic string) (stream driver.Stream, err error) {
+	added := s.subscriptions.Add(sub) && s.client.subscriptions.Add(sub)
+	if !added {
 		return nil, ErrClosed
 	}
-	if err := s.prepare(sub.running, topic); err != nil {
+	if err := s.prepare(sub.Context(), topic); err != nil {
 		return nil, err
 	}
 	if err := s.claim(sub); err != nil {
 		return nil, err
 	}
-	err = s.client.call(sub.running, func(ctx context.Context) (err error) {
+	err = s.client.call(sub.Context(), func(ctx context.Context) (err error) {
 		stream, err = s.consumer.broker.Consume(ctx, s.consumer.route)
 		return err
 	})
@@ -85,21 +103,21 @@ func (s *subscriber) open(sub *subscription, topic string) (stream driver.Stream
 
 // claim makes sub its consumer's only subscription, once any that is stopping has
 // ended. Two would each get a part of the messages, and of the other's retries.
-func (s *subscriber) claim(sub *subscription) error {
+func (s *subscriber) claim(sub *subscription.Subscription) error {
 	for {
 		other := s.consumer.subscription.Load()
-		switch {
-		case other == nil:
-		case other.running.Err() == nil:
+		if other != nil && other.Context().Err() == nil {
 			return s.client.file.errorf("consumers."+s.consumer.route.Consumer,
 				"already has a handler, and two would split its messages between them: add a consumer for each handler or, to handle more at once, raise concurrency")
-		case !await(sub.running, nil, other.ended):
-			return sub.running.Err()
 		}
-		if s.consumer.subscription.CompareAndSwap(other, sub) {
+		if other != nil && !wait.Event(sub.Context(), other.Ended(), nil) {
+			return sub.Context().Err()
+		}
+		claimed := s.consumer.subscription.CompareAndSwap(other, sub)
+		if claimed {
 			return nil
 		}
 	}
 }
 
-func (s *subscriber) Close() error { return s.subscriptions.close() }
+func (s *subscriber) Close() error { return s.subscriptions.Close() }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/fake"
 )
 
 // identity returns a certificate and its key, in PEM.
@@ -37,13 +38,13 @@ func fileOf(t *testing.T, content string) string {
 }
 
 func settingsFor(t *testing.T, broker brokers.BrokerConfig) (driver.Settings, error) {
-	var fake fakeBroker
+	var opened fake.Broker
 	broker.URL = "fake://"
-	client, err := brokers.Open(t.Context(), brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": broker}}, &fake)
+	client, err := brokers.Open(t.Context(), brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": broker}}, &opened)
 	if err == nil {
 		require.NoError(t, client.Close())
 	}
-	return fake.settings, err
+	return opened.Settings, err
 }
 
 func TestTLSIsOnWhereverItsKeyStands(t *testing.T) {

@@ -31,8 +31,8 @@ func newCaller(handler message.HandlerFunc, opts []Option) *caller {
 	return c
 }
 
-// terms are the circumstances of one attempt.
-type terms struct {
+// attemptOptions say how one attempt is made.
+type attemptOptions struct {
 	*attempt.Rules
 	// handle is nil without a Mulligan subscriber.
 	handle *attempt.Handle
@@ -44,11 +44,11 @@ type terms struct {
 
 // attempt calls the handler until it succeeds or has had its immediate retries.
 // There is no output beside an error.
-func (c *caller) attempt(ctx context.Context, msg *message.Message, t terms) (output []*message.Message, err error) {
+func (c *caller) attempt(ctx context.Context, msg *message.Message, t attemptOptions) (output []*message.Message, err error) {
 	for call := 1; ; call++ {
 		// A later call must not see this one's changes.
 		shared := !t.preserve && call > t.Policy.ImmediateRetries
-		own, repeat := twin(ctx, msg, !shared), t.repeat || call > 1
+		own, repeat := copyForCall(ctx, msg, !shared), t.repeat || call > 1
 		if t.Timeout > 0 {
 			output, err = c.callWithin(t, own, repeat)
 		} else {
@@ -69,9 +69,9 @@ func (c *caller) attempt(ctx context.Context, msg *message.Message, t terms) (ou
 	}
 }
 
-// twin returns a message that is acked or nacked apart from msg. Its large frame
+// copyForCall returns a message that is acked or nacked apart from msg. Its large frame
 // stays out from under the handler, whose goroutine starts with a small stack.
-func twin(ctx context.Context, msg *message.Message, deep bool) *message.Message {
+func copyForCall(ctx context.Context, msg *message.Message, deep bool) *message.Message {
 	own := message.NewMessageWithContext(ctx, msg.UUID, msg.Payload)
 	if deep {
 		own.Payload = bytes.Clone(msg.Payload)
@@ -86,7 +86,10 @@ func (c *caller) call(msg *message.Message, repeat bool) (output []*message.Mess
 	defer func() {
 		if err != nil {
 			msg.Nack()
-		} else if !msg.Ack() {
+			return
+		}
+		acked := msg.Ack()
+		if !acked {
 			err = attempt.ErrNacked
 		}
 	}()

@@ -72,38 +72,40 @@ type inProcess struct {
 func (p *inProcess) handle(msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
 	topic, consumer := message.SubscribeTopicFromCtx(ctx), cmp.Or(p.Consumer, message.HandlerNameFromCtx(ctx))
-	account := attempt.New(topic, consumer)
+	tracker := attempt.NewTracker(topic, consumer)
 	if header, ok := msg.Metadata[deadletter.RecordHeader]; ok {
-		account = attempt.Open([]byte(header), topic, consumer)
+		tracker = attempt.Resume([]byte(header), topic, consumer)
 		msg = msg.Copy() // the subscriber may deliver the same one again
-		account.Conceal(msg)
+		tracker.HideRecord(msg)
 	}
 
 	for {
-		number := account.Attempts + 1
-		output, err := p.caller.attempt(retry.WithAttempt(ctx, number), msg, terms{Rules: &p.rules, preserve: true, repeat: number > 1 || account.Redrives > 0})
+		number := tracker.Attempts + 1
+		output, err := p.caller.attempt(retry.WithAttempt(ctx, number), msg, attemptOptions{Rules: &p.rules, preserve: true, repeat: number > 1 || tracker.Redrives > 0})
 		if err == nil || stopping(ctx) {
 			return output, err
 		}
-		if account.ID == "" {
-			account.Identify("", deadletter.Origin{})
+		if tracker.ID == "" {
+			tracker.Identify("", deadletter.Origin{})
 		}
-		log := p.Logger.With("consumer", consumer, "topic", topic, "id", account.ID)
-		if account.Fail(number, err, p.Policy).Capped {
+		log := p.Logger.With("consumer", consumer, "topic", topic, "id", tracker.ID)
+		decision := tracker.Fail(number, err, p.Policy)
+		if decision.Capped {
 			log.Warn("retry.After asked for more than the limit; the delay is capped", "limit", retry.DelayLimit)
 		}
-		if account.Reason == "" {
-			log.Info("attempt failed; the message will be retried", "attempt", number, "error", account.Error, "retry_at", account.RetryAt)
-			if sleep(ctx, time.Until(account.RetryAt)) {
+		if tracker.Reason == "" {
+			log.Info("attempt failed; the message will be retried", "attempt", number, "error", tracker.Error, "retry_at", tracker.RetryAt)
+			wait.Sleep(ctx, time.Until(tracker.RetryAt))
+			if ctx.Err() == nil {
 				continue
 			}
 			if stopping(ctx) {
 				return nil, ctx.Err()
 			}
 			// A nack would start the count again, for ever.
-			account.Reason, account.RetryAt = deadletter.ReasonExhausted, time.Time{}
+			tracker.Reason, tracker.RetryAt = deadletter.ReasonExhausted, time.Time{}
 		}
-		return nil, p.deadLetter(ctx, msg, account, log)
+		return nil, p.deadLetter(ctx, msg, tracker, log)
 	}
 }
 
@@ -112,8 +114,8 @@ func (p *inProcess) handle(msg *message.Message) ([]*message.Message, error) {
 const refusalsOfSize, largePayload = 3, 32 << 10
 
 // deadLetter publishes until it succeeds or ctx ends, when the error makes the router nack.
-func (p *inProcess) deadLetter(ctx context.Context, msg *message.Message, account *attempt.Account, log *slog.Logger) error {
-	topic := p.deadLetterTopic(account, log)
+func (p *inProcess) deadLetter(ctx context.Context, msg *message.Message, tracker *attempt.Tracker, log *slog.Logger) error {
+	topic := p.deadLetterTopic(tracker, log)
 	publish := func(record []byte) error {
 		letter := msg.Copy()
 		letter.SetContext(context.WithoutCancel(ctx))
@@ -123,26 +125,31 @@ func (p *inProcess) deadLetter(ctx context.Context, msg *message.Message, accoun
 		return p.Publisher.Publish(topic, letter)
 	}
 	for failures := 1; ; failures++ {
-		err := publish(account.Encode(deadletter.MaxRecordSize))
-		if err != nil && failures >= refusalsOfSize && len(msg.Payload) >= largePayload &&
-			(publish(account.Encode(0)) == nil || publish(nil) == nil) {
-			log.Warn("the dead letter went without its full record, for which it seems to have no room", "error", err)
-			err = nil
+		record := tracker.Encode(deadletter.MaxRecordSize)
+		err := publish(record)
+		mayBeTooLarge := failures >= refusalsOfSize && len(msg.Payload) >= largePayload
+		for refusal := err; err != nil && mayBeTooLarge && record != nil; {
+			record = attempt.ShorterRecord(&tracker.Record, record)
+			err = publish(record)
+			if err == nil {
+				log.Warn("the dead letter went without its full record, for which it seems to have no room", "error", refusal)
+			}
 		}
 		if err == nil {
-			log.Warn("message dead-lettered", "attempt", account.Attempts, "error", account.Error, "reason", account.Reason, "queue", topic)
+			log.Warn("message dead-lettered", "attempt", tracker.Attempts, "error", tracker.Error, "reason", tracker.Reason, "queue", topic)
 			return nil
 		}
 		log.Error("cannot write a dead letter; the message stays on the broker", "error", err)
-		if !sleep(ctx, wait.Reconnect.Delay(failures)) {
+		wait.Sleep(ctx, wait.Reconnect.Delay(failures))
+		if ctx.Err() != nil {
 			return fmt.Errorf("write a dead letter to %q: %w", topic, err)
 		}
 	}
 }
 
-func (p *inProcess) deadLetterTopic(account *attempt.Account, log *slog.Logger) string {
-	byDefault := account.Topic + "-" + account.Consumer + "-dlq"
-	if p.DeadLetterTopic != "" && p.DeadLetterTopic == account.Topic {
+func (p *inProcess) deadLetterTopic(tracker *attempt.Tracker, log *slog.Logger) string {
+	byDefault := tracker.Topic + "-" + tracker.Consumer + attempt.DeadLetterSuffix
+	if p.DeadLetterTopic != "" && p.DeadLetterTopic == tracker.Topic {
 		log.Error("DeadLetterTopic is the handler's own topic, where dead letters would loop: choose another", "using", byDefault)
 		return byDefault
 	}
@@ -152,12 +159,4 @@ func (p *inProcess) deadLetterTopic(account *attempt.Account, log *slog.Logger) 
 // stopping tells a shutdown, which cancels, from a deadline.
 func stopping(ctx context.Context) bool {
 	return errors.Is(ctx.Err(), context.Canceled)
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

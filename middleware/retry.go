@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/internal/wait"
 	"github.com/mulligan/mulligan/retry"
 )
 
@@ -46,7 +47,8 @@ func Retry(opts ...Option) message.HandlerMiddleware {
 				return nil, ErrForeignSubscriber
 			}
 			ctx := msg.Context()
-			if late := handle.Enter(isAcked(msg)); late {
+			late := handle.Enter(wait.IsClosed(msg.Acked()))
+			if late {
 				ctx = context.WithoutCancel(ctx) // it ended when the subscriber took the ack
 			}
 			returned := false
@@ -56,22 +58,13 @@ func Retry(opts ...Option) message.HandlerMiddleware {
 					msg.Nack()
 				}
 			}()
-			output, err := c.attempt(ctx, msg, terms{Rules: handle.Rules, handle: handle, repeat: handle.Repeat})
+			output, err := c.attempt(ctx, msg, attemptOptions{Rules: handle.Rules, handle: handle, repeat: handle.Repeat})
 			returned = true
 			if len(output) > 0 {
-				handle.Expect(message.PublishTopicFromCtx(ctx), output)
+				handle.ExpectOutput(message.PublishTopicFromCtx(ctx), output)
 			}
 			handle.Report(err)
 			return output, nil
 		}
-	}
-}
-
-func isAcked(msg *message.Message) bool {
-	select {
-	case <-msg.Acked():
-		return true
-	default:
-		return false
 	}
 }

@@ -21,8 +21,8 @@ type timedCall struct {
 	watchdog *watchdog
 	output   []*message.Message
 	err      error
-	// released is done once the call has returned or is overdue.
-	released sync.WaitGroup
+	// waiting is done once the call has returned or is overdue.
+	waiting sync.WaitGroup
 
 	// The watchdog's lock guards these. overdue is nil for a call that has returned
 	// in time, and is otherwise closed when it returns.
@@ -41,7 +41,7 @@ func (c *timedCall) Abandon() {
 
 // callWithin cancels the handler at the timeout, and leaves it behind if it
 // does not return: Go cannot stop it, and it must not hold a worker for ever.
-func (c *caller) callWithin(t terms, msg *message.Message, repeat bool) ([]*message.Message, error) {
+func (c *caller) callWithin(t attemptOptions, msg *message.Message, repeat bool) ([]*message.Message, error) {
 	call := &timedCall{err: errExited, watchdog: &c.watchdog}
 	call.ctx.Parent, call.ctx.Until = msg.Context(), time.Now().Add(t.Timeout)
 	msg.SetContext(&call.ctx)
@@ -54,9 +54,12 @@ func (c *caller) callWithin(t terms, msg *message.Message, repeat bool) ([]*mess
 		defer c.watchdog.returned(call)
 		call.output, call.err = c.call(msg, repeat)
 	}()
-	call.released.Wait()
-	if call.overdue != nil && c.abandon(call.overdue) {
-		return nil, attempt.AbandonedError{Timeout: t.Timeout}
+	call.waiting.Wait()
+	if call.overdue != nil {
+		abandoned := c.abandon(call.overdue)
+		if abandoned {
+			return nil, attempt.AbandonedError{Timeout: t.Timeout}
+		}
 	}
 
 	if call.err != nil && !time.Now().Before(call.ctx.Until) && errors.Is(call.ctx.Err(), context.DeadlineExceeded) {

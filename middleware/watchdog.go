@@ -22,7 +22,7 @@ type watchdog struct {
 }
 
 func (w *watchdog) add(call *timedCall) {
-	call.released.Add(1)
+	call.waiting.Add(1)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	call.index, w.running = len(w.running), append(w.running, call)
@@ -35,21 +35,21 @@ func (w *watchdog) returned(call *timedCall) {
 	if call.index == unwatched {
 		close(call.overdue)
 	} else {
-		w.release(call)
+		w.remove(call)
 	}
 }
 
 func (w *watchdog) expire(call *timedCall) {
 	call.overdue = make(chan struct{})
-	w.release(call)
+	w.remove(call)
 }
 
-func (w *watchdog) release(call *timedCall) {
+func (w *watchdog) remove(call *timedCall) {
 	last := len(w.running) - 1
 	moved := w.running[last]
 	w.running[call.index], moved.index = moved, call.index
 	w.running[last], w.running, call.index = nil, w.running[:last], unwatched
-	call.released.Done()
+	call.waiting.Done()
 }
 
 func (w *watchdog) watch(deadline time.Time) {
@@ -59,10 +59,10 @@ func (w *watchdog) watch(deadline time.Time) {
 	if w.timer != nil {
 		w.timer.Stop()
 	}
-	w.deadline, w.timer = deadline, time.AfterFunc(time.Until(deadline.Add(attempt.UnwindGrace)), w.sweep)
+	w.deadline, w.timer = deadline, time.AfterFunc(time.Until(deadline.Add(attempt.UnwindGrace)), w.expireOverdue)
 }
 
-func (w *watchdog) sweep() {
+func (w *watchdog) expireOverdue() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deadline = time.Time{}

@@ -1,9 +1,10 @@
 // Package driver is the contract between the shared subscriber and a broker.
 // Only the author of a driver needs it; package brokertest holds a driver to it.
 //
-// A driver moves bytes. It does not count attempts, choose delays, run
-// handlers, order keys, or repeat a call except through a failover: package
-// brokers does all of that, once, for every driver.
+// A driver stores and fetches messages, makes a retry wait on its broker, keeps
+// its deliveries from other processes, and provisions and scans its queues. It
+// does not count attempts, choose delays, run handlers, order keys, or repeat a
+// call except through a failover: package brokers does that, once, for every driver.
 package driver
 
 import (

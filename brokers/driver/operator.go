@@ -11,7 +11,7 @@ import (
 // letters. A queue here is one topic on Kafka. Its name is the broker's own,
 // and it need not belong to any route: it may be another tool's.
 type Operator interface {
-	// Browse begins a pass over the messages that are in queue now. ctx bounds the
+	// Browse begins a scan of the messages that are in queue now. ctx bounds the
 	// start alone. With ReadOnly it reads none until Next is called, and creates
 	// nothing. A missing queue is an error from [Missing].
 	Browse(ctx context.Context, queue string, access deadletter.Access) (Cursor, error)

@@ -75,19 +75,19 @@ type Route struct {
 // SuspectRetention is how long a note stays in a [Route.SuspectQueue].
 const SuspectRetention = 24 * time.Hour
 
-// RetryQueue names the topic or queue for one rung of the driver's ladder of
+// RetryQueue names the topic or queue for one of the driver's fixed
 // delays, such as "orders-billing-retry-90s".
-func (r Route) RetryQueue(rung time.Duration) string {
+func (r Route) RetryQueue(delay time.Duration) string {
 	unit, suffix := time.Millisecond, "ms"
 	switch {
-	case rung%time.Hour == 0:
+	case delay%time.Hour == 0:
 		unit, suffix = time.Hour, "h"
-	case rung%time.Minute == 0:
+	case delay%time.Minute == 0:
 		unit, suffix = time.Minute, "m"
-	case rung%time.Second == 0:
+	case delay%time.Second == 0:
 		unit, suffix = time.Second, "s"
 	}
-	return fmt.Sprintf("%s-retry-%d%s", r.Base, rung/unit, suffix)
+	return fmt.Sprintf("%s-retry-%d%s", r.Base, delay/unit, suffix)
 }
 
 var retryQueueName = regexp.MustCompile(`.-retry-\d+(ms|s|m|h)$`)

@@ -18,7 +18,7 @@ type Stream interface {
 	//
 	// An error says what is wrong, and shows in the health check. Receive is
 	// then called again for ever, with a backoff that the call's own time counts
-	// towards: it must try to mend the stream, and return as soon as it has, with no
+	// towards: it must try to reconnect, and return as soon as it has, with no
 	// deliveries if there are none.
 	Receive(ctx context.Context, limit int) ([]Delivery, error)
 	// Close is called once, when no Receive is running and every delivery has

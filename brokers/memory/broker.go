@@ -46,7 +46,7 @@ func (b *broker) bind(topicName, queueName string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.queues[queueName] == nil {
-		b.queues[queueName] = &queue{reader: make(chan struct{}, 1), changer: make(chan struct{}, 1)}
+		b.queues[queueName] = &queue{strictReader: make(chan struct{}, 1), lock: make(chan struct{}, 1)}
 	}
 	q, t := b.queues[queueName], b.topic(topicName)
 	t.bound[q] = struct{}{}

@@ -33,7 +33,7 @@ func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	return msg, nil
 }
 
-func (d *delivery) Original() deadletter.Message { return d.toNeutral() }
+func (d *delivery) Original() deadletter.Message { return d.toMessage() }
 
 func (d *delivery) Origin() (string, deadletter.Origin) {
 	return d.id, deadletter.Origin{MessageID: d.id}
@@ -50,7 +50,7 @@ func (d *delivery) Release() {
 }
 
 func (d *delivery) Retry(_ context.Context, record []byte, due time.Time) error {
-	d.stream.queue.pushAt(due, d.with(record))
+	d.stream.queue.pushAt(due, d.withRecord(record))
 	return nil
 }
 
@@ -60,6 +60,6 @@ func (d *delivery) Hold(_ context.Context, spent int, due time.Time) error {
 }
 
 func (d *delivery) DeadLetter(_ context.Context, record []byte) error {
-	d.stream.broker.route(d.stream.route.DeadLetterQueue, d.with(record))
+	d.stream.broker.route(d.stream.route.DeadLetterQueue, d.withRecord(record))
 	return nil
 }

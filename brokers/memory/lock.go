@@ -13,7 +13,7 @@ func (b *broker) Lock(ctx context.Context, name string) (driver.Lock, error) {
 		return nil, err
 	}
 	select {
-	case q.changer <- struct{}{}:
+	case q.lock <- struct{}{}:
 		return lock{q}, nil
 	case <-ctx.Done():
 		return nil, lease.Busy(ctx, "")
@@ -26,6 +26,6 @@ type lock struct{ queue *queue }
 func (lock) Err() error { return nil }
 
 func (l lock) Release(context.Context) error {
-	<-l.queue.changer
+	<-l.queue.lock
 	return nil
 }

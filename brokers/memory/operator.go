@@ -19,16 +19,17 @@ func (b *broker) Send(_ context.Context, to driver.Address, parcels []driver.Par
 	}
 	results := make([]error, len(parcels))
 	for i, parcel := range parcels {
-		msg := fromNeutral(parcel.Message)
-		if results[i] = msg.checkSize(); results[i] == nil {
-			deliver(msg.with(parcel.Record))
+		msg := fromMessage(parcel.Message)
+		results[i] = msg.checkSize()
+		if results[i] == nil {
+			deliver(msg.withRecord(parcel.Record))
 		}
 	}
 	return results
 }
 
 func (*broker) AsStored(msg deadletter.Message) deadletter.Message {
-	return fromNeutral(msg).toNeutral()
+	return fromMessage(msg).toMessage()
 }
 
 func (*broker) Shares(to driver.Address) bool { return to.Topic != "" }
@@ -36,9 +37,10 @@ func (*broker) Shares(to driver.Address) bool { return to.Topic != "" }
 func (b *broker) Measure(_ context.Context, route driver.Route) (driver.Stats, error) {
 	source, dead := b.queue(route.Queue), b.queue(route.DeadLetterQueue)
 	var stats driver.Stats
-	source.change(func() { stats.Backlog, stats.Waiting = new(len(source.ready)), new(source.waiting.Len()) })
-	dead.change(func() {
-		if stats.DeadLetters = new(len(dead.ready)); len(dead.ready) > 0 {
+	source.locked(func() { stats.Backlog, stats.Waiting = new(len(source.ready)), new(source.waiting.Len()) })
+	dead.locked(func() {
+		stats.DeadLetters = new(len(dead.ready))
+		if len(dead.ready) > 0 {
 			stats.Oldest = new(dead.ready[0].at)
 		}
 	})

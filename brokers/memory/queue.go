@@ -11,10 +11,10 @@ import (
 
 // queue holds one consumer's messages and its waiting retries.
 type queue struct {
-	// reader is taken by the one stream that may read under strict ordering.
-	reader chan struct{}
-	// changer is taken by the one operator who may remove letters.
-	changer chan struct{}
+	// strictReader is taken by the one stream that may read under strict ordering.
+	strictReader chan struct{}
+	// lock is taken by the one operator who may remove letters.
+	lock chan struct{}
 
 	mu      sync.Mutex
 	ready   []stored
@@ -27,18 +27,19 @@ type queue struct {
 }
 
 func (q *queue) push(msgs ...stored) {
-	q.change(func() { q.ready, q.pushed = append(q.ready, msgs...), q.pushed+len(msgs) })
+	q.locked(func() { q.ready, q.pushed = append(q.ready, msgs...), q.pushed+len(msgs) })
 }
 
 func (q *queue) pushFront(msgs []stored) {
-	q.change(func() { q.ready = slices.Concat(msgs, q.ready) })
+	q.locked(func() { q.ready = slices.Concat(msgs, q.ready) })
 }
 
 func (q *queue) pushAt(due time.Time, msg stored) {
-	q.change(func() { q.waiting.Add(due, msg) })
+	q.locked(func() { q.waiting.Add(due, msg) })
 }
 
-func (q *queue) change(apply func()) {
+// locked runs apply under the lock, and wakes whoever waits for a change.
+func (q *queue) locked(apply func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	apply()
@@ -52,7 +53,8 @@ func (q *queue) change(apply func()) {
 func (q *queue) take(ctx context.Context, limit int) ([]stored, error) {
 	for {
 		q.mu.Lock()
-		if taken := q.takeNow(limit); len(taken) > 0 {
+		taken := q.takeNow(limit)
+		if len(taken) > 0 {
 			q.mu.Unlock()
 			return taken, nil
 		}

@@ -49,7 +49,7 @@ func (m stored) record() []byte {
 	return nil
 }
 
-func (m stored) with(record []byte) stored {
+func (m stored) withRecord(record []byte) stored {
 	metadata := message.Metadata{}
 	maps.Copy(metadata, m.metadata)
 	delete(metadata, deadletter.RecordHeader)
@@ -60,23 +60,23 @@ func (m stored) with(record []byte) stored {
 	return m
 }
 
-func (m stored) toNeutral() deadletter.Message {
+func (m stored) toMessage() deadletter.Message {
 	// The error concerns the record alone.
 	letter, _ := deadletter.FromMessage(&message.Message{UUID: m.uuid, Metadata: m.metadata, Payload: m.payload})
 	return letter.Message
 }
 
-func fromNeutral(neutral deadletter.Message) stored {
-	msg := stored{id: rand.Text(), metadata: message.Metadata{}, payload: bytes.Clone(neutral.Payload)}
-	for _, header := range neutral.Headers {
+func fromMessage(from deadletter.Message) stored {
+	msg := stored{id: rand.Text(), metadata: message.Metadata{}, payload: bytes.Clone(from.Payload)}
+	for _, header := range from.Headers {
 		if header.Name == deadletter.UUIDHeader {
 			msg.uuid = string(header.Value)
 		} else {
 			msg.metadata[header.Name] = string(header.Value)
 		}
 	}
-	if neutral.Key != nil {
-		msg.metadata[deadletter.KeyHeader] = string(neutral.Key)
+	if from.Key != nil {
+		msg.metadata[deadletter.KeyHeader] = string(from.Key)
 	}
 	return msg
 }

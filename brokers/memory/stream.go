@@ -29,7 +29,7 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 	if s.route.Ordering == driver.OrderStrict && !s.sole {
 		// The queue is one partition: a second subscriber stands by.
 		select {
-		case s.queue.reader <- struct{}{}:
+		case s.queue.strictReader <- struct{}{}:
 			s.sole = true
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -54,7 +54,7 @@ func (s *stream) Close(context.Context) error {
 	}
 	s.queue.pushFront(msgs)
 	if s.sole {
-		<-s.queue.reader
+		<-s.queue.strictReader
 	}
 	return nil
 }

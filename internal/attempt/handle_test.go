@@ -31,7 +31,7 @@ func TestANackWithNoErrorIsExplained(t *testing.T) {
 	assert.NoError(t, handle.Result(true))
 	assert.ErrorIs(t, handle.Result(false), attempt.ErrNacked)
 	output := []*message.Message{message.NewMessage("", nil)}
-	handle.Expect("invoices", output)
+	handle.ExpectOutput("invoices", output)
 	assert.ErrorContains(t, handle.Result(false), `could not publish the handler's output to "invoices"`)
 	attempt.PublishFailed(output, errBoom)
 	assert.ErrorIs(t, handle.Result(false), errBoom)

@@ -9,9 +9,9 @@ import (
 
 type outputKey struct{}
 
-// Expect ties the handler's output to the attempt. The router only nacks when
+// ExpectOutput ties the handler's output to the attempt. The router only nacks when
 // it cannot publish, so the error must come from the publisher: see [PublishFailed].
-func (h *Handle) Expect(topic string, output []*message.Message) {
+func (h *Handle) ExpectOutput(topic string, output []*message.Message) {
 	h.mu.Lock()
 	h.outputTopic = &topic
 	h.mu.Unlock()

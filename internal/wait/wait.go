@@ -48,3 +48,24 @@ func For[T any](ctx context.Context, tasks *sync.WaitGroup, call func() (T, erro
 		return zero, ctx.Err()
 	}
 }
+
+// Event waits for event, and returns false if ctx ends or abort is closed first.
+func Event[T any](ctx context.Context, event <-chan T, abort <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	case <-abort:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+// IsClosed never blocks. Nothing may be sent on c.
+func IsClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,230 @@
+package quarantine
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+const (
+	// crashesToIsolate is two, because most that are running at a crash are bystanders.
+	crashesToIsolate = 2
+	// crashLimit counts crashes alone. It is two, because one may be a kill -9 that happened to fall then.
+	crashLimit = 2
+	// firstSoloTimeout is how long a suspect may keep the client to itself. It is eight
+	// times as long after each crash that came too late, so that a message that
+	// hangs stops nobody and one that is slow to kill is still caught.
+	firstSoloTimeout = 30 * time.Second
+	// longWait is how long a suspect may keep its key waiting for its trial to
+	// begin, and other suspects waiting for it to end.
+	longWait = 10 * time.Second
+	// manyRedeliveries is the count from which a message never runs without its note.
+	manyRedeliveries = 5
+)
+
+// ErrCrashed is the failure of a message whose verdict is [DeadLetter].
+var ErrCrashed = errors.New("the process died twice while it was handling this message and no other")
+
+// Redelivery is a message that an earlier process may have been handling.
+type Redelivery struct {
+	// Fingerprint is the same at each delivery, and ID is the failure record's, if there is one.
+	Fingerprint, ID string
+	// Count is its [driver.Envelope.Redeliveries].
+	Count   int
+	Arrived time.Time
+	Lost    <-chan struct{}
+	// KeepsKey is set if no later message of its key may overtake it.
+	KeepsKey bool
+}
+
+// Verdict is what is to become of a redelivery next.
+type Verdict int
+
+// The verdicts.
+const (
+	// Run means one attempt now, and then [Case.End].
+	Run Verdict = iota
+	// WaitAside means [Case.Delay] with its key given up, and then another [Case.Admit].
+	WaitAside
+	// WaitInLine means [Case.AwaitTurn] with its key kept, and then another [Case.Admit].
+	WaitInLine
+	// DeadLetter means no attempt, and [Case.Clear] once the dead letter is stored.
+	DeadLetter
+	// Interrupted means that it was lost, or the subscription is stopping: [Case.Abandon] follows.
+	Interrupted
+)
+
+// Case follows one redelivery up to its attempt. It belongs to one goroutine at a time.
+type Case struct {
+	q   *Quarantine
+	msg Redelivery
+
+	past    pastCrashes
+	suspect bool
+	// permits is where it has taken a permit from, or nil.
+	permits chan struct{}
+	// end follows the attempt that was admitted.
+	end func(interrupted bool)
+}
+
+// Open does no I/O.
+func (q *Quarantine) Open(msg Redelivery) *Case { return &Case{q: q, msg: msg} }
+
+// Admit takes the case one step on. It may wait for the crash log and for the gate.
+func (c *Case) Admit() Verdict {
+	if c.suspect {
+		return c.admitSuspect()
+	}
+	found := c.lookUp()
+	switch {
+	case !found:
+		return Interrupted
+	case len(c.past.all()) == 0:
+		return c.admitUnsuspected()
+	case len(c.past.alone) >= crashLimit:
+		return DeadLetter
+	default:
+		c.q.cfg.Log.Warn("a message was running when a process died; it is a suspect, and waits for its trial",
+			"id", c.id(), "crashes", len(c.past.all()), "wait", c.timeToTrial().Round(time.Second))
+		return c.becomeSuspect()
+	}
+}
+
+// Delay waits until the trial may begin. If it is cut short, the message is interrupted.
+func (c *Case) Delay() bool { return wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
+
+// AwaitTurn is like [Case.Delay], and then waits for the suspects ahead.
+func (c *Case) AwaitTurn() {
+	permits := c.q.groupPermits
+	if c.past.callForIsolation() {
+		permits = c.q.soloPermit
+	}
+	if c.Delay() && wait.Event(c.q.cfg.Running, permits, c.msg.Lost) {
+		c.permits = permits
+	}
+}
+
+// End closes the case after an attempt that the process has survived.
+func (c *Case) End(interrupted bool) { c.end(interrupted) }
+
+// Abandon closes the case of a message that goes back to the broker with no attempt.
+func (c *Case) Abandon() { c.dismiss(false) }
+
+// Clear takes a dead letter's crashes out of the crash log.
+func (c *Case) Clear() { c.q.noteSurvival(c.msg.Fingerprint, c.past.all()) }
+
+// lookUp reads the message's past crashes, and returns false if it is interrupted first.
+func (c *Case) lookUp() bool {
+	if c.msg.Count == 1 {
+		return true // a first delivery is not noted
+	}
+	running := c.q.cfg.Running
+	return c.q.cfg.RetryUntilDone("read the suspect queue", c.msg.Lost, func() (err error) {
+		c.past, err = c.q.crashLog.crashesOf(running, c.msg.Fingerprint, c.msg.Arrived)
+		if c.needsCrashLog() || errors.Is(err, errNotesHidden) || running.Err() != nil {
+			return err
+		}
+		return nil
+	})
+}
+
+// needsCrashLog reports whether the message must wait while the log is out of order. Others
+// go on: a broker that blocks writes may be waiting for this consumer to empty a queue.
+func (c *Case) needsCrashLog() bool {
+	return c.msg.Count >= manyRedeliveries && c.msg.Count != driver.Uncounted
+}
+
+// admitUnsuspected lets a redelivery that no crash is known of run at once.
+func (c *Case) admitUnsuspected() Verdict {
+	t := c.q.newTrial(c.msg, false)
+	entered := t.enter()
+	if !entered {
+		return Interrupted
+	}
+	noted := t.beginIfPrompt()
+	if !noted && c.needsCrashLog() {
+		t.leave()
+		return c.becomeSuspect()
+	}
+	c.end = func(interrupted bool) {
+		t.leave()
+		switch {
+		case !noted:
+		case interrupted:
+			t.end() // the next process to get the message must find the note
+		default:
+			c.q.cfg.Background.Go(func() { t.end() })
+		}
+	}
+	return Run
+}
+
+func (c *Case) becomeSuspect() Verdict {
+	c.suspect = true
+	c.q.addSuspect()
+	return c.admitSuspect()
+}
+
+func (c *Case) admitSuspect() Verdict {
+	switch {
+	case c.permits != nil:
+		return c.beginTrial()
+	case c.timeToTrial() > longWait && !c.msg.KeepsKey:
+		return WaitAside
+	default:
+		return WaitInLine
+	}
+}
+
+// timeToTrial keeps a suspect back until this process has outlived those that it
+// is blamed for. If something else kills them, such as a failing liveness check, this
+// one dies meanwhile, and no message is to blame.
+func (c *Case) timeToTrial() time.Duration {
+	return max(c.past.lifetime-c.q.cfg.Process.uptime(), 0)
+}
+
+func (c *Case) beginTrial() Verdict {
+	t := c.q.newTrial(c.msg, c.past.callForIsolation())
+	begun := t.enterAndBegin(firstSoloTimeout << min(3*len(c.past.joined), 9))
+	if !begun {
+		return Interrupted
+	}
+	stopTimer := func() bool { return false }
+	if t.alone {
+		c.q.cfg.Log.Warn("running a message alone, since it was in flight when processes died", "id", c.id(), "crashes_alone", len(c.past.alone))
+		wait.Signal(c.q.soloPermit)
+		c.permits = nil
+	} else {
+		stopTimer = time.AfterFunc(longWait, func() { wait.Signal(c.q.groupPermits) }).Stop
+	}
+	c.end = func(interrupted bool) {
+		if interrupted {
+			t.end()
+		} else {
+			t.end(c.past.all()...)
+		}
+		// Others stay out until the survival is noted, since the next may kill the process.
+		t.leave()
+		stopTimer()
+		c.dismiss(!interrupted)
+	}
+	return Run
+}
+
+// dismiss does nothing for a message that is no suspect.
+func (c *Case) dismiss(survived bool) {
+	if !c.suspect {
+		return
+	}
+	if !survived {
+		c.q.crashLog.outdated.Store(true) // the message may come back here
+	}
+	c.q.removeSuspect(c.permits, survived)
+	c.suspect, c.permits = false, nil
+}
+
+// id names the message in the log.
+func (c *Case) id() string { return cmp.Or(c.msg.ID, c.msg.Fingerprint) }

@@ -1,0 +1,109 @@
+package subscription
+
+import (
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/mulligan/mulligan/brokers/internal/outage"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/retry"
+)
+
+// attempt has the handler called once, and decides what follows.
+func (s *Subscription) attempt(j *job) outcome {
+	number, probe := j.nextAttempt(), j.probe
+	j.probe = false
+	msg, err := decode(j)
+	if err != nil {
+		return s.failForGood(j, err, deadletter.ReasonUndecodable)
+	}
+	var start outage.Attempt
+	if s.outage != nil {
+		start = s.outage.Begin(j.failingSince(), probe)
+	}
+
+	ctx := s.observeBegin(j, msg, number)
+	err = s.dispatch(ctx, j, msg, number)
+	var result outcome
+	switch {
+	case err == nil:
+		result = handled
+	case s.interrupted(j):
+		result = interrupted // whatever the handler says, the cause may be its cancelled context
+	default:
+		result = s.recordFailure(j, number, err, start)
+	}
+	s.observeEnd(ctx, j, result)
+	if result == handled && s.outage != nil {
+		s.outage.Succeeded(start)
+	}
+	return result
+}
+
+// decode survives a user's own codec, which may panic on a stranger's message.
+func decode(j *job) (msg *message.Message, err error) {
+	defer attempt.Recover(&err)
+	var first *deadletter.Origin
+	if j.hasRecord() {
+		first = &j.tracker.Origin
+	}
+	msg, err = j.Decode(first)
+	if err != nil {
+		return nil, err
+	}
+	if msg.Metadata == nil {
+		msg.Metadata = message.Metadata{}
+	}
+	if j.tracker != nil {
+		j.tracker.HideRecord(msg)
+	}
+	return msg, nil
+}
+
+// recordFailure enters a failed attempt in j's failure record, and applies the retry policy.
+func (s *Subscription) recordFailure(j *job, number int, err error, start outage.Attempt) outcome {
+	tracker, policy := s.trackerOf(j), s.cfg.Route.Policy
+	counts := true
+	switch {
+	case j.envelope.Last || tracker.Probe == deadletter.ProbeCanary:
+		policy.MaxAttempts = number
+	case s.outage != nil && !retry.IsPermanent(err):
+		counts = s.outage.Failed(outage.Failure{
+			Attempt: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: number >= policy.MaxAttempts,
+		})
+	}
+
+	var decision retry.Decision
+	if counts {
+		decision = tracker.Fail(number, err, policy)
+	} else {
+		decision = tracker.FailUncounted(number, err, policy)
+	}
+	if decision.Capped {
+		s.log.Warn("retry.After asked for more than the limit; the delay is capped", "id", tracker.ID, "limit", retry.DelayLimit)
+	}
+	if decision.Verdict == retry.Again {
+		return toRetry
+	}
+	return toDeadLetter
+}
+
+// failForGood enters a failure that ends in a dead letter whatever the policy.
+func (s *Subscription) failForGood(j *job, err error, reason deadletter.Reason) outcome {
+	number := j.nextAttempt()
+	s.trackerOf(j).FailForGood(number, err, reason)
+	return toDeadLetter
+}
+
+// trackerOf returns j's tracker, ready for a failure to be entered.
+func (s *Subscription) trackerOf(j *job) *attempt.Tracker {
+	if j.tracker == nil {
+		j.tracker = attempt.NewTracker(s.cfg.Route.Topic, s.cfg.Route.Consumer)
+	}
+	if j.tracker.ID == "" {
+		j.tracker.Identify(j.Origin())
+	}
+	j.tracker.ReturnTo = s.cfg.ReturnTo()
+	j.envelope.Spent = 0 // the tracker is about to count them
+	return j.tracker
+}

@@ -1,0 +1,32 @@
+package subscription
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/deadletter"
+)
+
+// healthyDelivery panics if it is asked for its origin or to store anything.
+type healthyDelivery struct{ driver.Delivery }
+
+func (healthyDelivery) Decode(*deadletter.Origin) (*message.Message, error) {
+	return message.NewMessage("", nil), nil
+}
+func (healthyDelivery) Lost() <-chan struct{} { return nil }
+func (healthyDelivery) Ack()                  {}
+
+func TestAHealthyMessageGetsNoRecord(t *testing.T) {
+	s := New(t.Context(), Config{Route: driver.Route{Concurrency: 1}, Logger: slog.Default()})
+	defer s.End(nil)
+	go func() { (<-s.out).Ack() }()
+
+	j := &job{Delivery: healthyDelivery{}, slot: new(atomic.Pointer[call])}
+	assert.Equal(t, handled, s.attempt(j))
+	assert.Nil(t, j.tracker)
+}

@@ -1,0 +1,207 @@
+// Package subscription carries deliveries from a driver's stream to Watermill's
+// router, and settles each by the result. It knows no broker and no config file.
+//
+// The files follow the way of a message:
+//
+//	receive → schedule → work → admit → attempt → dispatch
+//	                       └──→ acknowledge, retry or deadletter
+package subscription
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/failing"
+	"github.com/mulligan/mulligan/brokers/internal/outage"
+	"github.com/mulligan/mulligan/brokers/internal/quarantine"
+	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+// flushTimeout bounds the closing of a stream, after the shutdown grace.
+const flushTimeout = 4 * time.Second
+
+// Config is what a subscription needs of its client.
+type Config struct {
+	Route driver.Route
+	// Broker takes the receipts and the crash log. Scheme is that of its URL.
+	Broker  driver.Operator
+	Scheme  string
+	Process *quarantine.Process
+	Logger  *slog.Logger
+	// Observer may be nil.
+	Observer              attempt.Observer
+	OnRetry, OnDeadLetter []Hook
+	ShutdownGrace         time.Duration
+
+	// ReturnTo gives a failure record the place to which a redrive sends its message.
+	ReturnTo func() string
+	// LogBlocked logs an operation that the broker does not answer, with the cause if that can be learnt.
+	LogBlocked func(log *slog.Logger, doing string)
+	// SendLate is the broker's Send for a time when the subscription may have ended.
+	SendLate func(ctx context.Context, to driver.Address, parcels []driver.Parcel) []error
+}
+
+// Subscription is a consumer at work in this process.
+type Subscription struct {
+	cfg   Config
+	rules attempt.Rules
+	log   *slog.Logger
+	// out has room for a message from each worker, so a send never blocks.
+	out         chan *message.Message
+	withdrawing sync.Mutex
+
+	// baseCtx is the parent of every message's context, and never ends. A message's
+	// worker cancels it, so that the workers do not contend for one parent.
+	baseCtx context.Context
+	// running ends when the subscription begins to stop.
+	running context.Context
+	stop    context.CancelFunc
+	// graceCtx ends when the shutdown grace does. Writes run under it, since a
+	// message's own context is often cancelled by then.
+	graceCtx context.Context
+	endGrace context.CancelFunc
+
+	schedule   *schedule
+	quarantine *quarantine.Quarantine
+	// outage is nil unless the consumer pauses for outages.
+	outage  *outage.Detector
+	failing failing.Ops
+	chain   middlewareChain
+	stalls  stalls
+	// observation is nil unless there is an observer.
+	observation attempt.Observation
+	// background has the goroutines that see to a job while it has no worker.
+	background sync.WaitGroup
+	// writers are those of them that write retries and dead letters.
+	writers writerPool
+
+	ended chan struct{}
+	err   error
+}
+
+// New returns a subscription that stops when ctx ends. [Subscription.End] must
+// follow, whether or not it has run.
+func New(ctx context.Context, cfg Config) *Subscription {
+	route := cfg.Route
+	s := &Subscription{
+		cfg:     cfg,
+		rules:   attempt.Rules{Policy: route.Policy, Timeout: route.Timeout},
+		log:     cfg.Logger.With("consumer", route.Consumer, "topic", route.Topic),
+		out:     make(chan *message.Message, route.Concurrency),
+		baseCtx: context.WithoutCancel(ctx),
+		ended:   make(chan struct{}),
+	}
+	s.running, s.stop = context.WithCancel(ctx)
+	s.graceCtx, s.endGrace = context.WithCancel(s.baseCtx)
+	s.writers.goroutines = &s.background
+	s.quarantine = quarantine.New(quarantine.Config{
+		Process: cfg.Process, Broker: cfg.Broker, Route: route,
+		Running: s.running, Grace: s.graceCtx, Background: &s.background, Log: s.log,
+		RetryUntilDone: func(doing string, abort <-chan struct{}, op func() error) bool {
+			return s.retryUntilDone(doing, abort, op)
+		},
+	})
+	if route.MaxPause > 0 {
+		s.outage = outage.New(outage.Config{
+			MaxPause: route.MaxPause, Concurrency: route.Concurrency, Running: s.running, Background: &s.background, Log: s.log,
+		})
+	}
+	return s
+}
+
+// Messages is the channel for the router.
+func (s *Subscription) Messages() <-chan *message.Message { return s.out }
+
+// Context ends when the subscription begins to stop.
+func (s *Subscription) Context() context.Context { return s.running }
+
+// Ended is closed by [Subscription.End].
+func (s *Subscription) Ended() <-chan struct{} { return s.ended }
+
+// Run returns when the subscription has stopped, every delivery is settled and stream is closed.
+func (s *Subscription) Run(stream driver.Stream) error {
+	s.observe(stream)
+	if s.observation != nil {
+		defer s.observation.Close()
+	}
+	flow := stream.Flow()
+	s.schedule = newSchedule(s.cfg.Route, flow)
+	var receivers, workers sync.WaitGroup
+	for range flow.Receivers {
+		receivers.Go(func() { s.receive(stream) })
+	}
+	calls := make([]atomic.Pointer[call], s.cfg.Route.Concurrency)
+	for i := range calls {
+		workers.Go(func() { s.work(&calls[i]) })
+	}
+	receivers.Go(func() { s.watchForStalls(stream, calls) })
+
+	<-s.running.Done()
+	grace := time.AfterFunc(s.cfg.ShutdownGrace, s.endGrace)
+	defer grace.Stop()
+	receivers.Wait()
+	s.schedule.drain()
+	workers.Wait()
+	s.background.Wait()
+
+	ctx, cancel := context.WithTimeout(s.baseCtx, flushTimeout)
+	defer cancel()
+	if err := stream.Close(ctx); err != nil {
+		s.log.Error("cannot stop cleanly; some handled messages may be delivered again", "error", err)
+		return fmt.Errorf("stop consumer %s: %w", s.cfg.Route.Consumer, err)
+	}
+	return nil
+}
+
+// End makes err the result of [Set.Close]. It closes the channel of messages last
+// of all, because the router then closes the handler's publisher.
+func (s *Subscription) End(err error) {
+	s.stop()
+	s.endGrace()
+	s.err = err
+	close(s.out)
+	close(s.ended)
+}
+
+// Failing says what the subscription cannot do on its broker now, or is nil.
+func (s *Subscription) Failing() error { return s.named(s.failing.Err()) }
+
+// HeldUp says what keeps its messages waiting now, or is nil.
+func (s *Subscription) HeldUp() error {
+	var errs []error
+	for _, holdup := range s.holdups() {
+		errs = append(errs, s.named(holdup))
+	}
+	return errors.Join(errs...)
+}
+
+// holdups has nil for each kind that does not apply now.
+func (s *Subscription) holdups() (all [attempt.Holdups]error) {
+	all[attempt.Stalled], all[attempt.BusyKey] = s.stalls.errs()
+	all[attempt.Suspects] = s.quarantine.Err()
+	if s.outage != nil {
+		all[attempt.Paused] = s.outage.Err()
+	}
+	return all
+}
+
+func (s *Subscription) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("consumer %s: %w", s.cfg.Route.Consumer, err)
+}
+
+// sleep waits for d, and returns false if the subscription stops or abort is closed first.
+func (s *Subscription) sleep(d time.Duration, abort <-chan struct{}) bool {
+	return wait.SleepUnless(s.running, d, abort)
+}

@@ -1,0 +1,44 @@
+package subscription
+
+import (
+	"context"
+	"errors"
+
+	"github.com/mulligan/mulligan/brokers/internal/failing"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+// writeUntilDone repeats the write that settles j until the broker confirms it.
+// It returns false if j is interrupted first.
+func (s *Subscription) writeUntilDone(j *job, doing string, write func() error) bool {
+	if j.isLost() {
+		return false
+	}
+	return s.retryUntilDone(doing, j.Lost(), func() error {
+		err := write()
+		if err != nil {
+			j.yieldWriter()
+		}
+		return err
+	}, "id", j.tracker.ID)
+}
+
+// retryUntilDone calls try until it works, and meanwhile shows its error in the log and
+// the health check. It returns false if the subscription stops or abort is closed first.
+func (s *Subscription) retryUntilDone(doing string, abort <-chan struct{}, try func() error, attrs ...any) bool {
+	op := &failing.Op{Doing: doing}
+	defer s.failing.Clear(op)
+	for failures := 1; ; failures++ {
+		err := s.failing.Try(op, try, func() { s.cfg.LogBlocked(s.log, doing) })
+		if err == nil {
+			return true
+		}
+		if s.running.Err() == nil || !errors.Is(err, context.Canceled) {
+			s.failing.Set(op, err)
+			s.log.Error("cannot "+doing+"; the message stays on the broker", append(attrs, "error", err)...)
+		}
+		if !s.sleep(wait.Reconnect.Delay(failures), abort) {
+			return false
+		}
+	}
+}
