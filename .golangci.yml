@@ -50,27 +50,59 @@ linters:
           files: ["${config-path}/brokers/*.go", "!$test"]
           allow:
             - github.com/mulligan/mulligan/brokers/driver
+            - github.com/mulligan/mulligan/brokers/internal/
           deny:
             - pkg: github.com/mulligan/mulligan/brokers/
               desc: drivers are passed in, so that a program links only those it uses
             - pkg: github.com/mulligan/mulligan/middleware
               desc: middleware imports brokers
-        drivers:
+        parts-of-brokers:
           list-mode: lax
-          files: ["${config-path}/brokers/{kafka,rabbitmq,sqs,memory}/*.go", "!$test"]
+          files: ["${config-path}/brokers/internal/**", "!${config-path}/brokers/internal/fake/**", "!$test"]
+          allow:
+            - github.com/mulligan/mulligan/brokers/driver
+            - github.com/mulligan/mulligan/brokers/internal/
           deny:
-            - pkg: github.com/mulligan/mulligan/brokers$
-              desc: a driver knows only brokers/driver
-            - pkg: github.com/mulligan/mulligan/brokers/kafka
-              desc: a driver knows no other driver
-            - pkg: github.com/mulligan/mulligan/brokers/rabbitmq
-              desc: a driver knows no other driver
-            - pkg: github.com/mulligan/mulligan/brokers/sqs
-              desc: a driver knows no other driver
-            - pkg: github.com/mulligan/mulligan/brokers/memory
-              desc: a driver knows no other driver
+            - pkg: github.com/mulligan/mulligan/brokers
+              desc: these know neither the client nor any driver
             - pkg: github.com/mulligan/mulligan/middleware
-              desc: a driver only moves bytes
+              desc: middleware imports brokers
+        kafka-driver:
+          list-mode: lax
+          files: ["${config-path}/brokers/kafka/**", "!$test"]
+          allow:
+            - github.com/mulligan/mulligan/brokers/driver
+            - github.com/mulligan/mulligan/brokers/internal/findings
+            - github.com/mulligan/mulligan/brokers/kafka
+            - github.com/mulligan/mulligan/brokers/internal/tlsdiag
+          deny: &above-a-driver
+            - pkg: github.com/mulligan/mulligan/brokers
+              desc: a driver knows the contract, and neither the client nor another driver
+            - pkg: github.com/mulligan/mulligan/middleware
+              desc: a driver runs no handler
+        rabbitmq-driver:
+          list-mode: lax
+          files: ["${config-path}/brokers/rabbitmq/**", "!$test"]
+          allow:
+            - github.com/mulligan/mulligan/brokers/driver
+            - github.com/mulligan/mulligan/brokers/internal/findings
+            - github.com/mulligan/mulligan/brokers/rabbitmq
+            - github.com/mulligan/mulligan/brokers/internal/tlsdiag
+          deny: *above-a-driver
+        sqs-driver:
+          list-mode: lax
+          files: ["${config-path}/brokers/sqs/**", "!$test"]
+          allow:
+            - github.com/mulligan/mulligan/brokers/driver
+            - github.com/mulligan/mulligan/brokers/internal/findings
+            - github.com/mulligan/mulligan/brokers/sqs
+          deny: *above-a-driver
+        memory-driver:
+          list-mode: lax
+          files: ["${config-path}/brokers/memory/**", "!$test"]
+          allow:
+            - github.com/mulligan/mulligan/brokers/driver
+          deny: *above-a-driver
         middleware:
           list-mode: lax
           files: ["${config-path}/middleware/**", "!$test"]
@@ -139,6 +171,9 @@ linters:
     rules:
       - path: _test\.go
         linters: [unparam]
+      - path: ^brokers/internal/fake/
+        linters: [revive]
+        text: ^exported # its methods are those of the driver contract
       - linters: [revive]
         text: ^unused-parameter
 

@@ -42,12 +42,6 @@ func (t *Timeline[T]) Alarm() <-chan time.Time {
 	return time.After(time.Until(t.entries[0].due))
 }
 
-// DeleteFunc removes every item for which del returns true.
-func (t *Timeline[T]) DeleteFunc(del func(T) bool) {
-	t.entries = slices.DeleteFunc(t.entries, func(e entry[T]) bool { return del(e.item) })
-	heap.Init(&t.entries)
-}
-
 type entry[T any] struct {
 	due   time.Time
 	order uint64

@@ -17,25 +17,20 @@ func TestDueItemsComeOutByTimeAndThenInTheOrderAdded(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		seconds := rapid.Int64Range(0, 9)
 		dues, now := rapid.SliceOf(seconds).Draw(t, "dues"), seconds.Draw(t, "now")
-		stride := rapid.IntRange(2, 9).Draw(t, "stride")
-		deleted := func(item int) bool { return item%stride == 1 }
 
 		var line timeline.Timeline[int]
 		var want, got []int
 		later := 0
 		for item, due := range dues {
 			line.Add(time.Unix(due, 0), item)
-			switch {
-			case deleted(item):
-			case due <= now:
+			if due <= now {
 				want = append(want, item)
-			default:
+			} else {
 				later++
 			}
 		}
 		slices.SortStableFunc(want, func(a, b int) int { return cmp.Compare(dues[a], dues[b]) })
 
-		line.DeleteFunc(deleted)
 		for item, ok := line.Pop(time.Unix(now, 0)); ok; item, ok = line.Pop(time.Unix(now, 0)) {
 			got = append(got, item)
 		}

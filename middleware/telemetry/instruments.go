@@ -26,14 +26,14 @@ type instruments struct {
 	paused, stalled            metric.Int64ObservableUpDownCounter
 
 	mu      sync.Mutex
-	tallies map[attribute.Distinct]*tally
+	counts map[attribute.Distinct]*counts
 }
 
 // newInstruments reports a meter's refusal to OpenTelemetry's error handler,
 // since a fault in telemetry must not stop a consumer.
 func newInstruments(meter metric.Meter) *instruments {
 	var errs [8]error
-	i := &instruments{meter: meter, tallies: map[attribute.Distinct]*tally{}}
+	i := &instruments{meter: meter, counts: map[attribute.Distinct]*counts{}}
 
 	var consumed messagingconv.ClientConsumedMessagesObservable
 	consumed, errs[0] = messagingconv.NewClientConsumedMessagesObservable(meter)

@@ -37,7 +37,7 @@ type meters struct {
 	*instruments
 	common         []attribute.KeyValue
 	plain, process labels
-	tally          *tally
+	counts          *counts
 	watch          metric.Registration
 
 	mu          sync.Mutex
@@ -47,7 +47,7 @@ type meters struct {
 var processOperation = semconv.MessagingOperationName("process")
 
 func newMeters(i *instruments, common []attribute.KeyValue, subject attempt.Subject) *meters {
-	m := &meters{instruments: i, common: common, tally: i.tallyOf(common), byErrorType: map[string]labels{}}
+	m := &meters{instruments: i, common: common, counts: i.countsOf(common), byErrorType: map[string]labels{}}
 	m.plain, m.process = m.labels(), m.labels(processOperation)
 
 	// A series that starts at 1 shows no increase, so an alert would miss the first dead letter.
@@ -84,14 +84,14 @@ func (m *meters) labels(extra ...attribute.KeyValue) labels {
 	return labels{[]metric.AddOption{set}, []metric.RecordOption{set}}
 }
 
-func (m *meters) delivered() { m.tally.begun.Add(1) }
+func (m *meters) delivered() { m.counts.begun.Add(1) }
 
 func (m *meters) retried(ctx context.Context, lateness time.Duration) {
 	m.lateness.Record(ctx, max(lateness, 0).Seconds(), m.plain.record...)
 }
 
 func (m *meters) ended(ctx context.Context, outcome attempt.Outcome, took time.Duration, failure *deadletter.Record) {
-	m.tally.ended[outcome].Add(1)
+	m.counts.ended[outcome].Add(1)
 	result := m.process
 	if failure != nil {
 		result = m.failedWith(failure.ErrorType)

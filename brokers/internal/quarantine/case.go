@@ -21,7 +21,7 @@ const (
 	// longWait is how long a suspect may keep its key waiting for its trial to
 	// begin, and other suspects waiting for it to end.
 	longWait = 10 * time.Second
-	// manyRedeliveries is the count from which a message never runs without its note.
+	// manyRedeliveries is the count from which a message never runs without its entry.
 	manyRedeliveries = 5
 )
 
@@ -114,17 +114,17 @@ func (c *Case) End(interrupted bool) { c.end(interrupted) }
 func (c *Case) Abandon() { c.dismiss(false) }
 
 // Clear takes a dead letter's crashes out of the crash log.
-func (c *Case) Clear() { c.q.noteSurvival(c.msg.Fingerprint, c.past.all()) }
+func (c *Case) Clear() { c.q.logSurvival(c.msg.Fingerprint, c.past.all()) }
 
 // lookUp reads the message's past crashes, and returns false if it is interrupted first.
 func (c *Case) lookUp() bool {
 	if c.msg.Count == 1 {
-		return true // a first delivery is not noted
+		return true // a first delivery is not logged
 	}
 	running := c.q.cfg.Running
 	return c.q.cfg.RetryUntilDone("read the suspect queue", c.msg.Lost, func() (err error) {
 		c.past, err = c.q.crashLog.crashesOf(running, c.msg.Fingerprint, c.msg.Arrived)
-		if c.needsCrashLog() || errors.Is(err, errNotesHidden) || running.Err() != nil {
+		if c.needsCrashLog() || errors.Is(err, errEntriesHidden) || running.Err() != nil {
 			return err
 		}
 		return nil
@@ -144,17 +144,17 @@ func (c *Case) admitUnsuspected() Verdict {
 	if !entered {
 		return Interrupted
 	}
-	noted := t.beginIfPrompt()
-	if !noted && c.needsCrashLog() {
+	logged := t.beginIfPrompt()
+	if !logged && c.needsCrashLog() {
 		t.leave()
 		return c.becomeSuspect()
 	}
 	c.end = func(interrupted bool) {
 		t.leave()
 		switch {
-		case !noted:
+		case !logged:
 		case interrupted:
-			t.end() // the next process to get the message must find the note
+			t.end() // the next process to get the message must find the entry
 		default:
 			c.q.cfg.Background.Go(func() { t.end() })
 		}
@@ -206,7 +206,7 @@ func (c *Case) beginTrial() Verdict {
 		} else {
 			t.end(c.past.all()...)
 		}
-		// Others stay out until the survival is noted, since the next may kill the process.
+		// Others stay out until the survival is logged, since the next may kill the process.
 		t.leave()
 		stopTimer()
 		c.dismiss(!interrupted)

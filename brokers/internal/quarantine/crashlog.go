@@ -23,7 +23,7 @@ const (
 	readingLife = 10 * time.Second
 	// Ended trials are cleared away once there are tidyAfter, with a delay that lets a deploy pass.
 	tidyAfter, tidyDelay = 200, time.Minute
-	// partialReadings is how often a crash is looked up again while another reader hides notes.
+	// partialReadings is how often a crash is looked up again while another reader hides entries.
 	partialReadings = 3
 	// logTimeout is how long a write may take, or readings may fail, before the log
 	// is taken to be out of order for logBackoff.
@@ -32,7 +32,7 @@ const (
 	cleanupTimeout = 4 * time.Second
 )
 
-var errNotesHidden = errors.New("notes that may clear a suspect are out of reach")
+var errEntriesHidden = errors.New("crash log entries that may clear a suspect are out of reach")
 
 // crashLog is a subscription's view of the suspect queue.
 type crashLog struct {
@@ -51,7 +51,7 @@ type crashLog struct {
 	readAt time.Time
 	// crashes has the trials that did not end, by suspect.
 	crashes map[string]pastCrashes
-	// shortfall says why the reading missed notes, such as another reader that hid them.
+	// shortfall says why the reading missed entries, such as another reader that hid them.
 	shortfall string
 }
 
@@ -90,7 +90,7 @@ func (l *crashLog) crashesOf(ctx context.Context, suspect string, arrived time.T
 	}
 	if l.shortfall != "" && len(l.crashes[suspect].alone) >= crashLimit {
 		l.readAt = time.Time{}
-		return pastCrashes{}, fmt.Errorf("%w: %s", errNotesHidden, l.shortfall)
+		return pastCrashes{}, fmt.Errorf("%w: %s", errEntriesHidden, l.shortfall)
 	}
 	// Messages that are alike in every byte may share a fingerprint. Each answers
 	// for its own crashes, so these are charged once.
@@ -150,14 +150,14 @@ func (l *crashLog) countEnded(trials int) bool {
 	return now >= tidyAfter && now-int64(trials) < tidyAfter
 }
 
-// tidy keeps the notes of many deploys from slowing the reading after a crash.
+// tidy keeps the entries of many deploys from slowing the reading after a crash.
 func (l *crashLog) tidy(ctx context.Context) {
 	if !wait.Sleep(ctx, tidyDelay) || !l.lock(ctx) {
 		return
 	}
 	defer l.unlock()
 	l.ended.Store(0)
-	_ = l.refresh(ctx) // the notes expire by themselves
+	_ = l.refresh(ctx) // the entries expire by themselves
 }
 
 // read also clears away the trials that have ended.
@@ -183,10 +183,10 @@ func (l *crashLog) read(ctx context.Context) (crashes map[string]pastCrashes, er
 		case t.outlived != nil && t.began != nil:
 			began, outlived = append(began, t.began...), append(outlived, t.outlived...)
 		case t.outlived == nil && !strings.HasPrefix(id, l.writer):
-			crashes[t.Suspect] = crashes[t.Suspect].with(id, t.note)
+			crashes[t.Suspect] = crashes[t.Suspect].with(id, t.entry)
 		}
 	}
-	// Another reader may be hiding a note of one of these trials, which would be left as a crash.
+	// Another reader may be hiding an entry of one of these trials, which would be left as a crash.
 	if began == nil || l.shortfall != "" {
 		return crashes, nil
 	}
@@ -197,14 +197,14 @@ func (l *crashLog) read(ctx context.Context) (crashes map[string]pastCrashes, er
 	return crashes, cursor.Remove(ctx, outlived)
 }
 
-// notedTrial sums up the notes of one trial, and has their handles.
-type notedTrial struct {
-	note
+// loggedTrial sums up the entries of one trial, and has their handles.
+type loggedTrial struct {
+	entry
 	began, outlived []string
 }
 
-func (l *crashLog) collect(ctx context.Context, cursor driver.Cursor) (map[string]notedTrial, error) {
-	trials := map[string]notedTrial{}
+func (l *crashLog) collect(ctx context.Context, cursor driver.Cursor) (map[string]loggedTrial, error) {
+	trials := map[string]loggedTrial{}
 	for {
 		found, err := cursor.Next(ctx)
 		if errors.Is(err, io.EOF) {
@@ -214,29 +214,29 @@ func (l *crashLog) collect(ctx context.Context, cursor driver.Cursor) (map[strin
 			return nil, err
 		}
 		for _, message := range found {
-			var n note
-			if json.Unmarshal(message.Payload, &n) != nil || n.Version != 1 {
+			var e entry
+			if json.Unmarshal(message.Payload, &e) != nil || e.Version != 1 {
 				continue
 			}
-			t := trials[n.Trial]
-			t.Suspect, t.Joined, t.Shared = n.Suspect, t.Joined || n.Joined, t.Shared || n.Shared
-			t.LifetimeMillis = max(t.LifetimeMillis, n.LifetimeMillis)
-			if n.Survived {
+			t := trials[e.Trial]
+			t.Suspect, t.Joined, t.Shared = e.Suspect, t.Joined || e.Joined, t.Shared || e.Shared
+			t.LifetimeMillis = max(t.LifetimeMillis, e.LifetimeMillis)
+			if e.Survived {
 				t.outlived = append(t.outlived, message.Handle)
 			} else {
 				t.began = append(t.began, message.Handle)
 			}
-			trials[n.Trial] = t
+			trials[e.Trial] = t
 		}
 	}
 }
 
-// write stores a copy of n for each of the trials.
-func (l *crashLog) write(ctx context.Context, n note, trials ...string) error {
+// write stores a copy of e for each of the trials.
+func (l *crashLog) write(ctx context.Context, e entry, trials ...string) error {
 	parcels := make([]driver.Parcel, len(trials))
 	for i, trial := range trials {
-		n.Version, n.Trial = 1, trial
-		parcels[i].Payload, _ = json.Marshal(n) // it holds only text and numbers
+		e.Version, e.Trial = 1, trial
+		parcels[i].Payload, _ = json.Marshal(e) // it holds only text and numbers
 	}
 	results := l.broker.Send(ctx, driver.Address{Queue: l.queue}, parcels)
 	return errors.Join(slices.Compact(results)...)

@@ -2,7 +2,7 @@
 // It says when a redelivery may run and in what company. It runs and settles none itself.
 //
 // A redelivery may follow a crash or a clean stop, and brokers do not say which.
-// So it runs at full speed, with a note in the crash log, and only a note that no
+// So it runs at full speed, with an entry in the crash log, and only an entry that no
 // survival follows makes a suspect. Each further crash narrows the company that
 // a suspect keeps: first a few other suspects, and then nobody.
 package quarantine

@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// A trial notes its process's lifetime only if it begins within earlyLife, and only
+	// A trial logs its process's lifetime only if it begins within earlyLife, and only
 	// up to longLife. Otherwise a trial at the next start is another matter anyway.
 	earlyLife, longLife = time.Minute, 10 * time.Minute
 	// firstRenewal is when a trial first says again that its process lives. The gaps double.
 	firstRenewal = time.Second
-	// lifetimeMargin allows for the writing of a note, and for a slower start.
+	// lifetimeMargin allows for the writing of an entry, and for a slower start.
 	lifetimeMargin = time.Second
 )
 
@@ -26,7 +26,7 @@ type trial struct {
 	lost  <-chan struct{}
 	id    string
 	alone bool
-	// early is set if the trial was first noted early in its process's life.
+	// early is set if the trial was first logged early in its process's life.
 	early bool
 	// leave gives up the trial's place in the client's gate.
 	leave func()
@@ -35,13 +35,13 @@ type trial struct {
 	background sync.WaitGroup
 
 	mu sync.Mutex
-	// note is the latest that was written.
-	note note
+	// entry is the latest that was written.
+	entry entry
 }
 
 func (q *Quarantine) newTrial(msg Redelivery, alone bool) *trial {
 	return &trial{q: q, lost: msg.Lost, id: q.crashLog.writer + rand.Text(), alone: alone, stop: func() {},
-		note: note{Suspect: msg.Fingerprint, Joined: !alone, Shared: !alone}}
+		entry: entry{Suspect: msg.Fingerprint, Joined: !alone, Shared: !alone}}
 }
 
 // enter waits at the gate, and returns false if the message is interrupted first.
@@ -55,7 +55,7 @@ func (t *trial) enter() bool {
 	return gate.enter(q.cfg.Running, t.lost)
 }
 
-// beginIfPrompt reports whether the trial is noted, and so must be ended.
+// beginIfPrompt reports whether the trial is logged, and so must be ended.
 func (t *trial) beginIfPrompt() bool {
 	q := t.q
 	if q.crashLog.outOfOrder() != nil {
@@ -68,12 +68,12 @@ func (t *trial) beginIfPrompt() bool {
 		q.cfg.Background.Go(func() { t.end() }) // even a write that fails may have landed
 		return false
 	}
-	t.keepNoting(0)
+	t.keepLogging(0)
 	return true
 }
 
-// enterAndBegin returns true once the trial is inside the gate and noted. It keeps
-// nobody out while the note cannot be written, nor for longer than soloTimeout.
+// enterAndBegin returns true once the trial is inside the gate and logged. It keeps
+// nobody out while the entry cannot be written, nor for longer than soloTimeout.
 func (t *trial) enterAndBegin(soloTimeout time.Duration) (begun bool) {
 	q, tried := t.q, false
 	q.cfg.RetryUntilDone("note a suspect", t.lost, func() error {
@@ -90,7 +90,7 @@ func (t *trial) enterAndBegin(soloTimeout time.Duration) (begun bool) {
 		return err
 	})
 	if begun {
-		t.keepNoting(soloTimeout)
+		t.keepLogging(soloTimeout)
 	} else if tried {
 		t.end() // even a write that fails may have landed
 	}
@@ -102,20 +102,20 @@ func (t *trial) begin(ctx context.Context) error {
 	return t.write(ctx, firstRenewal)
 }
 
-// write notes that the process lives, and will say so again within next.
+// write logs that the process lives, and will say so again within next.
 func (t *trial) write(ctx context.Context, next time.Duration) error {
 	t.mu.Lock()
 	if t.early {
-		t.note.LifetimeMillis = (t.q.cfg.Process.uptime() + next + lifetimeMargin).Milliseconds()
+		t.entry.LifetimeMillis = (t.q.cfg.Process.uptime() + next + lifetimeMargin).Milliseconds()
 	}
-	n := t.note
+	e := t.entry
 	t.mu.Unlock()
-	return t.q.crashLog.write(ctx, n, t.id)
+	return t.q.crashLog.write(ctx, e, t.id)
 }
 
-// keepNoting renews the note until the trial ends, so that the last one bounds how
+// keepLogging renews the entry until the trial ends, so that the last one bounds how
 // long a process lived that died in it.
-func (t *trial) keepNoting(soloTimeout time.Duration) {
+func (t *trial) keepLogging(soloTimeout time.Duration) {
 	q := t.q
 	var ctx context.Context
 	ctx, t.stop = context.WithCancel(q.cfg.Grace)
@@ -130,36 +130,36 @@ func (t *trial) keepNoting(soloTimeout time.Duration) {
 	}
 }
 
-// letOthersIn leaves the gate after limit, once a note says so.
+// letOthersIn leaves the gate after limit, once an entry says so.
 func (t *trial) letOthersIn(ctx context.Context, limit time.Duration) {
 	q := t.q
 	if !wait.SleepUnless(q.cfg.Running, limit, ctx.Done()) {
 		return
 	}
 	t.mu.Lock()
-	t.note.Joined = true
+	t.entry.Joined = true
 	t.mu.Unlock()
-	noted := q.cfg.RetryUntilDone("note a slow suspect", ctx.Done(), func() error { return t.write(q.cfg.Grace, 0) })
-	if noted {
+	logged := q.cfg.RetryUntilDone("note a slow suspect", ctx.Done(), func() error { return t.write(q.cfg.Grace, 0) })
+	if logged {
 		q.cfg.Log.Warn("a message that runs alone is taking long; letting the others in", "after", limit)
 		t.leave()
 	}
 }
 
-// end notes that the process has survived the trial, which also clears those given.
+// end logs that the process has survived the trial, which also clears those given.
 func (t *trial) end(cleared ...string) {
 	t.stop()
 	t.background.Wait()
-	t.q.noteSurvival(t.note.Suspect, append(cleared, t.id))
+	t.q.logSurvival(t.entry.Suspect, append(cleared, t.id))
 }
 
-// noteSurvival waits for the first try at the write, and leaves any further tries to the background.
-func (q *Quarantine) noteSurvival(suspect string, trials []string) {
+// logSurvival waits for the first try at the write, and leaves any further tries to the background.
+func (q *Quarantine) logSurvival(suspect string, trials []string) {
 	write := func() error {
 		// Past the shutdown grace too, or a slow handler's stop would pass for a crash.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(q.cfg.Grace), cleanupTimeout)
 		defer cancel()
-		return q.crashLog.write(ctx, note{Suspect: suspect, Survived: true}, trials...)
+		return q.crashLog.write(ctx, entry{Suspect: suspect, Survived: true}, trials...)
 	}
 	if err := write(); err != nil {
 		q.cfg.Background.Go(func() { q.cfg.RetryUntilDone("clear a suspect", nil, write) })

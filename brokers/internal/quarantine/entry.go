@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// note is a message in a consumer's suspect queue. One is written before a
+// entry is a message in a consumer's suspect queue. One is written before a
 // redelivered message runs, and another once the process has survived it, so a
 // trial with only the first is a crash. Keeping them beside the message, and not on
 // it, leaves its place and its key's order as they are.
-type note struct {
+type entry struct {
 	Version int `json:"v"`
-	// Trial pairs the notes.
+	// Trial pairs the entries.
 	Trial string `json:"trial"`
 	// Suspect is the message's fingerprint.
 	Suspect  string `json:"suspect"`
@@ -19,7 +19,7 @@ type note struct {
 	// Joined is set if others ran beside it, and Shared too if they did from the start.
 	Joined bool `json:"joined,omitempty"`
 	Shared bool `json:"shared,omitempty"`
-	// LifetimeMillis is more than the process lived, if this is the trial's last note.
+	// LifetimeMillis is more than the process lived, if this is the trial's last entry.
 	LifetimeMillis int64 `json:"lifetime_ms,omitempty"`
 }
 
@@ -33,17 +33,17 @@ type pastCrashes struct {
 
 func (p pastCrashes) all() []string { return slices.Concat(p.alone, p.joined, p.shared) }
 
-func (p pastCrashes) with(trial string, n note) pastCrashes {
+func (p pastCrashes) with(trial string, e entry) pastCrashes {
 	switch {
-	case n.Shared:
+	case e.Shared:
 		p.shared = append(p.shared, trial)
-	case n.Joined:
+	case e.Joined:
 		p.joined = append(p.joined, trial)
 	default:
 		p.alone = append(p.alone, trial)
 	}
-	if n.LifetimeMillis < longLife.Milliseconds() {
-		p.lifetime = max(p.lifetime, time.Duration(n.LifetimeMillis)*time.Millisecond)
+	if e.LifetimeMillis < longLife.Milliseconds() {
+		p.lifetime = max(p.lifetime, time.Duration(e.LifetimeMillis)*time.Millisecond)
 	}
 	return p
 }

@@ -11,26 +11,26 @@ import (
 	"github.com/mulligan/mulligan/internal/attempt"
 )
 
-// tally holds the counts that every message raises. They are read at each
+// counts are those that every message raises. They are read at each
 // collection, which costs far less than a call to the SDK for each message.
-type tally struct {
+type counts struct {
 	begun atomic.Int64
 	ended map[attempt.Outcome]*atomic.Int64
 }
 
-// tallyOf returns a consumer's tally. It outlives the subscriptions, so that
-// the collection after a shutdown still finds it, and a count never falls.
-func (i *instruments) tallyOf(common []attribute.KeyValue) *tally {
+// countsOf returns a consumer's counts. They outlive the subscriptions, so that
+// the collection after a shutdown still finds them, and a count never falls.
+func (i *instruments) countsOf(common []attribute.KeyValue) *counts {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	consumer := attribute.NewSet(common...)
-	if t, ok := i.tallies[consumer.Equivalent()]; ok {
+	if t, ok := i.counts[consumer.Equivalent()]; ok {
 		return t
 	}
-	t := &tally{ended: map[attempt.Outcome]*atomic.Int64{
+	t := &counts{ended: map[attempt.Outcome]*atomic.Int64{
 		attempt.Handled: {}, attempt.Retried: {}, attempt.DeadLettered: {}, attempt.Interrupted: {},
 	}}
-	i.tallies[consumer.Equivalent()] = t
+	i.counts[consumer.Equivalent()] = t
 
 	shared := metric.WithAttributeSet(consumer)
 	_, err := i.meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
