@@ -25,7 +25,7 @@ type instruments struct {
 	duration, lateness         metric.Float64Histogram
 	paused, stalled            metric.Int64ObservableUpDownCounter
 
-	mu      sync.Mutex
+	mu     sync.Mutex
 	counts map[attribute.Distinct]*counts
 }
 

@@ -37,7 +37,7 @@ type meters struct {
 	*instruments
 	common         []attribute.KeyValue
 	plain, process labels
-	counts          *counts
+	counts         *counts
 	watch          metric.Registration
 
 	mu          sync.Mutex
