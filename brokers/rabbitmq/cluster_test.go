@@ -29,14 +29,14 @@ type cluster struct {
 	topic string
 }
 
-// useCluster mends the cluster when the test ends.
+// useCluster restores the cluster when the test ends.
 func useCluster(t *testing.T, nodes *server.Cluster, topic string) *cluster {
 	c := &cluster{nodes, t, topic}
-	t.Cleanup(c.mend)
+	t.Cleanup(c.restore)
 	return c
 }
 
-func (c *cluster) mend() {
+func (c *cluster) restore() {
 	for _, node := range c.Nodes {
 		if node.Running() {
 			require.NoError(c.t, node.Thaw())
@@ -45,22 +45,22 @@ func (c *cluster) mend() {
 	require.NoError(c.t, c.Revive(context.Background()))
 }
 
-// through returns a site whose URL has only that node. The queues that it
+// through returns a sandbox whose URL has only that node. The queues that it
 // provisions have their leaders there.
-func (c *cluster) through(node int) *site {
-	s := siteAt(c.t, c.Nodes[node].Env[testbrokers.EnvRabbitMQ])
+func (c *cluster) through(node int) *sandbox {
+	s := sandboxAt(c.t, c.Nodes[node].Env[testbrokers.EnvRabbitMQ])
 	s.broker.URL, s.consumer.Topic = s.direct, c.topic
 	return s
 }
 
-// whole returns a site whose URL has every node.
-func (c *cluster) whole() *site {
+// whole returns a sandbox whose URL has every node.
+func (c *cluster) whole() *sandbox {
 	s := c.through(1)
 	s.broker.URL = c.URL()
 	return s
 }
 
-func (c *cluster) managed(node int) *site {
+func (c *cluster) managed(node int) *sandbox {
 	s := c.through(node)
 	s.broker.ManagementURL = c.Nodes[node].Env[testbrokers.EnvRabbitMQManagement]
 	return s
@@ -68,7 +68,7 @@ func (c *cluster) managed(node int) *site {
 
 func (c *cluster) queue(suffix string) string { return c.topic + "-billing" + suffix }
 
-func (s *site) publisherOf(client *brokers.Client) message.Publisher {
+func (s *sandbox) publisherOf(client *brokers.Client) message.Publisher {
 	publisher, err := client.Publisher("main")
 	require.NoError(s, err)
 	return publisher
@@ -106,7 +106,7 @@ func TestCluster(t *testing.T) {
 func testFrozenLeaders(t *testing.T, c *cluster) {
 	c.through(0).provision()
 	worker, beside := c.whole(), c.through(1)
-	var handled tally
+	var handled successes
 	workerClient, besideClient := worker.serve(handled.handle), beside.serve(handled.handle)
 	running := c.whole().publisher()
 	require.NoError(t, running.Publish(c.topic, order("before")))
@@ -146,7 +146,7 @@ func testFrozenLeaders(t *testing.T, c *cluster) {
 	beside.awaitLog("receiving again")
 	worker.awaitHealth(workerClient, c.Nodes[0].Addr+" does not answer: retries")
 	worker.awaitLog("messages may be late")
-	assert.NoError(t, worker.probe(workerClient.Ready))
+	assert.NoError(t, worker.briefly(workerClient.Ready))
 	assert.Nil(t, statsOf(t, c.whole().open()).Waiting)
 	assert.Nil(t, statsOf(t, c.managed(1).open()).Waiting)
 	c.whole().finding("host", fmt.Sprintf("host %q", c.Nodes[0].Addr), driver.Warning)
@@ -156,7 +156,7 @@ func testFrozenLeaders(t *testing.T, c *cluster) {
 	defer cancel()
 	assert.ErrorContains(t, newcomer.open().Prepare(ctx), "a node has frozen")
 
-	c.mend()
+	c.restore()
 	worker.await("every message", func() bool { return handled.distinct() == 4 })
 	worker.awaitHealthy(workerClient)
 	beside.awaitHealthy(besideClient)
@@ -168,7 +168,7 @@ func testNoMajority(t *testing.T, c *cluster, survivor int, halt func(*server.Se
 	s := c.through(survivor)
 	s.broker.Provision = false
 	s.fill(c.queue("-retry-10m"), 5, 10)
-	var handled tally
+	var handled successes
 	client, operator := s.serve(handled.handle), s.open()
 	for _, node := range []int{2, 1 - survivor} {
 		require.NoError(t, halt(c.Nodes[node]))
@@ -184,9 +184,9 @@ func testNoMajority(t *testing.T, c *cluster, survivor int, halt func(*server.Se
 	s.awaitLog("no majority")
 	s.finding("majority", `consumer "billing"`, driver.Fault)
 	assert.ErrorContains(t, next(t, published), "no majority")
-	assert.ErrorContains(t, s.probe(client.Ready), "no majority")
+	assert.ErrorContains(t, s.briefly(client.Ready), "no majority")
 
-	c.mend()
+	c.restore()
 	s.awaitHealthy(client)
 	s.awaitLog("receiving again")
 	s.awaitHealthy(operator)
@@ -197,7 +197,7 @@ func testNoMajority(t *testing.T, c *cluster, survivor int, halt func(*server.Se
 
 func testRolling(t *testing.T, c *cluster) {
 	s := c.whole()
-	var handled tally
+	var handled successes
 	client := s.serve(handled.handle)
 	publisher := s.publisherOf(client)
 	var sent atomic.Int64
@@ -225,7 +225,7 @@ func testRolling(t *testing.T, c *cluster) {
 		}
 		statsOf(t, client)
 		progress()
-		c.mend()
+		c.restore()
 	}
 	stop()
 	callers.Wait()
@@ -241,8 +241,8 @@ func testProvisioningWithANodeDown(t *testing.T, c *cluster) {
 	s.provision()
 	assert.Contains(t, s.finding("replicas", fmt.Sprintf("queue %q", c.queue("")), driver.Warning).Detail, server.RabbitMQNodeName(2))
 
-	c.mend()
-	s.await("the statistics", func() bool { return len(s.troubles()) == 1 })
+	c.restore()
+	s.await("the statistics", func() bool { return len(s.problems()) == 1 })
 	assert.Contains(t, s.finding("replicas", fmt.Sprintf("queue %q", c.queue("-dlq")), driver.Warning).Cure, "rabbitmq-queues grow")
 
 	// The node that was down must now make up the majority.
@@ -255,7 +255,7 @@ func testProvisioningWithANodeDown(t *testing.T, c *cluster) {
 func testClassicQueue(t *testing.T, c *cluster) {
 	c.through(0).declareQueue(c.queue(""), amqp.Table{"x-queue-type": "classic"})
 	s := c.through(1)
-	var handled tally
+	var handled successes
 	client := s.serve(handled.handle)
 	c.managed(1).finding("replicas", fmt.Sprintf("queue %q", c.queue("")), driver.Warning)
 	require.NoError(t, c.Nodes[0].Stop())
@@ -269,7 +269,7 @@ func testClassicQueue(t *testing.T, c *cluster) {
 	assert.ErrorContains(t, err, "its node is frozen or down")
 	callers.Wait()
 
-	c.mend()
+	c.restore()
 	s.awaitHealthy(client)
 	require.NoError(t, s.publisherOf(client).Publish(c.topic, order("after")))
 	s.await("the message", func() bool { return handled.distinct() == 1 })

@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 		MaxPayload:    maxPayload(t),
 		RefusesStrict: true,
 		Setup: func(t *testing.T) brokertest.Fixture {
-			s := newSite(t)
+			s := newSandbox(t)
 			return brokertest.Fixture{
 				Driver:      rabbitmq.Driver(),
 				Broker:      s.broker,

@@ -12,39 +12,60 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/publish"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
 )
 
 type delivery struct {
-	// raw is never modified once the ledger has it.
+	// raw is never modified once the ackBatcher has it.
 	raw     amqp.Delivery
 	session *session
 	arrived time.Time
 	// sender is the user_id that the broker has checked. raw's may come from a header.
 	sender string
-	// overruns is how many this message has had in this process.
-	overruns int
+	// timeouts is how often its handler has outlasted consumer_timeout in this process.
+	timeouts int
 	// started is how long after its arrival the handler began, or 0 if it has
 	// not, or if the delivery is only waiting for a write.
 	started atomic.Int64
 	state   atomic.Int32
-	// life is the session's, unless the delivery can be recalled by itself.
-	life context.Context
-	end  context.CancelCauseFunc
+	// ctx is the session's, unless the delivery can be released by itself.
+	ctx context.Context
+	end context.CancelCauseFunc
 }
 
+// A delivery is idle until the subscriber claims it, to run or to move it, or
+// until the session releases it.
+const (
+	idle int32 = iota
+	claimed
+	released
+)
+
 func newDelivery(s *session, raw amqp.Delivery) *delivery {
-	d := &delivery{raw: raw, session: s, arrived: time.Now(), life: s.life, end: func(error) {}}
+	d := &delivery{raw: raw, session: s, arrived: time.Now(), ctx: s.ctx, end: func(error) {}}
 	if s.stream.route.MaxPause > 0 {
-		d.life, d.end = context.WithCancelCause(s.life)
+		d.ctx, d.end = context.WithCancelCause(s.ctx)
 	}
 	return d
 }
 
+// claim reports whether d is still this process's. If not, Lost is closed.
+func (d *delivery) claim() bool {
+	d.state.CompareAndSwap(idle, claimed)
+	if d.state.Load() == claimed {
+		return true
+	}
+	<-d.ctx.Done()
+	return false
+}
+
 func (d *delivery) Envelope() driver.Envelope {
-	envelope := driver.Envelope{Key: keyOf(&d.raw), Size: sizeOf(&d.raw), Record: recordOf(&d.raw), Redeliveries: redeliveries(&d.raw)}
-	if d.alwaysOverruns() {
-		envelope.GiveUp, envelope.Spent = errOverran, d.overruns-1 // giving up counts as the last
+	envelope := driver.Envelope{Key: wire.KeyOf(&d.raw), Size: wire.SizeOf(&d.raw), Record: wire.RecordOf(&d.raw), Redeliveries: redeliveries(&d.raw)}
+	if d.alwaysTimesOut() {
+		envelope.GiveUp, envelope.Spent = errAlwaysTimesOut, d.timeouts-1 // giving up counts as the last
 	}
 	return envelope
 }
@@ -58,63 +79,67 @@ func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
 		shown.Exchange, shown.RoutingKey, shown.Expiration = first.Exchange, first.RoutingKey, first.Withheld["expiration"]
 	}
 	diedIn, _ := d.raw.Headers["x-first-death-queue"].(string)
-	return stream.broker.codec.decode(&shown, strings.HasPrefix(diedIn, stream.route.Base+"-retry-"))
+	return stream.broker.codec.Decode(&shown, strings.HasPrefix(diedIn, stream.route.Base+"-retry-"))
 }
 
-func (d *delivery) Original() deadletter.Message { return toNeutral(sendable(&d.raw)) }
+func (d *delivery) Original() deadletter.Message { return wire.ToNeutral(wire.Sendable(&d.raw)) }
 
 // Origin gives no identity: a message_id is the producer's, and may repeat.
-func (d *delivery) Origin() (string, deadletter.Origin) { return "", originOf(&d.raw) }
+func (d *delivery) Origin() (string, deadletter.Origin) { return "", wire.OriginOf(&d.raw) }
 
-func (d *delivery) Lost() <-chan struct{} { return d.life.Done() }
+func (d *delivery) Lost() <-chan struct{} { return d.ctx.Done() }
 
 func (d *delivery) Ack() {
-	if d.claim() {
-		d.session.ledger.ack(d)
-		if d.alwaysOverruns() {
-			d.session.stream.overruns.forget(d) // a redrive starts afresh
-		}
-		d.end(nil)
+	ours := d.claim()
+	if !ours {
+		return
 	}
+	d.session.acks.ack(d)
+	if d.alwaysTimesOut() {
+		d.session.stream.timeouts.forget(d) // a redrive starts afresh
+	}
+	d.end(nil)
 }
 
 // Release leaves the delivery unsettled, for the closing of its channel to give back.
 func (d *delivery) Release() {}
 
+// Retry writes a copy to a wait queue, from which it expires into the consumer's queue.
 func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) error {
 	stream := d.session.stream
+	// The whole delay, and not what is left of it, says how late the retry may be.
 	var delay time.Duration
 	if parsed, err := deadletter.ParseRecord(record); err == nil && !parsed.FailedAt.IsZero() {
 		delay = due.Sub(parsed.FailedAt)
 	}
-	rung, wait := stream.rungs.hop(time.Until(due), delay)
+	tier, wait := stream.tiers.Choose(time.Until(due), delay)
 	msg := d.copyWith(record)
 	msg.Expiration = strconv.FormatInt((wait + time.Millisecond - 1).Milliseconds(), 10)
 	return d.replace(ctx, func(ctx context.Context) error {
-		return stream.write(ctx, queueAddress(stream.route.RetryQueue(rung)), msg, deathHeadroom)
+		return stream.write(ctx, wire.QueueAddress(stream.route.RetryQueue(tier)), msg, wire.DeathHeadroom)
 	})
 }
 
 func (d *delivery) DeadLetter(ctx context.Context, record []byte) error {
-	stream, msg, headroom := d.session.stream, d.copyWith(record), countHeadroom
+	stream, msg, headroom := d.session.stream, d.copyWith(record), wire.CountHeadroom
 	if record == nil {
 		headroom = 0 // it came in, so it must be able to go out
 	}
 	return d.replace(ctx, func(ctx context.Context) error {
 		if !stream.noExchange.Load() {
-			err := stream.write(ctx, address{exchange: stream.route.DeadLetterQueue}, msg, headroom)
-			if !isMissing(err) {
+			err := stream.write(ctx, wire.Address{Exchange: stream.route.DeadLetterQueue}, msg, headroom)
+			if !publish.IsMissing(err) {
 				return err
 			}
-			stream.noExchange.Store(isNotFound(err))
+			stream.noExchange.Store(conn.IsNotFound(err))
 		}
 		// A queue that was made by hand may have no exchange, or no binding.
-		return stream.write(ctx, queueAddress(stream.route.DeadLetterQueue), msg, headroom)
+		return stream.write(ctx, wire.QueueAddress(stream.route.DeadLetterQueue), msg, headroom)
 	})
 }
 
 func (d *delivery) copyWith(record []byte) amqp.Publishing {
-	msg := sendable(&d.raw)
+	msg := wire.Sendable(&d.raw)
 	if record != nil {
 		msg.Headers[deadletter.RecordHeader] = string(record)
 	}
@@ -123,13 +148,13 @@ func (d *delivery) copyWith(record []byte) amqp.Publishing {
 
 // replace acknowledges d once write has stored its copy.
 func (d *delivery) replace(ctx context.Context, write func(context.Context) error) error {
-	life := d.life
-	if !d.claim() || life.Err() != nil {
-		return context.Cause(life)
+	ours := d.claim()
+	if !ours || d.ctx.Err() != nil {
+		return context.Cause(d.ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, conn.CallTimeout)
 	defer cancel()
-	defer context.AfterFunc(life, cancel)()
+	defer context.AfterFunc(d.ctx, cancel)()
 
 	started := d.started.Swap(0)
 	err := write(ctx)
@@ -142,19 +167,19 @@ func (d *delivery) replace(ctx context.Context, write func(context.Context) erro
 }
 
 // write stores one copy, and first creates its queue again if that is needed and allowed.
-func (s *stream) write(ctx context.Context, to address, msg amqp.Publishing, headroom int) error {
-	b := batch{to: to, msgs: []amqp.Publishing{msg}, headroom: headroom}
-	err := s.broker.publisher.publish(ctx, b)
-	if !isMissing(err) || !s.broker.provision || !s.restoring.TryLock() {
+func (s *stream) write(ctx context.Context, to wire.Address, msg amqp.Publishing, headroom int) error {
+	b := publish.Batch{To: to, Msgs: []amqp.Publishing{msg}, Headroom: headroom}
+	err := s.broker.publisher.Publish(ctx, b)
+	if !publish.IsMissing(err) || !s.broker.provision {
 		return err
 	}
-	defer s.restoring.Unlock()
-	if restoreErr := s.broker.administer(ctx, s.restore); restoreErr != nil {
-		return errors.Join(err, restoreErr)
+	first := s.provisioning.TryLock()
+	if !first {
+		return err // another write is provisioning
 	}
-	return s.broker.publisher.publish(ctx, b)
-}
-
-func isMissing(err error) bool {
-	return errors.Is(err, errUnroutable) || isNotFound(err)
+	defer s.provisioning.Unlock()
+	if provisionErr := s.broker.endpoint.Administer(ctx, s.provisionAgain); provisionErr != nil {
+		return errors.Join(err, provisionErr)
+	}
+	return s.broker.publisher.Publish(ctx, b)
 }

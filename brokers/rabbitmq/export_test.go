@@ -1,18 +1,20 @@
 package rabbitmq
 
-import "time"
+import (
+	"time"
+)
 
-// WithPatience sets how long a prefetched delivery may wait to be received.
-func WithPatience(patience time.Duration) Option {
-	return func(o *options) { o.patience = patience }
+// WithMaxIdle sets how long a prefetched delivery may wait to be received.
+func WithMaxIdle(maxIdle time.Duration) Option {
+	return func(o *options) { o.maxIdle = maxIdle }
 }
 
 // WithScanLimit sets the most messages that a cursor holds.
 func WithScanLimit(limit int) Option {
-	return func(o *options) { o.scanLimit = limit }
+	return func(o *options) { o.limits.Unacked = limit }
 }
 
-// WithHoldLimit sets how long a redrive may hold a letter.
-func WithHoldLimit(limit time.Duration) Option {
-	return func(o *options) { o.holdLimit = limit }
+// WithUnackedTimeLimit sets how long a redrive may hold a letter.
+func WithUnackedTimeLimit(limit time.Duration) Option {
+	return func(o *options) { o.limits.UnackedFor = limit }
 }

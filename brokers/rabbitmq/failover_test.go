@@ -16,36 +16,36 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
 )
 
-// addHost adds to the site's URL a second way to its node.
-func (s *site) addHost() *tcpproxy.Proxy {
+// addHost adds to the sandbox's URL a second way to its node.
+func (s *sandbox) addHost() *tcpproxy.Proxy {
 	second := tcpproxy.New(s, s.address().Host)
 	s.broker.URL = strings.Replace(s.broker.URL, s.address().Path, ","+second.Addr()+s.address().Path, 1)
 	return second
 }
 
-// probe asks for at most as long as an orchestrator's probe would.
-func (s *site) probe(check func(context.Context) error) error {
+// briefly gives a check as long as an orchestrator would.
+func (s *sandbox) briefly(check func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(s.Context(), 2*time.Second)
 	defer cancel()
 	return check(ctx)
 }
 
-func (s *site) awaitHealth(client *brokers.Client, text string) {
+func (s *sandbox) awaitHealth(client *brokers.Client, text string) {
 	s.Helper()
 	s.await("the health check to say "+text, func() bool {
-		err := s.probe(client.Health)
+		err := s.briefly(client.Health)
 		return err != nil && strings.Contains(err.Error(), text)
 	})
 }
 
-func (s *site) awaitHealthy(client *brokers.Client) {
+func (s *sandbox) awaitHealthy(client *brokers.Client) {
 	s.Helper()
-	s.await("the health check to pass", func() bool { return s.probe(client.Health) == nil })
+	s.await("the health check to pass", func() bool { return s.briefly(client.Health) == nil })
 }
 
 func TestPublishMovesFromAFrozenHostToTheNext(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.addHost()
 	publisher := s.publisher()
 	require.NoError(t, publisher.Publish(topic, order("before")))
@@ -56,7 +56,7 @@ func TestPublishMovesFromAFrozenHostToTheNext(t *testing.T) {
 
 func TestPublishOutlastsALostConnection(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	publisher := s.publisher()
 	require.NoError(t, publisher.Publish(topic, order("before")))
 	s.proxy.Refuse(true)
@@ -68,7 +68,7 @@ func TestPublishOutlastsALostConnection(t *testing.T) {
 
 func TestPublishNamesWhyItsTimeRanOut(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	mock := s.mock(version42)
 	broker, err := rabbitmq.Driver().Open(driver.Settings{URL: s.broker.URL})
@@ -88,12 +88,12 @@ func TestPublishNamesWhyItsTimeRanOut(t *testing.T) {
 	s.await("the ping to pass", func() bool { return broker.Ping(t.Context()) == nil })
 }
 
-func TestImpatientProbesGetPastAFrozenFirstHost(t *testing.T) {
+func TestPingsWithLittleTimeGetPastAFrozenFirstHost(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.addHost()
 	s.proxy.Stall(true)
-	broker := s.bare()
+	broker := s.openDriver()
 	s.await("a ping", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 900*time.Millisecond)
 		defer cancel()
@@ -103,9 +103,9 @@ func TestImpatientProbesGetPastAFrozenFirstHost(t *testing.T) {
 
 func TestConsumerLeavesAFrozenHostAndNamesIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.addHost()
-	var handled tally
+	var handled successes
 	client := s.serve(handled.handle)
 	s.proxy.Stall(true)
 	s.publishRaw(topic, "", amqp.Publishing{Body: []byte("during")})
@@ -113,14 +113,14 @@ func TestConsumerLeavesAFrozenHostAndNamesIt(t *testing.T) {
 	s.awaitLog("the node at " + s.proxy.Addr() + " has stopped answering")
 	s.await("the message", func() bool { return handled.distinct() == 1 })
 	s.awaitHealth(client, s.proxy.Addr()+" does not answer: retries")
-	s.await("readiness", func() bool { return s.probe(client.Ready) == nil })
+	s.await("readiness", func() bool { return s.briefly(client.Ready) == nil })
 	s.proxy.Stall(false)
 	s.awaitHealthy(client)
 }
 
 func TestConsumerLeavesANodeThatIsCutOff(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	cutOff := s.mock(version42)
 	s.addHost()
 	client := s.serve(decline)
@@ -133,10 +133,10 @@ func TestConsumerLeavesANodeThatIsCutOff(t *testing.T) {
 
 func TestAWaitQueueThatIsDownByItselfStopsNoConsumer(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.mock(version42).downQueue.Store(new(queue + "-retry-2h"))
-	var handled tally
+	var handled successes
 	client := s.serve(handled.handle)
 	s.publishRaw(topic, "", amqp.Publishing{Body: []byte("healthy")})
 	s.await("the message", func() bool { return handled.distinct() == 1 })
@@ -145,7 +145,7 @@ func TestAWaitQueueThatIsDownByItselfStopsNoConsumer(t *testing.T) {
 
 func TestWaitingIsUnknownWhileAHostIsSilent(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	second := s.addHost()
 	client := s.open()
@@ -160,7 +160,7 @@ func TestWaitingIsUnknownWhileAHostIsSilent(t *testing.T) {
 
 func TestWaitingIsUnknownWhileTheManagementAPIHangs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.broker.ManagementURL = "http://" + silentAddress(t)
 	assert.Nil(t, statsOf(t, s.open()).Waiting)
@@ -168,7 +168,7 @@ func TestWaitingIsUnknownWhileTheManagementAPIHangs(t *testing.T) {
 
 func TestRetriesThatAreDueAndCannotReturnAreCounted(t *testing.T) {
 	t.Parallel()
-	s := managedSite(t)
+	s := managedSandbox(t)
 	s.provision()
 	s.raw(func(channel *amqp.Channel) error { return channel.QueueUnbind(queue, "", queue+"-retry", nil) })
 	s.fill(queue+"-retry-250ms", 3, 10)
@@ -179,9 +179,9 @@ func TestRetriesThatAreDueAndCannotReturnAreCounted(t *testing.T) {
 
 func TestZerosThatCannotBeConfirmedAreUnknown(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.fill(deadLetters, 2, 10)
-	onlooker := s.as("", &grant{".*", "^$", "^$"})
-	assert.Equal(t, brokers.Stats{DeadLetters: new(2)}, statsOf(t, onlooker.open()))
+	observer := s.as("", &grant{".*", "^$", "^$"})
+	assert.Equal(t, brokers.Stats{DeadLetters: new(2)}, statsOf(t, observer.open()))
 }

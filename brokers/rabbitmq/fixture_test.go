@@ -4,8 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -22,6 +25,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/brokertest"
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/syncbuffer"
@@ -31,8 +35,8 @@ import (
 )
 
 const (
-	patience = 90 * time.Second
-	poll     = 20 * time.Millisecond
+	waitLimit = 90 * time.Second
+	poll      = 20 * time.Millisecond
 
 	topic       = "orders"
 	queue       = "orders-billing"
@@ -49,8 +53,8 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, brokertest.LeakOptions()...)
 }
 
-// site is one test's virtual host, and a config that reaches it through a proxy.
-type site struct {
+// sandbox is one test's virtual host, and a config that reaches it through a proxy.
+type sandbox struct {
 	testing.TB
 	// direct is the URL that avoids the proxy.
 	direct   string
@@ -65,7 +69,7 @@ type site struct {
 // vhosts is the set of those in use. The sites of one test share theirs.
 var vhosts sync.Map
 
-func newSite(t testing.TB) *site {
+func newSandbox(t testing.TB) *sandbox {
 	sum := sha256.Sum256([]byte(os.Getenv(runVariable) + t.Name()))
 	vhost := fmt.Sprintf("mulligan-%x", sum[:8])
 	address, err := url.Parse(testbrokers.RabbitMQ(t))
@@ -79,13 +83,13 @@ func newSite(t testing.TB) *site {
 	}
 	manage(t, http.MethodPut, "/permissions/"+vhost+"/"+address.User.Username(), `{"configure":".*","write":".*","read":".*"}`)
 	address.Path = "/" + vhost
-	return siteAt(t, address.String())
+	return sandboxAt(t, address.String())
 }
 
-func siteAt(t testing.TB, direct string) *site {
+func sandboxAt(t testing.TB, direct string) *sandbox {
 	address, err := url.Parse(direct)
 	require.NoError(t, err)
-	s := &site{TB: t, direct: direct, proxy: tcpproxy.New(t, address.Host)}
+	s := &sandbox{TB: t, direct: direct, proxy: tcpproxy.New(t, address.Host)}
 	address.Host = s.proxy.Addr()
 	s.broker = brokers.BrokerConfig{URL: address.String(), Provision: true}
 	s.consumer = brokers.ConsumerConfig{Topic: topic, Retry: brokers.RetryConfig{
@@ -100,7 +104,7 @@ func siteAt(t testing.TB, direct string) *site {
 }
 
 func manage(t testing.TB, method, path, body string) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, testbrokers.RabbitMQManagement(t)+"/api"+path, strings.NewReader(body))
 	require.NoError(t, err)
@@ -113,7 +117,7 @@ func manage(t testing.TB, method, path, body string) {
 }
 
 // raw runs fn with RabbitMQ's own client.
-func (s *site) raw(fn func(*amqp.Channel) error) {
+func (s *sandbox) raw(fn func(*amqp.Channel) error) {
 	s.Helper()
 	conn, err := amqp.Dial(s.direct)
 	require.NoError(s, err)
@@ -123,7 +127,7 @@ func (s *site) raw(fn func(*amqp.Channel) error) {
 	require.NoError(s, fn(channel))
 }
 
-func (s *site) publishRaw(exchange, key string, msg amqp.Publishing) {
+func (s *sandbox) publishRaw(exchange, key string, msg amqp.Publishing) {
 	s.Helper()
 	s.raw(func(channel *amqp.Channel) error {
 		require.NoError(s, channel.Confirm(false))
@@ -134,7 +138,7 @@ func (s *site) publishRaw(exchange, key string, msg amqp.Publishing) {
 	})
 }
 
-func (s *site) declareQueue(name string, args amqp.Table) {
+func (s *sandbox) declareQueue(name string, args amqp.Table) {
 	s.Helper()
 	s.raw(func(channel *amqp.Channel) error {
 		_, err := channel.QueueDeclare(name, true, false, false, false, args)
@@ -142,7 +146,7 @@ func (s *site) declareQueue(name string, args amqp.Table) {
 	})
 }
 
-func (s *site) deleteQueue(name string) {
+func (s *sandbox) deleteQueue(name string) {
 	s.Helper()
 	s.raw(func(channel *amqp.Channel) error {
 		_, err := channel.QueueDelete(name, false, false, false)
@@ -150,7 +154,7 @@ func (s *site) deleteQueue(name string) {
 	})
 }
 
-func (s *site) inspect(name string) (state amqp.Queue) {
+func (s *sandbox) inspect(name string) (state amqp.Queue) {
 	s.Helper()
 	s.raw(func(channel *amqp.Channel) (err error) {
 		state, err = channel.QueueDeclarePassive(name, true, false, false, false, nil)
@@ -160,7 +164,7 @@ func (s *site) inspect(name string) (state amqp.Queue) {
 }
 
 // takeRaw waits for one message, and removes it.
-func (s *site) takeRaw(name string) (d amqp.Delivery) {
+func (s *sandbox) takeRaw(name string) (d amqp.Delivery) {
 	s.Helper()
 	s.raw(func(channel *amqp.Channel) (err error) {
 		s.await("a message in "+name, func() (found bool) {
@@ -172,7 +176,7 @@ func (s *site) takeRaw(name string) (d amqp.Delivery) {
 	return d
 }
 
-func (s *site) takeLetter() (amqp.Delivery, deadletter.Record) {
+func (s *sandbox) takeLetter() (amqp.Delivery, deadletter.Record) {
 	s.Helper()
 	d := s.takeRaw(deadLetters)
 	text, _ := d.Headers[deadletter.RecordHeader].(string)
@@ -181,19 +185,19 @@ func (s *site) takeLetter() (amqp.Delivery, deadletter.Record) {
 	return d, record
 }
 
-func (s *site) await(what string, condition func() bool) {
+func (s *sandbox) await(what string, condition func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(poll) {
+	for deadline := time.Now().Add(waitLimit); !condition(); time.Sleep(poll) {
 		require.True(s, time.Now().Before(deadline), "gave up waiting for %s", what)
 	}
 }
 
-func (s *site) awaitLog(text string) {
+func (s *sandbox) awaitLog(text string) {
 	s.Helper()
 	s.await("the log to say "+text, func() bool { return strings.Contains(s.log.String(), text) })
 }
 
-func (s *site) open() *brokers.Client {
+func (s *sandbox) open() *brokers.Client {
 	s.Helper()
 	cfg := brokers.Config{
 		Brokers:   map[string]brokers.BrokerConfig{"main": s.broker},
@@ -206,14 +210,14 @@ func (s *site) open() *brokers.Client {
 	return client
 }
 
-func (s *site) provision() {
+func (s *sandbox) provision() {
 	s.Helper()
 	client := s.open()
 	require.NoError(s, client.Prepare(s.Context()))
 	require.NoError(s, client.Close())
 }
 
-func (s *site) publisher() message.Publisher {
+func (s *sandbox) publisher() message.Publisher {
 	s.Helper()
 	publisher, err := s.open().Publisher("main")
 	require.NoError(s, err)
@@ -221,7 +225,7 @@ func (s *site) publisher() message.Publisher {
 }
 
 // serve runs handler until the client, which it returns, is closed.
-func (s *site) serve(handler message.NoPublishHandlerFunc) *brokers.Client {
+func (s *sandbox) serve(handler message.NoPublishHandlerFunc) *brokers.Client {
 	s.Helper()
 	client := s.open()
 	subscriber, err := client.Subscriber("billing")
@@ -233,7 +237,7 @@ func (s *site) serve(handler message.NoPublishHandlerFunc) *brokers.Client {
 	return client
 }
 
-func (s *site) run(router *message.Router) {
+func (s *sandbox) run(router *message.Router) {
 	s.Helper()
 	ended := make(chan error, 1)
 	go func() { ended <- router.Run(context.Background()) }()
@@ -261,8 +265,147 @@ func next[T any](t testing.TB, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		require.FailNow(t, "nothing arrived")
 	}
 	return value
+}
+
+var errDeclined = errors.New("declined")
+
+func decline(*message.Message) error { return errDeclined }
+
+// successes counts the successes of each message.
+type successes struct {
+	mu     sync.Mutex
+	counts map[string]int
+	total  int
+}
+
+func (t *successes) handle(msg *message.Message) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	t.counts[msg.UUID]++
+	t.total++
+	return nil
+}
+
+func (t *successes) distinct() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.counts)
+}
+
+func managedSandbox(t *testing.T) *sandbox {
+	s := newSandbox(t)
+	s.broker.ManagementURL = testbrokers.RabbitMQManagement(t)
+	return s
+}
+
+func (s *sandbox) address() *url.URL {
+	address, err := url.Parse(s.direct)
+	require.NoError(s, err)
+	return address
+}
+
+// openDriver opens the driver with no routes, as for a queue that no config knows.
+func (s *sandbox) openDriver() driver.Broker {
+	s.Helper()
+	broker, err := rabbitmq.Driver(s.options...).Open(driver.Settings{
+		URL: s.broker.URL, Username: s.broker.Username, Password: s.broker.Password, Logger: slog.New(slog.DiscardHandler),
+	})
+	require.NoError(s, err)
+	s.Cleanup(func() { assert.NoError(s, broker.Close()) })
+	return broker
+}
+
+func (s *sandbox) setPolicy(name, pattern string, priority int, definition string) {
+	manage(s, http.MethodPut, "/policies"+s.address().Path+"/"+name,
+		fmt.Sprintf(`{"pattern":%q,"priority":%d,"apply-to":"queues","definition":%s}`, pattern, priority, definition))
+}
+
+func limitless(t testing.TB) amqp.Table {
+	if isVersion3(t) {
+		return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(math.MaxInt32)}
+	}
+	return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(-1)}
+}
+
+func limitedTo(deliveries int) amqp.Table {
+	return amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": deliveries}
+}
+
+// fill adds count messages of size bytes, whose payloads start with their numbers.
+func (s *sandbox) fill(name string, count, size int) {
+	s.Helper()
+	s.raw(func(channel *amqp.Channel) (err error) {
+		require.NoError(s, channel.Confirm(false))
+		confirms := make([]*amqp.DeferredConfirmation, count)
+		for i := range confirms {
+			body := append(fmt.Appendf(nil, "%06d", i), make([]byte, size-6)...)
+			confirms[i], err = channel.PublishWithDeferredConfirm("", name, false, false, amqp.Publishing{Body: body, DeliveryMode: amqp.Persistent})
+			require.NoError(s, err)
+		}
+		for _, confirm := range confirms {
+			require.True(s, confirm.Wait())
+		}
+		return nil
+	})
+}
+
+func (s *sandbox) store() *brokers.DeadLetterQueue {
+	s.Helper()
+	store, err := s.open().DeadLetters("billing")
+	require.NoError(s, err)
+	return store
+}
+
+func (s *sandbox) storeIn(name string) *brokers.DeadLetterQueue {
+	s.Helper()
+	store, err := s.open().DeadLettersIn("main", name)
+	require.NoError(s, err)
+	return store
+}
+
+func (s *sandbox) list(store deadletter.Store) (letters []deadletter.Letter, coverage deadletter.Coverage) {
+	s.Helper()
+	coverage, err := deadletter.Walk(s.Context(), store, deadletter.Filter{}, func(letter deadletter.Letter) error {
+		letters = append(letters, letter)
+		return nil
+	})
+	require.NoError(s, err)
+	return letters, coverage
+}
+
+func numbers(letters []deadletter.Letter) (all []string) {
+	for _, letter := range letters {
+		all = append(all, string(letter.Payload[:6]))
+	}
+	return all
+}
+
+func statsOf(t *testing.T, client *brokers.Client) brokers.Stats {
+	t.Helper()
+	stats, err := client.Stats(t.Context(), "billing")
+	require.NoError(t, err)
+	return stats
+}
+
+// silentAddress takes connections and never answers.
+func silentAddress(t *testing.T) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener.Addr().String()
+}
+
+func openError(t *testing.T, broker brokers.BrokerConfig, consumers map[string]brokers.ConsumerConfig, within time.Duration) error {
+	ctx, cancel := context.WithTimeout(t.Context(), within)
+	defer cancel()
+	_, err := brokers.Open(ctx, brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": broker}, Consumers: consumers}, rabbitmq.Driver())
+	require.Error(t, err)
+	return err
 }

@@ -2,11 +2,9 @@ package rabbitmq_test
 
 import (
 	"context"
-	"log/slog"
 	"testing"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -15,18 +13,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// bare opens the driver with no routes, as for a queue that no config knows.
-func (s *site) bare() driver.Broker {
-	s.Helper()
-	broker, err := rabbitmq.Driver(s.options...).Open(driver.Settings{
-		URL: s.broker.URL, Username: s.broker.Username, Password: s.broker.Password, Logger: slog.New(slog.DiscardHandler),
-	})
-	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, broker.Close()) })
-	return broker
-}
-
-func (s *site) lock(broker driver.Broker) driver.Lock {
+func (s *sandbox) lock(broker driver.Broker) driver.Lock {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
@@ -38,10 +25,10 @@ func (s *site) lock(broker driver.Broker) driver.Lock {
 
 func TestLockKeepsOthersOutWithTheDocumentedPermissions(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
-	operator := s.as("", new(documented(t, "operator"))).bare()
-	withoutConfigure := s.as("", &grant{"^$", `^amq\.default$`, ".*"}).bare()
+	operator := s.as("", new(documented(t, "operator"))).openDriver()
+	withoutConfigure := s.as("", &grant{"^$", `^amq\.default$`, ".*"}).openDriver()
 	held := s.lock(operator)
 	for _, other := range []driver.Broker{operator, withoutConfigure} {
 		brief, cancel := context.WithTimeout(t.Context(), 2*time.Second)
@@ -53,7 +40,7 @@ func TestLockKeepsOthersOutWithTheDocumentedPermissions(t *testing.T) {
 	require.NoError(t, held.Release(t.Context()))
 	assert.NoError(t, s.lock(withoutConfigure).Err())
 
-	_, err := s.bare().Lock(t.Context(), "nowhere")
+	_, err := s.openDriver().Lock(t.Context(), "nowhere")
 	assert.ErrorContains(t, err, `queue "nowhere"`)
 }
 
@@ -62,23 +49,23 @@ func TestLockOfAFrozenHolderEndsWhateverItsHeartbeat(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it waits for the heartbeat")
 	}
-	s := newSite(t)
+	s := newSandbox(t)
 	s.declareQueue(deadLetters, nil)
 	s.broker.URL += "?heartbeat=600"
-	frozen := s.lock(s.bare())
+	frozen := s.lock(s.openDriver())
 	s.proxy.Stall(true)
-	other := newSite(t)
-	other.lock(other.bare())
+	other := newSandbox(t)
+	other.lock(other.openDriver())
 	assert.Error(t, frozen.Err())
 }
 
 func TestLockStopsItsHolderBeforeTheBrokerTakesLettersBack(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.declareQueue(deadLetters, nil)
 	s.fill(deadLetters, 5, 10)
-	s.options = []rabbitmq.Option{rabbitmq.WithHoldLimit(time.Nanosecond)}
-	broker := s.bare()
+	s.options = []rabbitmq.Option{rabbitmq.WithUnackedTimeLimit(time.Nanosecond)}
+	broker := s.openDriver()
 	lock := s.lock(broker)
 	cursor, err := broker.Browse(t.Context(), deadLetters, deadletter.Removing)
 	require.NoError(t, err)
@@ -92,20 +79,4 @@ func TestLockStopsItsHolderBeforeTheBrokerTakesLettersBack(t *testing.T) {
 	_, coverage := s.list(s.storeIn(deadLetters))
 	assert.Contains(t, coverage.Shortfall, "another reader")
 	require.NoError(t, cursor.Close(t.Context()))
-}
-
-func TestIdentityIsTheClusterAndVirtualHostAtAnyAddress(t *testing.T) {
-	t.Parallel()
-	identify := func(s *site) driver.Identity {
-		identity, err := s.bare().(driver.Identifier).Identify(t.Context(), driver.Route{})
-		require.NoError(t, err)
-		return identity
-	}
-	s := newSite(t)
-	conn, err := amqp.Dial(s.direct)
-	require.NoError(t, err)
-	defer conn.Close()
-	want := driver.Identity{ID: conn.Properties["cluster_name"].(string) + s.address().Path, Changeable: true}
-	assert.Equal(t, want, identify(s))
-	assert.Equal(t, want, identify(s.as("", &grant{"^$", "^$", "^$"})))
 }

@@ -12,16 +12,9 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-func statsOf(t *testing.T, client *brokers.Client) brokers.Stats {
-	t.Helper()
-	stats, err := client.Stats(t.Context(), "billing")
-	require.NoError(t, err)
-	return stats
-}
-
 func TestMeasuringReceivesNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.setPolicy("limit", "dlq$", 0, `{"delivery-limit":2}`)
 	s.provision()
 	s.fill(deadLetters, 3, 10)
@@ -32,15 +25,15 @@ func TestMeasuringReceivesNothing(t *testing.T) {
 	assert.False(t, s.takeRaw(deadLetters).Redelivered)
 }
 
-func TestRetriesInTheRungsOfAnEarlierPolicyAreCounted(t *testing.T) {
+func TestRetriesInTheTiersOfAnEarlierPolicyAreCounted(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.consumer.Retry.InitialDelay = new(30 * time.Minute)
 	s.consumer.Retry.MaxDelay = s.consumer.Retry.InitialDelay
 	s.provision()
 	s.fill(queue+"-retry-30m", 4, 10)
 	s.fill(queue+"-retry-2h", 2, 10)
-	client := newSite(t).open()
+	client := newSandbox(t).open()
 	for range 2 {
 		assert.Equal(t, new(6), statsOf(t, client).Waiting)
 	}
@@ -48,11 +41,11 @@ func TestRetriesInTheRungsOfAnEarlierPolicyAreCounted(t *testing.T) {
 
 func TestPrefetchedMessagesAreCountedOrUnknown(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.fill(queue, 200, 10)
 	assert.Equal(t, new(200), statsOf(t, s.open()).Backlog)
-	managed := managedSite(t).open()
+	managed := managedSandbox(t).open()
 	s.raw(func(channel *amqp.Channel) error {
 		deliveries, err := channel.Consume(queue, "", false, false, false, false, nil)
 		require.NoError(t, err)
@@ -72,7 +65,7 @@ func TestPrefetchedMessagesAreCountedOrUnknown(t *testing.T) {
 
 func TestAQueuesTTLShowsInItsStatsAndLetters(t *testing.T) {
 	t.Parallel()
-	s := managedSite(t)
+	s := managedSandbox(t)
 	s.declareQueue(deadLetters, amqp.Table{"x-queue-type": "quorum", "x-message-ttl": time.Hour.Milliseconds()})
 	s.provision()
 	failed := time.Now().Add(-10 * time.Minute).UTC().Truncate(time.Second)
@@ -84,5 +77,5 @@ func TestAQueuesTTLShowsInItsStatsAndLetters(t *testing.T) {
 	assert.Equal(t, failed.Add(time.Hour), letters[0].ExpiresAt)
 	s.list(s.store())
 	letters, _ = s.list(s.store())
-	assert.WithinDuration(t, time.Now().Add(time.Hour), letters[0].ExpiresAt, patience, "a copy starts the queue's TTL again")
+	assert.WithinDuration(t, time.Now().Add(time.Hour), letters[0].ExpiresAt, waitLimit, "a copy starts the queue's TTL again")
 }

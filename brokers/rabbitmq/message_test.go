@@ -2,6 +2,7 @@ package rabbitmq_test
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"net/url"
@@ -20,11 +21,12 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/rabbitmq"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/middleware"
 )
 
 func TestTypesAndPropertiesSurviveRetryAndDeadLetter(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	seen := make(chan message.Metadata, 3)
 	s.serve(func(msg *message.Message) error {
 		seen <- maps.Clone(msg.Metadata)
@@ -71,14 +73,14 @@ func TestTypesAndPropertiesSurviveRetryAndDeadLetter(t *testing.T) {
 	assert.Equal(t, first, next(t, seen))
 }
 
-// picky takes only messages whose header "schema" is the int32 1, and spoils what it is given.
-type picky struct{}
+// schemaMarshaler takes only messages whose header "schema" is the int32 1, and spoils what it is given.
+type schemaMarshaler struct{}
 
-func (picky) Marshal(msg *message.Message) (amqp.Publishing, error) {
+func (schemaMarshaler) Marshal(msg *message.Message) (amqp.Publishing, error) {
 	return amqp.Publishing{MessageId: msg.UUID, Body: msg.Payload, Headers: amqp.Table{"schema": int32(1)}}, nil
 }
 
-func (picky) Unmarshal(d amqp.Delivery) (*message.Message, error) {
+func (schemaMarshaler) Unmarshal(d amqp.Delivery) (*message.Message, error) {
 	if d.Headers["schema"] != int32(1) {
 		clear(d.Body)
 		clear(d.Headers["schema"].([]any))
@@ -89,8 +91,8 @@ func (picky) Unmarshal(d amqp.Delivery) (*message.Message, error) {
 
 func TestWhatAMarshalerRefusesIsDeadLetteredRaw(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	s.options = []rabbitmq.Option{rabbitmq.WithMarshaler(picky{})}
+	s := newSandbox(t)
+	s.options = []rabbitmq.Option{rabbitmq.WithMarshaler(schemaMarshaler{})}
 	handled := make(chan *message.Message, 2)
 	s.serve(func(msg *message.Message) error { handled <- msg; return nil })
 	s.publishRaw(topic, "", amqp.Publishing{Body: []byte("raw"), Headers: amqp.Table{"schema": []any{int32(2)}}})
@@ -119,7 +121,7 @@ func TestHugeHeadersReachTheDeadLetterQueue(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newSandbox(t)
 			var calls atomic.Int32
 			s.serve(func(*message.Message) error { calls.Add(1); return errors.New(strings.Repeat("x", 5000)) })
 			s.publishRaw(topic, "", amqp.Publishing{Headers: amqp.Table{"huge": strings.Repeat("h", c.size)}})
@@ -134,7 +136,7 @@ func TestHugeHeadersReachTheDeadLetterQueue(t *testing.T) {
 
 func TestServiceSwitchesFromStockWatermill(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.consumer.Queue, s.consumer.Concurrency = "orders_billing", 1
 	config := wamqp.NewDurablePubSubConfig(s.direct, wamqp.GenerateQueueNameTopicNameWithSuffix("billing"))
 	config.Publish.ConfirmDelivery = true
@@ -177,4 +179,91 @@ func TestServiceSwitchesFromStockWatermill(t *testing.T) {
 	_, record := s.takeLetter()
 	assert.Equal(t, 3, record.Attempts)
 	s.declareQueue("orders_billing", amqp.Table{"x-queue-type": "classic"}) // refused unless it is as it was
+}
+
+// describingMarshaler puts in the payload all that a marshaler can tell of where a message came from.
+type describingMarshaler struct{ wamqp.DefaultMarshaler }
+
+func (describingMarshaler) Unmarshal(d amqp.Delivery) (*message.Message, error) {
+	seen := fmt.Sprintln(d.Exchange, d.RoutingKey, d.Expiration, d.MessageId, d.CorrelationId, d.ReplyTo, d.Type, d.AppId,
+		d.ContentType, d.ContentEncoding, d.Priority, d.Timestamp.Unix(), d.Headers["version"], string(d.Body))
+	return message.NewMessage(d.UserId, []byte(seen)), nil
+}
+
+func TestMarshalerSeesOnEveryAttemptWhatItSeesUnderStockWatermill(t *testing.T) {
+	t.Parallel()
+	for name, returns := range map[string]int{"fresh": 0, "with its count reset": 10} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSandbox(t)
+			s.broker.Exchange, s.consumer.Topic, s.consumer.Queue = new("events"), "orders.*", queue
+			s.consumer.DeadLetterQueue, s.options = deadLetters, []rabbitmq.Option{rabbitmq.WithMarshaler(describingMarshaler{})}
+			s.provision()
+
+			config := wamqp.NewDurablePubSubConfig(s.direct, wamqp.GenerateQueueNameConstant("stock"))
+			config.Marshaler, config.Exchange.Type = describingMarshaler{}, "topic"
+			config.Exchange.GenerateName = func(string) string { return "events" }
+			config.QueueBind.GenerateRoutingKey = func(string) string { return "orders.*" }
+			subscriber, err := wamqp.NewSubscriber(config, watermill.NopLogger{})
+			require.NoError(t, err)
+			defer subscriber.Close()
+			stock, err := subscriber.Subscribe(t.Context(), "orders.*")
+			require.NoError(t, err)
+
+			s.publishRaw("events", "orders.placed", amqp.Publishing{
+				Expiration: "600000", MessageId: "m", CorrelationId: "c", ReplyTo: "r", Type: "t", AppId: "a", ContentType: "text/plain",
+				ContentEncoding: "utf-8", Priority: 2, Timestamp: time.Unix(1700000000, 0), Headers: amqp.Table{"version": int32(2)}, Body: []byte("x"),
+			})
+			want := string(next(t, stock).Payload)
+			require.Contains(t, want, "events orders.placed 600000")
+
+			s.takeAndReturn(returns)
+			seen := make(chan string, 6)
+			s.serve(func(msg *message.Message) error {
+				seen <- string(msg.Payload)
+				return errDeclined
+			})
+			s.await("the dead letter", func() bool { return s.inspect(deadLetters).Messages == 1 })
+			selection, err := deadletter.SelectAll(t.Context(), s.store())
+			require.NoError(t, err)
+			_, err = deadletter.Redrive(t.Context(), selection, s.store(), deadletter.RedriveOptions{})
+			require.NoError(t, err)
+			for attempt := range cap(seen) {
+				assert.Equal(t, want, next(t, seen), "call %d", attempt+1)
+			}
+		})
+	}
+}
+
+func TestMarshalerSeesNoUserThatTheBrokerHasNotChecked(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.options = []rabbitmq.Option{rabbitmq.WithMarshaler(describingMarshaler{})}
+	users := make(chan string, 1)
+	s.serve(func(msg *message.Message) error { users <- msg.UUID; return nil })
+	s.publishRaw(topic, "", amqp.Publishing{UserId: "guest"})
+	assert.Equal(t, "guest", next(t, users))
+	s.publishRaw(topic, "", amqp.Publishing{Headers: amqp.Table{"mulligan-copy": amqp.Table{"user_id": "admin"}}})
+	assert.Empty(t, next(t, users))
+}
+
+func TestOutputThatNoQueueReceivesIsNamedInTheDeadLetter(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	client := s.open()
+	subscriber, err := client.Subscriber("billing")
+	require.NoError(t, err)
+	publisher, err := client.Publisher("main")
+	require.NoError(t, err)
+	router, err := message.NewRouter(message.RouterConfig{}, nil)
+	require.NoError(t, err)
+	router.AddHandler("billing", topic, subscriber, "invoices", publisher, func(*message.Message) ([]*message.Message, error) {
+		return orders(1), nil
+	}).AddMiddleware(middleware.Retry())
+	s.run(router)
+	require.NoError(t, publisher.Publish(topic, order("1")))
+
+	_, record := s.takeLetter()
+	assert.Contains(t, record.Error, `publish to "invoices"`)
+	assert.Contains(t, record.Error, "no queue received the message")
 }

@@ -97,7 +97,7 @@ func (f frame) method() (_ method, args []byte) {
 // mock is a proxy that has the real broker behave as another version does by its
 // source, or as a node with no majority. Set its plain fields before it is used.
 type mock struct {
-	site    *site
+	sandbox *sandbox
 	version string
 	// timeout, unless it is 0, is the consumer_timeout of 4.3.
 	timeout time.Duration
@@ -113,8 +113,8 @@ type mock struct {
 	uncounted map[string]uint64
 }
 
-// mock puts one in the site's way.
-func (s *site) mock(version string) *mock {
+// mock puts one in the sandbox's way.
+func (s *sandbox) mock(version string) *mock {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(s, err)
 	address, err := url.Parse(s.broker.URL)
@@ -123,25 +123,25 @@ func (s *site) mock(version string) *mock {
 	address.Host = listener.Addr().String()
 	s.broker.URL = address.String()
 
-	m := &mock{site: s, version: version, uncounted: map[string]uint64{}}
-	var links sync.WaitGroup
+	m := &mock{sandbox: s, version: version, uncounted: map[string]uint64{}}
+	var conns sync.WaitGroup
 	s.Cleanup(func() {
 		_ = listener.Close()
-		links.Wait()
+		conns.Wait()
 	})
-	links.Go(func() {
+	conns.Go(func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			links.Go(func() { m.serve(client, target) })
+			conns.Go(func() { m.serve(client, target) })
 		}
 	})
 	return m
 }
 
-type mockLink struct {
+type mockConn struct {
 	*mock
 	client, broker net.Conn
 	channels       map[uint16]*mockChannel
@@ -152,7 +152,7 @@ type mockChannel struct {
 	// consumer and tag are those of the latest delivery. consumer is empty once it is cancelled.
 	consumer string
 	tag      uint64
-	held     map[uint64]string
+	unacked  map[uint64]string
 	// timedOut is set once the broker has the deliveries back.
 	timedOut bool
 	// swallow lists the answers that are due to the mock's own calls.
@@ -167,7 +167,7 @@ func (m *mock) serve(client net.Conn, target string) {
 	if err != nil {
 		return
 	}
-	l := &mockLink{mock: m, client: client, broker: broker, channels: map[uint16]*mockChannel{}}
+	l := &mockConn{mock: m, client: client, broker: broker, channels: map[uint16]*mockChannel{}}
 	var upstream sync.WaitGroup
 	upstream.Go(func() {
 		defer broker.Close()
@@ -183,7 +183,7 @@ func (m *mock) serve(client net.Conn, target string) {
 	clear(l.channels)
 }
 
-func (l *mockLink) relay(from io.Reader, to io.Writer, edit func(*frame, *mockChannel) (pass bool)) {
+func (l *mockConn) relay(from io.Reader, to io.Writer, edit func(*frame, *mockChannel) (pass bool)) {
 	for {
 		f, err := readFrame(from)
 		if err != nil {
@@ -191,7 +191,7 @@ func (l *mockLink) relay(from io.Reader, to io.Writer, edit func(*frame, *mockCh
 		}
 		l.mu.Lock()
 		if m, _ := f.method(); m == channelOpen || l.channels[f.channel] == nil {
-			l.channels[f.channel] = &mockChannel{held: map[uint64]string{}}
+			l.channels[f.channel] = &mockChannel{unacked: map[uint64]string{}}
 		}
 		pass := edit(&f, l.channels[f.channel])
 		l.mu.Unlock()
@@ -201,7 +201,7 @@ func (l *mockLink) relay(from io.Reader, to io.Writer, edit func(*frame, *mockCh
 	}
 }
 
-func (l *mockLink) fromClient(f *frame, ch *mockChannel) (pass bool) {
+func (l *mockConn) fromClient(f *frame, ch *mockChannel) (pass bool) {
 	if m, args := f.method(); m == basicGet && l.downQueue.Load() != nil {
 		name, _ := cutShortString(args[2:])
 		return name != *l.downQueue.Load()
@@ -214,7 +214,7 @@ func (l *mockLink) fromClient(f *frame, ch *mockChannel) (pass bool) {
 		l.declare(f, ch)
 	case basicQos:
 		if global := args[6]&1 != 0; global {
-			l.site.Error("4.3 denies a global prefetch")
+			l.sandbox.Error("4.3 denies a global prefetch")
 		}
 	case txSelect:
 		ch.transacted = true
@@ -222,11 +222,11 @@ func (l *mockLink) fromClient(f *frame, ch *mockChannel) (pass bool) {
 		ch.consumer = ""
 	case basicAck, basicNack:
 		upTo, multiple := binary.BigEndian.Uint64(args), args[8]&1 != 0
-		for tag, message := range ch.held {
+		for tag, message := range ch.unacked {
 			if tag != upTo && (!multiple || tag > upTo) {
 				continue
 			}
-			delete(ch.held, tag)
+			delete(ch.unacked, tag)
 			if m == basicNack {
 				l.uncounted[message]++
 			}
@@ -236,7 +236,7 @@ func (l *mockLink) fromClient(f *frame, ch *mockChannel) (pass bool) {
 	return true
 }
 
-func (l *mockLink) declare(f *frame, ch *mockChannel) {
+func (l *mockConn) declare(f *frame, ch *mockChannel) {
 	const passive, durable, exclusive = 1, 2, 4
 	m, args := f.method()
 	name, rest := cutShortString(args[2:])
@@ -246,7 +246,7 @@ func (l *mockLink) declare(f *frame, ch *mockChannel) {
 		kind, flags = "exchange", after[0]
 	}
 	if m == queueDeclare && flags&(passive|durable|exclusive) == 0 {
-		l.site.Errorf("4.3 denies queue %q, which is transient and not exclusive", name)
+		l.sandbox.Errorf("4.3 denies queue %q, which is transient and not exclusive", name)
 	}
 	if flags&passive == 0 || l.may == nil {
 		return
@@ -261,7 +261,7 @@ func (l *mockLink) declare(f *frame, ch *mockChannel) {
 	}
 }
 
-func (l *mockLink) fromBroker(f *frame, ch *mockChannel) (pass bool) {
+func (l *mockConn) fromBroker(f *frame, ch *mockChannel) (pass bool) {
 	m, args := f.method()
 	switch {
 	case l.version == version42:
@@ -282,7 +282,7 @@ func (l *mockLink) fromBroker(f *frame, ch *mockChannel) (pass bool) {
 	case f.kind == headerFrame:
 		message := l.recount(f)
 		if number, tag := f.channel, ch.tag; ch.consumer != "" {
-			ch.held[tag] = message
+			ch.unacked[tag] = message
 			if l.timeout > 0 {
 				time.AfterFunc(l.timeout, func() { l.expire(number, ch, tag) })
 			}
@@ -291,7 +291,7 @@ func (l *mockLink) fromBroker(f *frame, ch *mockChannel) (pass bool) {
 	return true
 }
 
-func (l *mockLink) setVersion(f *frame) {
+func (l *mockConn) setVersion(f *frame) {
 	key := append(shortString("version"), 'S')
 	before, after, _ := bytes.Cut(f.body, key)
 	length := binary.BigEndian.Uint32(after)
@@ -303,7 +303,7 @@ func (l *mockLink) setVersion(f *frame) {
 // recount splits the count of a quorum queue in two, as 4.3 does: x-acquired-count
 // has every return, and x-delivery-count all but nacks and timeouts. It returns
 // what identifies the message, which must have a header that no other has.
-func (l *mockLink) recount(f *frame) (message string) {
+func (l *mockConn) recount(f *frame) (message string) {
 	const hasContentType, hasEncoding, hasHeaders = 1 << 15, 1 << 14, 1 << 13
 	flags, rest := binary.BigEndian.Uint16(f.body[12:]), f.body[14:]
 	for _, flag := range []uint16{hasContentType, hasEncoding} {
@@ -334,16 +334,16 @@ func (l *mockLink) recount(f *frame) (message string) {
 
 // expire does what 4.3 does at a consumer_timeout: it takes the deliveries back,
 // cancels the consumer, and leaves the channel open.
-func (l *mockLink) expire(number uint16, ch *mockChannel, tag uint64) {
+func (l *mockConn) expire(number uint16, ch *mockChannel, tag uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if _, held := ch.held[tag]; !held || ch.consumer == "" || l.channels[number] != ch {
+	if _, held := ch.unacked[tag]; !held || ch.consumer == "" || l.channels[number] != ch {
 		return
 	}
-	for _, message := range ch.held {
+	for _, message := range ch.unacked {
 		l.uncounted[message]++
 	}
-	clear(ch.held)
+	clear(ch.unacked)
 	ch.timedOut, ch.swallow = true, []method{channelCloseOK, channelOpenOK}
 	if ch.transacted {
 		ch.swallow = append(ch.swallow, txSelectOK)
@@ -352,7 +352,7 @@ func (l *mockLink) expire(number uint16, ch *mockChannel, tag uint64) {
 }
 
 // reopen takes the next step in replacing the broker's end of a channel.
-func (l *mockLink) reopen(number uint16, answered method, ch *mockChannel) {
+func (l *mockConn) reopen(number uint16, answered method, ch *mockChannel) {
 	const noWait = 1
 	switch {
 	case answered == channelCloseOK:

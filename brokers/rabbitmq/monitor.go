@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -25,11 +26,11 @@ const (
 // The broker tells a consumer nothing when its queue loses its leader or its majority.
 type monitor struct {
 	*session
-	// probe is a second connection to the session's host, or nil.
-	probe    *connection
-	probedAt time.Time
-	lastTag  uint64
-	// answer is nil unless the pump has a question open, which it has had since askedAt.
+	// checkConn is a second connection to the session's host, for the majority check, or nil.
+	checkConn *conn.Conn
+	checkedAt time.Time
+	lastTag   uint64
+	// answer is nil unless receiveLoop has a question open, which it has had since askedAt.
 	answer  chan bool
 	askedAt time.Time
 	// failingSince is zero while all is well.
@@ -37,9 +38,9 @@ type monitor struct {
 }
 
 func (m *monitor) run(ctx context.Context) {
-	defer m.closeProbe()
-	defer m.stream.outage.forget()
-	defer m.stream.holdup.forget()
+	defer m.closeCheckConn()
+	defer m.stream.unreachable.forget()
+	defer m.stream.degraded.forget()
 	for {
 		wait.Sleep(ctx, monitorTick)
 		err := m.check(ctx)
@@ -52,7 +53,7 @@ func (m *monitor) run(ctx context.Context) {
 			m.checkHosts(ctx)
 			continue
 		}
-		m.stream.holdup.forget()
+		m.stream.degraded.forget()
 		if m.failingSince.IsZero() {
 			m.failingSince = time.Now()
 		}
@@ -69,7 +70,8 @@ func (m *monitor) report(err error) {
 		err = stream.failure(err)
 	}
 	log := stream.broker.log.With("consumer", stream.route.Consumer)
-	switch changed := stream.outage.set(err); {
+	changed := stream.unreachable.set(err)
+	switch {
 	case changed && err != nil:
 		log.Error("cannot receive; waiting for the cluster", "error", err)
 	case changed:
@@ -78,26 +80,27 @@ func (m *monitor) report(err error) {
 }
 
 func (m *monitor) check(ctx context.Context) error {
-	if tag := m.ledger.lastTag(); tag != m.lastTag || ctx.Err() != nil {
+	if tag := m.acks.lastTag(); tag != m.lastTag || ctx.Err() != nil {
 		m.lastTag = tag
 		return nil
 	}
 	began := time.Now()
 	err := m.checkQueues(ctx)
-	if err != nil && time.Since(began) < measureDoubtWait {
+	if err != nil && time.Since(began) < conn.RecountWait {
 		// A leader that has died is replaced sooner than is worth saying.
-		wait.Sleep(ctx, 2*electionWait)
-		m.probedAt = time.Time{}
+		wait.Sleep(ctx, 2*conn.ElectionWait)
+		m.checkedAt = time.Time{}
 		err = m.checkQueues(ctx)
 	}
-	if err != nil || m.answer == nil || time.Since(m.askedAt) < commitTimeout {
+	if err != nil || m.answer == nil || time.Since(m.askedAt) < conn.CommitTimeout {
 		return err
 	}
 	// The channel has asked a leader that froze, and would wait for over a minute. It is
 	// replaced only once: each consumer that is given up may yet cost some messages a delivery.
-	err = fmt.Errorf("the consumer's channel does not answer: the queue's leader is frozen, or it has no majority: %s", clusterCure)
-	if replaced := m.stream.replaced.Swap(true); !replaced {
-		m.conn.abandon(err)
+	err = fmt.Errorf("the consumer's channel does not answer: the queue's leader is frozen, or it has no majority: %s", conn.ClusterCure)
+	replaced := m.stream.replaced.Swap(true)
+	if !replaced {
+		m.conn.Abandon(err)
 	}
 	return err
 }
@@ -106,20 +109,20 @@ func (m *monitor) checkQueues(ctx context.Context) error {
 	route := m.stream.route
 	consuming := m.isConsuming(ctx)
 	// The heartbeat ends the session as a rule, but the URL may make it slow or turn it off.
-	silence := time.AfterFunc(commitTimeout, func() {
-		m.report(fmt.Errorf("the node at %s, or the one that has the queue, does not answer", m.conn.addr))
+	silence := time.AfterFunc(conn.CommitTimeout, func() {
+		m.report(fmt.Errorf("the node at %s, or the one that has the queue, does not answer", m.conn.Addr))
 	})
-	state, err := m.conn.count(route.Queue, time.Now().Add(measureDoubtWait))
+	state, err := m.conn.Count(route.Queue, time.Now().Add(conn.RecountWait))
 	silence.Stop()
 	switch {
 	case err != nil:
-		return m.conn.onlyUnavailable(err)
-	case consuming && isBlank(&state):
-		return noLeader(route.Queue)
-	case m.failingSince.IsZero() && time.Since(m.probedAt) < majorityInterval:
+		return m.conn.OnlyUnavailable(err)
+	case consuming && conn.IsBlank(&state):
+		return conn.NoLeader(route.Queue)
+	case m.failingSince.IsZero() && time.Since(m.checkedAt) < majorityInterval:
 		return nil
 	}
-	m.probedAt = time.Now()
+	m.checkedAt = time.Now()
 	return m.checkMajority(ctx)
 }
 
@@ -135,57 +138,57 @@ func (m *monitor) isConsuming(ctx context.Context) bool {
 		m.answer = nil
 		m.stream.replaced.Store(false)
 		return consuming && !stale
-	case <-time.After(electionWait):
+	case <-time.After(conn.ElectionWait):
 	case <-ctx.Done():
 	}
 	return false
 }
 
 func (m *monitor) checkMajority(ctx context.Context) (err error) {
-	if m.probe == nil || m.probe.IsClosed() {
-		m.closeProbe()
-		m.probe, err = m.dial(ctx, m.conn.host)
+	if m.checkConn == nil || m.checkConn.IsClosed() {
+		m.closeCheckConn()
+		m.checkConn, err = m.dial(ctx, m.conn.Host)
 		if err != nil {
 			return nil //nolint:nilerr // a node that takes no more connections may still serve the session's
 		}
 	}
-	err = m.probe.within(ctx, func() error { return m.probe.checkMajority(&m.stream.majority) })
+	err = m.checkConn.Within(ctx, func() error { return m.checkConn.CheckMajority(m.stream.majority) })
 	if err != nil {
-		m.closeProbe()
+		m.closeCheckConn()
 	}
 	return err
 }
 
-func (m *monitor) dial(ctx context.Context, host int) (*connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, silenceTimeout)
+func (m *monitor) dial(ctx context.Context, host int) (*conn.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, conn.SilenceTimeout)
 	defer cancel()
-	return m.stream.broker.endpoint.dialHost(ctx, host, "monitor "+m.stream.route.Consumer)
+	return m.stream.broker.endpoint.DialHost(ctx, host, "monitor "+m.stream.route.Consumer)
 }
 
-func (m *monitor) closeProbe() {
-	if m.probe != nil {
-		m.probe.close()
-		m.probe = nil
+func (m *monitor) closeCheckConn() {
+	if m.checkConn != nil {
+		m.checkConn.Close()
+		m.checkConn = nil
 	}
 }
 
 // moveIfCutOff ends the session if another node has the majority that its own lacks.
 func (m *monitor) moveIfCutOff(ctx context.Context) {
 	endpoint := m.stream.broker.endpoint
-	for host := range endpoint.urls {
-		if host == m.conn.host {
+	for host := range endpoint.Hosts() {
+		if host == m.conn.Host {
 			continue
 		}
 		other, err := m.dial(ctx, host)
 		if err != nil {
 			continue
 		}
-		err = other.within(ctx, func() error { return other.checkAvailable(&m.stream.majority) })
-		other.close()
+		err = other.Within(ctx, func() error { return other.CheckAvailable(m.stream.majority) })
+		other.Close()
 		// The whole cluster may have come back meanwhile.
 		if err == nil && m.checkQueues(ctx) != nil {
-			endpoint.preferred.Store(int64(host))
-			m.conn.abandon(fmt.Errorf("the node at %s is cut off from the queue, which %s reaches", m.conn.addr, other.addr))
+			endpoint.Prefer(host)
+			m.conn.Abandon(fmt.Errorf("the node at %s is cut off from the queue, which %s reaches", m.conn.Addr, other.Addr))
 		}
 		if err == nil {
 			return
@@ -198,7 +201,7 @@ func (m *monitor) checkHosts(ctx context.Context) {
 	stream := m.stream
 	var err error
 	if failed := stream.failedAt.Load(); failed != nil && time.Since(*failed) < dropWait {
-		if silent := stream.broker.endpoint.silentHosts(ctx); len(silent) > 0 {
+		if silent := stream.broker.endpoint.SilentHosts(ctx); len(silent) > 0 {
 			err = fmt.Errorf("the node at %s does not answer: retries, and messages that were delivered through it, "+
 				"can be late until the cluster drops it, which takes about a minute", strings.Join(silent, " and at "))
 		} else {
@@ -209,7 +212,8 @@ func (m *monitor) checkHosts(ctx context.Context) {
 		return
 	}
 	log := stream.broker.log.With("consumer", stream.route.Consumer)
-	switch changed := stream.holdup.set(err); {
+	changed := stream.degraded.set(err)
+	switch {
 	case changed && err != nil:
 		log.Warn("messages may be late", "error", err)
 	case changed:

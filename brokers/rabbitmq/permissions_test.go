@@ -37,8 +37,8 @@ func documented(t *testing.T, user string) grant {
 	return grant{match[1], match[2], match[3]}
 }
 
-// as returns the site as a new user sees it, with provisioning off.
-func (s *site) as(tags string, may *grant) *site {
+// as returns the sandbox as a new user sees it, with provisioning off.
+func (s *sandbox) as(tags string, may *grant) *sandbox {
 	user, address := "mulligan-"+rand.Text(), s.address()
 	manage(s, http.MethodPut, "/users/"+user, `{"password":"`+awkwardPassword+`","tags":"`+tags+`"}`)
 	s.Cleanup(func() { manage(s, http.MethodDelete, "/users/"+user, "") })
@@ -47,7 +47,7 @@ func (s *site) as(tags string, may *grant) *site {
 		require.NoError(s, err)
 		manage(s, http.MethodPut, "/permissions"+address.Path+"/"+user, string(body))
 	}
-	other := siteAt(s.TB, s.direct)
+	other := sandboxAt(s.TB, s.direct)
 	address.User = nil
 	other.broker.URL, other.broker.Username, other.broker.Password, other.broker.Provision = address.String(), user, awkwardPassword, false
 	api, err := url.Parse(testbrokers.RabbitMQManagement(s))
@@ -59,22 +59,22 @@ func (s *site) as(tags string, may *grant) *site {
 
 func TestDocumentedPermissionsSuffice(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
-	useAs(t, s, func(tags, role string) *site { return s.as(tags, new(documented(t, role))) })
+	s := newSandbox(t)
+	useAs(t, s, func(tags, role string) *sandbox { return s.as(tags, new(documented(t, role))) })
 }
 
 // useAs takes a message from provisioning to a redrive, with a user for each of the manual's roles.
-func useAs(t *testing.T, s *site, user func(tags, role string) *site) {
+func useAs(t *testing.T, s *sandbox, user func(tags, role string) *sandbox) {
 	provisioner := user("", "provisioner")
 	provisioner.broker.Provision = true
 	provisioner.provision()
 	consumer, publisher := user("", "consumer"), user("", "publisher")
 	operator := user("management", "operator")
 
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	handled := make(chan string, 1)
 	consumer.serve(func(msg *message.Message) error {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return errDeclined
 		}
 		handled <- msg.UUID
@@ -86,16 +86,16 @@ func useAs(t *testing.T, s *site, user func(tags, role string) *site) {
 	stats, err := operator.open().Stats(t.Context(), "billing")
 	require.NoError(t, err)
 	assert.Equal(t, new(1), stats.DeadLetters)
-	assert.Empty(t, operator.troubles())
+	assert.Empty(t, operator.problems())
 	store := operator.store()
 	letters, _ := operator.list(store)
 	require.Len(t, letters, 1)
 	assert.Equal(t, 3, letters[0].Attempts)
 
-	mended.Store(true)
+	fixed.Store(true)
 	selection, err := deadletter.SelectAll(t.Context(), store)
 	require.NoError(t, err)
-	_, err = deadletter.Redrive(t.Context(), selection, store, deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: patience})
+	_, err = deadletter.Redrive(t.Context(), selection, store, deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: waitLimit})
 	require.NoError(t, err)
 	assert.Equal(t, "1", next(t, handled))
 	assert.NotContains(t, consumer.log.String()+operator.log.String(), "permission")
@@ -103,14 +103,14 @@ func useAs(t *testing.T, s *site, user func(tags, role string) *site) {
 
 func TestMissingPermissionIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	named := func(err error, thing string) {
 		t.Helper()
 		require.ErrorContains(t, err, "missing permission")
 		assert.ErrorContains(t, err, thing)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
-	named(openError(t, s.as("", nil).broker, nil, patience), "virtual host")
+	named(openError(t, s.as("", nil).broker, nil, waitLimit), "virtual host")
 	powerless := s.as("", &grant{"^$", "^$", ".*"})
 	powerless.broker.Provision = true
 	named(powerless.open().Prepare(t.Context()), "create ")

@@ -17,9 +17,9 @@ import (
 	"github.com/mulligan/mulligan/brokers/rabbitmq"
 )
 
-func TestEachPublishGetsItsOwnVerdict(t *testing.T) {
+func TestEachPublishGetsItsOwnResult(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.broker.Exchange, s.broker.Provision = new(""), false
 	s.declareQueue("good", amqp.Table{"x-queue-type": "quorum"})
 	s.declareQueue("full", amqp.Table{"x-max-length": 0, "x-overflow": "reject-publish"})
@@ -40,7 +40,7 @@ func TestEachPublishGetsItsOwnVerdict(t *testing.T) {
 
 func TestClosedChannelFailsOnlyItsCause(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.broker.Provision = false
 	publisher := s.publisher()
@@ -63,7 +63,7 @@ func TestClosedChannelFailsOnlyItsCause(t *testing.T) {
 
 func TestHeadersThatWouldBreakTheConnectionAreRefused(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	publisher := s.publisher()
 	many := message.Metadata{}
 	for i := range 8200 {
@@ -80,7 +80,7 @@ func TestHeadersThatWouldBreakTheConnectionAreRefused(t *testing.T) {
 
 func TestStalledSocketFailsWithinTheContext(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	broker, err := rabbitmq.Driver().Open(driver.Settings{URL: s.broker.URL})
 	require.NoError(t, err)

@@ -1,11 +1,13 @@
 // Package rabbitmq is the driver for amqp:// and amqps:// URLs.
 //
-// Each consumer has a quorum queue, a ladder of wait queues whose expired
-// messages return to it, and a dead-letter exchange with its queue. Messages
-// cross both ways with watermill-amqp, whose marshalers are the codec.
+// Each consumer has a quorum queue, wait queues whose expired messages return
+// to it, and a dead-letter exchange with its queue. Messages cross both ways
+// with watermill-amqp, whose marshalers are the codec. The driver needs no
+// plugin, but asks the management API, if given one, what AMQP cannot tell.
 //
-// The package moves bytes: when to retry and when to give up is left to package
-// brokers. It needs no plugin, but asks the management API, if given one, what AMQP cannot tell.
+// The package owns the way of a message: it is received, acknowledged, or
+// written to a wait queue or the dead-letter queue. When to retry and when to
+// give up is left to package brokers.
 package rabbitmq
 
 import (
@@ -17,23 +19,23 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/management"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/publish"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/scan"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/wire"
 )
-
-// callTimeout bounds a call to the broker whose context has no deadline of its own.
-const callTimeout = 30 * time.Second
 
 // Option is an argument of [Driver].
 type Option func(*options)
 
 type options struct {
-	codec codec
+	codec wire.Codec
 	edits []func(*amqp.Config)
-	// patience is how long a prefetched delivery may wait to be received.
-	patience time.Duration
-	// scanLimit is the most messages that a cursor holds.
-	scanLimit int
-	// holdLimit is how long a redrive may hold a letter: less than the default consumer_timeout.
-	holdLimit time.Duration
+	// maxIdle is how long a prefetched delivery may wait to be received.
+	maxIdle time.Duration
+	limits  scan.Limits
 }
 
 // WithMarshaler replaces watermill-amqp's default marshaler. Unmarshal is given
@@ -43,7 +45,7 @@ type options struct {
 func WithMarshaler(marshaler wamqp.Marshaler) Option {
 	return func(o *options) {
 		if marshaler != nil {
-			o.codec = codec{marshaler}
+			o.codec = wire.Codec{Marshaler: marshaler}
 		}
 	}
 }
@@ -62,7 +64,11 @@ func WithConfig(edit func(*amqp.Config)) Option {
 
 // Driver returns the driver, to be passed to brokers.Open.
 func Driver(opts ...Option) driver.Driver {
-	d := &rabbitDriver{options{codec: codec{wamqp.DefaultMarshaler{}}, patience: 2 * time.Minute, scanLimit: driver.ScanLimit, holdLimit: 25 * time.Minute}}
+	d := &rabbitDriver{options{
+		codec:   wire.Codec{Marshaler: wamqp.DefaultMarshaler{}},
+		maxIdle: 2 * time.Minute,
+		limits:  scan.Limits{Unacked: driver.ScanLimit, UnackedFor: 25 * time.Minute},
+	}}
 	for _, opt := range opts {
 		opt(&d.options)
 	}
@@ -74,15 +80,15 @@ type rabbitDriver struct{ options }
 func (*rabbitDriver) Schemes() []string { return []string{"amqp", "amqps"} }
 
 func (d *rabbitDriver) Open(settings driver.Settings) (driver.Broker, error) {
-	endpoint, err := newEndpoint(settings, d.edits)
+	endpoint, err := conn.NewEndpoint(settings, d.edits)
 	if err != nil {
 		return nil, err
 	}
-	management, err := newManagement(settings, endpoint.uri)
+	api, err := management.New(settings, endpoint.URI)
 	if err != nil {
 		return nil, err
 	}
-	names, err := newNames(settings.Exchange)
+	names, err := topology.NewNames(settings.Exchange)
 	if err != nil {
 		return nil, err
 	}
@@ -90,9 +96,10 @@ func (d *rabbitDriver) Open(settings driver.Settings) (driver.Broker, error) {
 		options:    d.options,
 		names:      names,
 		endpoint:   endpoint,
-		management: management,
+		management: api,
 		provision:  settings.Provision,
 		log:        cmp.Or(settings.Logger, slog.Default()),
-		publisher:  newPublisher(endpoint),
+		publisher:  publish.New(endpoint),
+		scanner:    scan.New(endpoint, api, d.limits),
 	}, nil
 }

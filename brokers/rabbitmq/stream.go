@@ -8,27 +8,29 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
 )
 
 // stream reads a route through one session after another.
 type stream struct {
 	broker *broker
 	route  driver.Route
-	// session is nil between a loss and its mending. Only Receive and Close use it.
+	// session is nil from its loss until the next connects. Only Receive and Close use it.
 	session *session
-	// ledger is that of the latest session.
-	ledger   atomic.Pointer[ledger]
-	overruns overruns
-	majority majorityProbe
+	// acks is that of the latest session.
+	acks     atomic.Pointer[ackBatcher]
+	timeouts timeoutCounts
+	majority *conn.MajorityCheck
 
-	// rungs are those that exist.
-	rungs ladder
+	// tiers are those that exist.
+	tiers topology.Tiers
 	// noExchange is set while the dead-letter queue is known to have no exchange.
-	noExchange atomic.Bool
-	restoring  sync.Mutex
+	noExchange   atomic.Bool
+	provisioning sync.Mutex
 
-	// outage is why an open session can get no deliveries, and holdup why some may be late.
-	outage, holdup condition
+	// unreachable is why an open session can get no deliveries, and degraded why some may be late.
+	unreachable, degraded condition
 	// failedAt is when the stream last met a failure that a silent node may have caused.
 	failedAt atomic.Pointer[time.Time]
 	// replaced is set from giving up a channel that does not answer until one does.
@@ -36,13 +38,13 @@ type stream struct {
 }
 
 func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
-	s := &stream{broker: b, route: route, majority: majorityProbe{route: route}}
-	err := untilAvailable(ctx, func() error {
-		return s.connect(ctx, func(c *connection) error {
-			if err := s.survey(c); err != nil {
+	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route)}
+	err := conn.UntilAvailable(ctx, func() error {
+		return s.connect(ctx, func(c *conn.Conn) error {
+			if err := s.findOptional(c); err != nil {
 				return err
 			}
-			return s.tryWrites(ctx)
+			return s.testWrites(ctx)
 		})
 	})
 	if err != nil {
@@ -52,86 +54,9 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 	return s, nil
 }
 
-// survey finds out which of the optional parts exist.
-func (s *stream) survey(c *connection) error {
-	var optional []part
-	for _, p := range s.broker.topology(s.route, c.majorVersion()) {
-		if p.optional {
-			optional = append(optional, p)
-		}
-	}
-	absent, err := c.absent(optional)
-	s.rungs = nil
-	for _, rung := range ladderFor(s.route.Policy) {
-		if !hasQueue(absent, s.route.RetryQueue(rung)) {
-			s.rungs = append(s.rungs, rung)
-		}
-	}
-	for _, p := range absent {
-		if p.exchangeKind != "" && p.name == s.route.DeadLetterQueue {
-			s.noExchange.Store(true)
-		}
-	}
-	return err
-}
-
-// restore creates again what has been deleted, where that is allowed.
-func (s *stream) restore(c *connection) error {
-	if !s.broker.provision {
-		return nil
-	}
-	_, err := c.provide(s.broker.topology(s.route, c.majorVersion()))
-	if err == nil {
-		s.noExchange.Store(false)
-	}
-	return err
-}
-
-func (s *stream) connect(ctx context.Context, first func(*connection) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	c, err := s.broker.endpoint.dial(ctx, "consumer "+s.route.Consumer)
-	if err != nil {
-		return s.failure(err)
-	}
-	session := newSession(s, c)
-	err = c.within(ctx, func() error {
-		// A consumer that starts with no leader waits unseen, long past the election.
-		if err := c.checkAvailable(&s.majority); err != nil {
-			c.avoid()
-			s.noteFailure()
-			return err
-		}
-		if err := first(c); err != nil {
-			return err
-		}
-		return session.open()
-	})
-	if err != nil {
-		c.close()
-		return s.failure(err)
-	}
-	session.start()
-	s.session = session
-	s.ledger.Store(session.ledger)
-	return nil
-}
-
-func (s *stream) noteFailure() { s.failedAt.Store(new(time.Now())) }
-
-func (s *stream) failure(err error) error { return fmt.Errorf("read queue %q: %w", s.route.Queue, err) }
-
-func (s *stream) Flow() driver.Flow {
-	workers := s.route.Concurrency
-	return driver.Flow{Batch: max(workers/4, 1), ReadAhead: workers, Window: max(briskPrefetch, usualPrefetch(workers)), Receivers: 1}
-}
-
-// Full implements [driver.Throttled].
-func (s *stream) Full() bool { return s.ledger.Load().full() }
-
 func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
 	if s.session == nil {
-		return nil, s.connect(ctx, s.restore)
+		return nil, s.connect(ctx, s.provisionAgain)
 	}
 	deliveries, err := s.session.take(ctx, limit)
 	if err == nil || ctx.Err() != nil {
@@ -143,6 +68,14 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 	return nil, s.failure(err)
 }
 
+func (s *stream) Flow() driver.Flow {
+	workers := s.route.Concurrency
+	return driver.Flow{Batch: max(workers/4, 1), ReadAhead: workers, Window: max(fastPrefetch, usualPrefetch(workers)), Receivers: 1}
+}
+
+// Full implements [driver.Throttled].
+func (s *stream) Full() bool { return s.acks.Load().full() }
+
 func (s *stream) Close(ctx context.Context) error {
 	s.broker.streams.Delete(s)
 	if s.session == nil {
@@ -153,3 +86,96 @@ func (s *stream) Close(ctx context.Context) error {
 	}
 	return nil
 }
+
+func (s *stream) connect(ctx context.Context, first func(*conn.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, conn.CallTimeout)
+	defer cancel()
+	c, err := s.broker.endpoint.Dial(ctx, "consumer "+s.route.Consumer)
+	if err != nil {
+		return s.failure(err)
+	}
+	session := newSession(s, c)
+	err = c.Within(ctx, func() error {
+		// A consumer that starts with no leader waits unseen, long past the election.
+		if err := c.CheckAvailable(s.majority); err != nil {
+			c.Avoid()
+			s.noteFailure()
+			return err
+		}
+		if err := first(c); err != nil {
+			return err
+		}
+		return session.open()
+	})
+	if err != nil {
+		c.Close()
+		return s.failure(err)
+	}
+	session.start()
+	s.session = session
+	s.acks.Store(session.acks)
+	return nil
+}
+
+// findOptional finds out which of the optional exchanges and queues exist.
+func (s *stream) findOptional(c *conn.Conn) error {
+	var optional []topology.Spec
+	for _, spec := range s.broker.names.RouteSpecs(s.route, c.MajorVersion()) {
+		if spec.Optional {
+			optional = append(optional, spec)
+		}
+	}
+	missing, err := topology.FindMissing(c, optional)
+	s.tiers = nil
+	for _, tier := range topology.TiersFor(s.route.Policy) {
+		if !topology.HasQueue(missing, s.route.RetryQueue(tier)) {
+			s.tiers = append(s.tiers, tier)
+		}
+	}
+	for _, spec := range missing {
+		if spec.ExchangeKind != "" && spec.Name == s.route.DeadLetterQueue {
+			s.noExchange.Store(true)
+		}
+	}
+	return err
+}
+
+// provisionAgain creates again what has been deleted, where that is allowed.
+func (s *stream) provisionAgain(c *conn.Conn) error {
+	if !s.broker.provision {
+		return nil
+	}
+	_, err := topology.Provision(c, s.broker.names.RouteSpecs(s.route, c.MajorVersion()))
+	if err == nil {
+		s.noExchange.Store(false)
+	}
+	return err
+}
+
+// testWrites returns an error if the user may not write a retry or a dead
+// letter, which would otherwise come to light with the first failed message.
+// Any other trouble is left for the real writes to meet.
+func (s *stream) testWrites(ctx context.Context) error {
+	c, err := s.broker.endpoint.Dial(ctx, "permissions")
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	// An alarm holds up whoever publishes, and must not keep a consumer from starting.
+	c.FailOnAlarm()
+	defer context.AfterFunc(ctx, c.Abort)()
+
+	if err := c.TestPublish(""); conn.IsDenied(err) {
+		return fmt.Errorf("a retry could not be written: %w", err)
+	}
+	if !s.noExchange.Load() {
+		if err := c.TestPublish(s.route.DeadLetterQueue); conn.IsDenied(err) {
+			return fmt.Errorf("a dead letter could not be written: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *stream) noteFailure() { s.failedAt.Store(new(time.Now())) }
+
+func (s *stream) failure(err error) error { return fmt.Errorf("read queue %q: %w", s.route.Queue, err) }

@@ -1,7 +1,9 @@
 package rabbitmq_test
 
 import (
-	"errors"
+	"flag"
+	"net/http"
+	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,13 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/rabbitmq"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/retry"
 )
-
-var errDeclined = errors.New("declined")
-
-func decline(*message.Message) error { return errDeclined }
 
 func TestEachExchangeModeRetriesAndDeadLetters(t *testing.T) {
 	t.Parallel()
@@ -33,7 +33,7 @@ func TestEachExchangeModeRetriesAndDeadLetters(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newSandbox(t)
 			s.broker.Exchange, s.consumer.Retry.MaxAttempts = c.exchange, new(4)
 			var calls atomic.Int32
 			client := s.serve(func(*message.Message) error { calls.Add(1); return errDeclined })
@@ -53,7 +53,7 @@ func TestEachExchangeModeRetriesAndDeadLetters(t *testing.T) {
 
 func TestAllThatIsMissingIsNamed(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.broker.Provision = false
 	err := s.open().Prepare(t.Context())
 	for _, thing := range []string{`exchange "orders"`, `queue "orders-billing"`, `queue "orders-billing-dlq"`, `queue "orders-billing-suspects"`, `queue "orders-billing-retry-250ms"`, `queue "orders-billing-retry-2h"`} {
@@ -63,7 +63,7 @@ func TestAllThatIsMissingIsNamed(t *testing.T) {
 
 func TestProcessesMayProvisionAtOnce(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	var group errgroup.Group
 	for range 4 {
 		client := s.open()
@@ -80,7 +80,7 @@ func TestHandMadeDeadLetterQueueIsReached(t *testing.T) {
 	for _, lacks := range []string{"binding", "exchange", "exchange from the start"} {
 		t.Run(lacks, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t)
+			s := newSandbox(t)
 			s.provision()
 			s.broker.Provision = false
 			deleteExchange := func(channel *amqp.Channel) error { return channel.ExchangeDelete(deadLetters, false, false) }
@@ -104,7 +104,7 @@ func TestHandMadeDeadLetterQueueIsReached(t *testing.T) {
 
 func TestDeletedQueueIsNamedByTheHealthCheck(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.broker.Provision = false
 	handled := make(chan string, 1)
@@ -120,9 +120,9 @@ func TestDeletedQueueIsNamedByTheHealthCheck(t *testing.T) {
 	s.await("health", func() bool { return client.Health(t.Context()) == nil })
 }
 
-func TestProvisioningRestoresWhatIsDeleted(t *testing.T) {
+func TestWhatIsDeletedIsProvisionedAgain(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.serve(decline)
 	s.deleteQueue(queue)
 	s.awaitLog("cancelled the consumer")
@@ -135,7 +135,7 @@ func TestProvisioningRestoresWhatIsDeleted(t *testing.T) {
 
 func TestDeadLetterQueueSurvivesBeingLookedAt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.publishRaw(deadLetters, "", amqp.Publishing{Body: []byte("letter")})
 	for range 25 {
@@ -151,16 +151,16 @@ func TestDeadLetterQueueSurvivesBeingLookedAt(t *testing.T) {
 
 func TestWhatTheBrokerGivesUpReachesTheDeadLetterQueue(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.publishRaw(topic, "", amqp.Publishing{Body: []byte("stale"), Expiration: "1"})
 	assert.Equal(t, queue, s.takeRaw(deadLetters).Headers["x-first-death-queue"])
 }
 
-// The policy has no rung near these delays, and may not create one.
-func TestAnyDelayIsMadeFromTheBaseRungs(t *testing.T) {
+// The policy has no tier near these delays, and may not create one.
+func TestAnyDelayIsMadeFromTheBaseTiers(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.broker.Provision = false
 	s.consumer.Retry.InitialDelay, s.consumer.Retry.MaxAttempts = new(time.Minute), new(2)
@@ -179,11 +179,57 @@ func TestAnyDelayIsMadeFromTheBaseRungs(t *testing.T) {
 
 func TestRetriesFollowAConsumerToItsNewQueue(t *testing.T) {
 	t.Parallel()
-	s := newSite(t)
+	s := newSandbox(t)
 	s.provision()
 	s.consumer.Queue = "orders_billing"
 	s.serve(decline)
 	require.NoError(t, s.publisher().Publish(topic, order("1")))
 	_, record := s.takeLetter()
 	assert.Equal(t, 3, record.Attempts)
+}
+
+var update = flag.Bool("update", false, "rewrite testdata/definitions.json")
+
+func template(t *testing.T, broker brokers.BrokerConfig, consumers map[string]brokers.ConsumerConfig) string {
+	cfg := brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": broker}, Consumers: consumers}
+	text, err := brokers.Template(cfg, "main", "rabbitmq", rabbitmq.Driver())
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestTemplateIsTheGoldenFile(t *testing.T) {
+	const path = "testdata/definitions.json"
+	once := brokers.RetryConfig{MaxAttempts: new(1)}
+	text := template(t, brokers.BrokerConfig{URL: "amqp://user:hunter2@" + silentAddress(t) + "/shop"}, map[string]brokers.ConsumerConfig{
+		"billing": {Topic: topic},
+		"audit":   {Topic: deadLetters, Retry: once},
+	})
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	}
+	golden, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, string(golden), text)
+	assert.NotContains(t, text, "hunter2")
+}
+
+func TestImportedTemplateServesAConsumer(t *testing.T) {
+	t.Parallel()
+	for name, exchange := range map[string]*string{"fanout": nil, "built in": new("amq.topic")} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := managedSandbox(t)
+			s.broker.Provision, s.broker.Exchange = false, exchange
+			manage(t, http.MethodPost, "/definitions"+s.address().Path, template(t, s.broker, map[string]brokers.ConsumerConfig{"billing": s.consumer}))
+
+			s.serve(decline)
+			require.NoError(t, s.publisher().Publish(topic, order("1")))
+			s.await("the letter", func() bool { return s.inspect(deadLetters).Messages == 1 })
+			letters, _ := s.list(s.store())
+			require.Len(t, letters, 1)
+			assert.Equal(t, 3, letters[0].Attempts)
+			assert.NotContains(t, s.log.String(), "doing without")
+			assert.Empty(t, s.problems())
+		})
+	}
 }

@@ -25,17 +25,17 @@ import (
 
 // RabbitMQ 4.3 is mocked in front of the real broker.
 
-func site43(t *testing.T) (*site, *mock) {
+func sandbox43(t *testing.T) (*sandbox, *mock) {
 	if isVersion3(t) {
 		t.Skip("the mock has the driver ask for what 3.x lacks")
 	}
-	s := newSite(t)
+	s := newSandbox(t)
 	return s, s.mock(version43)
 }
 
 func TestHandlerThatOutlastsAShortTimeoutDoesNotLoopOn43(t *testing.T) {
 	t.Parallel()
-	s, mock := site43(t)
+	s, mock := sandbox43(t)
 	mock.timeout = 3 * time.Second
 	s.consumer.Concurrency, s.consumer.Retry.MaxAttempts = 1, new(2)
 	s.outlastTimeouts()
@@ -43,10 +43,10 @@ func TestHandlerThatOutlastsAShortTimeoutDoesNotLoopOn43(t *testing.T) {
 }
 
 // outlastTimeouts checks that a handler which never ends costs one dead letter, and holds up no other.
-func (s *site) outlastTimeouts() {
+func (s *sandbox) outlastTimeouts() {
 	letters := make(chan deadletter.Letter, 5)
 	s.hooks = []brokers.Option{brokers.OnDeadLetter(func(_ context.Context, l deadletter.Letter) { letters <- l })}
-	var handled tally
+	var handled successes
 	s.serve(func(msg *message.Message) error {
 		if msg.UUID != "0" {
 			return handled.handle(msg)
@@ -65,14 +65,14 @@ func (s *site) outlastTimeouts() {
 	assert.Equal(s, 1, s.inspect(s.consumer.Topic+"-billing-dlq").Messages)
 }
 
-func TestPassThatOutlastsTheTimeoutSaysSoOn43(t *testing.T) {
+func TestScanThatOutlastsTheTimeoutSaysSoOn43(t *testing.T) {
 	t.Parallel()
-	s, mock := site43(t)
+	s, mock := sandbox43(t)
 	mock.timeout = 2 * time.Second
-	s.outlastTimeoutInAPass()
+	s.outlastTimeoutInAScan()
 }
 
-func (s *site) outlastTimeoutInAPass() {
+func (s *sandbox) outlastTimeoutInAScan() {
 	s.declareQueue("slow", limitless(s))
 	s.fill("slow", 5, 10)
 	cursor, err := s.storeIn("slow").Scan(s.Context(), deadletter.Removing)
@@ -89,7 +89,7 @@ func (s *site) outlastTimeoutInAPass() {
 
 func TestReadingSpendsNoDeliveryLimitOn43(t *testing.T) {
 	t.Parallel()
-	s, _ := site43(t)
+	s, _ := sandbox43(t)
 	s.declareQueue("limited", limitedTo(2))
 	s.fill("limited", 10, 10)
 	store := s.storeIn("limited")
@@ -101,33 +101,33 @@ func TestReadingSpendsNoDeliveryLimitOn43(t *testing.T) {
 	assert.Len(t, first, 10)
 }
 
-func TestMessagesThatAreGivenBackKeepTheirAttemptsAndHideTheirCountsOn43(t *testing.T) {
+func TestReleasedMessagesKeepTheirAttemptsAndHideTheirCountsOn43(t *testing.T) {
 	t.Parallel()
-	s, _ := site43(t)
-	s.options = []rabbitmq.Option{rabbitmq.WithPatience(200 * time.Millisecond)}
+	s, _ := sandbox43(t)
+	s.options = []rabbitmq.Option{rabbitmq.WithMaxIdle(200 * time.Millisecond)}
 	s.consumer.Concurrency, s.consumer.Retry.MaxAttempts = 1, new(1)
 	require.NoError(t, s.publisher().Publish(topic, orders(6)...))
 	var shown atomic.Bool
 	s.serve(func(msg *message.Message) error {
 		if msg.UUID == "0" {
-			time.Sleep(time.Second) // the last of the others are given back meanwhile
+			time.Sleep(time.Second) // the last of the others are released meanwhile
 		}
 		if msg.Metadata.Get("x-acquired-count")+msg.Metadata.Get("x-delivery-count") != "" {
 			shown.Store(true)
 		}
 		return errDeclined
 	})
-	givenBack := 0
+	released := 0
 	for range 6 {
 		d, record := s.takeLetter()
 		assert.Equal(t, deadletter.ReasonExhausted, record.Reason)
 		assert.Equal(t, 1, record.Attempts)
 		assert.NotContains(t, d.Headers, "x-acquired-count")
 		if withheld := record.Origin.Withheld; withheld["x-acquired-count"] != "" && withheld["x-delivery-count"] == "" {
-			givenBack++
+			released++
 		}
 	}
-	assert.Positive(t, givenBack)
+	assert.Positive(t, released)
 	assert.False(t, shown.Load())
 	assert.NotContains(t, s.log.String(), "is a suspect")
 }
@@ -137,8 +137,8 @@ func TestDocumentedPermissionsSufficeOn43(t *testing.T) {
 	for _, version := range []string{version430, version43} {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			s, _ := site43(t)
-			useAs(t, s, func(tags, role string) *site {
+			s, _ := sandbox43(t)
+			useAs(t, s, func(tags, role string) *sandbox {
 				may := documented(t, role)
 				if version == version430 {
 					may.Configure = may.Read // as the manual says
@@ -153,7 +153,7 @@ func TestDocumentedPermissionsSufficeOn43(t *testing.T) {
 
 func TestRefusalToLookIsExplainedOn43(t *testing.T) {
 	t.Parallel()
-	s, _ := site43(t)
+	s, _ := sandbox43(t)
 	s.provision()
 	for version, cure := range map[string]string{version430: "upgrade to 4.2.7 or 4.3.1", version43: "the read permission is enough"} {
 		may := grant{"^$", "^$", "^orders-billing$"}
@@ -168,8 +168,8 @@ func TestRefusalToLookIsExplainedOn43(t *testing.T) {
 	}
 }
 
-// showAlso has the site's management API add these fields to the queue's.
-func (s *site) showAlso(queue string, fields map[string]any) {
+// showAlso has the sandbox's management API add these fields to the queue's.
+func (s *sandbox) showAlso(queue string, fields map[string]any) {
 	api := testbrokers.RabbitMQManagement(s)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		request, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, api+r.URL.RequestURI(), nil)
@@ -195,7 +195,7 @@ func (s *site) showAlso(queue string, fields map[string]any) {
 
 func TestDelayedRetryDoesNotHideMessagesOn43(t *testing.T) {
 	t.Parallel()
-	s, _ := site43(t)
+	s, _ := sandbox43(t)
 	s.provision()
 	delaying := map[string]any{"effective_policy_definition": amqp.Table{"delayed-retry-type": "all", "delayed-retry-min": 60000}, "messages_delayed": 7}
 

@@ -1,0 +1,89 @@
+package conn
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// leaderTimeout is how long the broker waits for a quorum queue's leader before
+// it answers, with no error, that the queue has no messages and no consumers.
+const leaderTimeout = 250 * time.Millisecond
+
+// ElectionWait is time for a queue to replace a leader that has died, until
+// which the broker answers at once that it is empty.
+const ElectionWait = 500 * time.Millisecond
+
+// RecountWait is how long a caller that must not stall asks again for a count that it can believe.
+const RecountWait = time.Second
+
+var errUnconfirmed = errors.New("its leader does not answer, so its size is not known: try again")
+
+// PassiveDeclare asks for a queue's counts, and creates nothing.
+func PassiveDeclare(channel *amqp.Channel, queue string) (amqp.Queue, error) {
+	return channel.QueueDeclarePassive(queue, true, false, false, false, nil)
+}
+
+// CountOn is PassiveDeclare, but asks again until deadline after zeros that took as long
+// as the broker's timeout.
+func CountOn(channel *amqp.Channel, queue string, deadline time.Time) (amqp.Queue, error) {
+	for {
+		asked := time.Now()
+		state, err := PassiveDeclare(channel, queue)
+		took := time.Since(asked)
+		if err != nil || state.Messages > 0 || state.Consumers > 0 || took < leaderTimeout {
+			return state, err
+		}
+		trip, err := roundTrip(channel)
+		if err != nil || took-trip < leaderTimeout/2 {
+			return state, err
+		}
+		if time.Now().After(deadline) {
+			return state, fmt.Errorf("queue %q: %w", queue, errUnconfirmed)
+		}
+	}
+}
+
+// roundTrip times a question that no queue has to answer.
+func roundTrip(channel *amqp.Channel) (shortest time.Duration, _ error) {
+	for i := range 3 {
+		asked := time.Now()
+		if err := channel.Qos(0, 0, false); err != nil {
+			return 0, err
+		}
+		if took := time.Since(asked); i == 0 || took < shortest {
+			shortest = took
+		}
+	}
+	return shortest, nil
+}
+
+// Count returns an error if the queue's leader is silent. One that is known to be
+// gone gives a blank count.
+func (c *Conn) Count(queue string, deadline time.Time) (state amqp.Queue, _ error) {
+	err := c.OnChannel(func(channel *amqp.Channel) (err error) {
+		state, err = CountOn(channel, queue, deadline)
+		return err
+	})
+	if errors.Is(err, errUnconfirmed) || IsDown(err) {
+		return state, NoLeader(queue)
+	}
+	return state, c.ExplainPassiveDeclare(err)
+}
+
+// CountOrAbandon is Count, but gives up the connection rather than wait a minute for a
+// classic queue whose node is down.
+func (c *Conn) CountOrAbandon(queue string, deadline time.Time) (state amqp.Queue, _ error) {
+	err := c.AbandonIfSlow(NoLeader(queue), func() (err error) {
+		state, err = c.Count(queue, deadline)
+		return err
+	})
+	return state, err
+}
+
+// IsBlank reports the state that the broker also gives when it does not know.
+func IsBlank(state *amqp.Queue) bool {
+	return state != nil && state.Messages == 0 && state.Consumers == 0
+}
