@@ -103,10 +103,15 @@ func sandboxAt(t testing.TB, direct string) *sandbox {
 	return s
 }
 
+// manage calls the shared broker's management API.
 func manage(t testing.TB, method, path, body string) {
+	manageAt(t, testbrokers.RabbitMQManagement(t), method, path, body)
+}
+
+func manageAt(t testing.TB, api, method, path, body string) {
 	ctx, cancel := context.WithTimeout(context.Background(), waitLimit)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, testbrokers.RabbitMQManagement(t)+"/api"+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, api+"/api"+path, strings.NewReader(body))
 	require.NoError(t, err)
 	request.Close = true
 	request.Header.Set("Content-Type", "application/json")

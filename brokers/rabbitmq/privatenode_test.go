@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/http"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -219,9 +220,11 @@ func (node privateNode) testTLS(t *testing.T) {
 	})
 
 	subtests.Run("rabbitmqctl imports the definitions", func(t *testing.T) {
-		for _, args := range [][]string{{"add_vhost", "shop"}, {"set_permissions", "-p", "shop", "guest", ".*", ".*", ".*"}, {"import_definitions", golden}} {
-			node.control(t, args...)
-		}
+		// Each run of rabbitmqctl starts an Erlang machine, so it does only what is tested.
+		api := node.Env[testbrokers.EnvRabbitMQManagement]
+		manageAt(t, api, http.MethodPut, "/vhosts/shop", "{}")
+		manageAt(t, api, http.MethodPut, "/permissions/shop/guest", `{"configure":".*","write":".*","read":".*"}`)
+		node.control(t, "import_definitions", golden)
 		s := secured(t)
 		s.broker.URL, s.broker.Provision = s.broker.URL+"/shop", false
 		client := s.open()

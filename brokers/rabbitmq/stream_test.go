@@ -69,7 +69,7 @@ func TestBusyConsumerReleasesWhatItPrefetched(t *testing.T) {
 	s := newSandbox(t)
 	s.options = []rabbitmq.Option{rabbitmq.WithMaxIdle(time.Second)}
 	s.consumer.Concurrency = 1
-	const count = 1000
+	const count = 400 // more than the usual prefetch
 	require.NoError(t, s.publisher().Publish(topic, orders(count)...))
 	var handled successes
 	proceed := make(chan struct{})

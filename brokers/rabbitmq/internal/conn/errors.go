@@ -97,6 +97,7 @@ func IsDown(err error) bool {
 		slices.ContainsFunc([]string{"is down or inaccessible", "stopped by supervisor", "has crashed and", "failed to perform operation"}, says)
 }
 
+// IsNotFound reports a queue or an exchange that does not exist.
 func IsNotFound(err error) bool { return RefusedWith(err, amqp.NotFound) && !IsDown(err) }
 
 // IsConsumerTimeout reports a channel that the broker has closed at its consumer_timeout, as up to 4.2.
