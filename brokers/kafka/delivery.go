@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -10,17 +9,20 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/commitlog"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
 )
 
 var _ driver.Holder = (*delivery)(nil)
 
 type delivery struct {
-	term      *term
-	partition *partition
-	record    *sarama.ConsumerMessage
+	assignment *assignment
+	partition  *partition
+	record     *sarama.ConsumerMessage
 	// inherited is the hold that an earlier owner left.
-	inherited hold
+	inherited commitlog.Hold
 	// released is set if the last owner had begun this record, and replay if it may have died of it.
 	released, replay bool
 	// owner is the other group that this retry belongs to, if any.
@@ -28,16 +30,17 @@ type delivery struct {
 }
 
 // newDelivery is for a record that p has just begun. due is zero unless it is a retry.
-func (t *term) newDelivery(p *partition, record *sarama.ConsumerMessage, due, now time.Time) *delivery {
-	d := &delivery{term: t, partition: p, record: record, inherited: p.offsets.holds[record.Offset]}
-	d.released, d.replay = record.Offset < p.crashes.inheritedEnd, p.crashes.begin(record.Offset, due, now)
+func (a *assignment) newDelivery(p *partition, record *sarama.ConsumerMessage, due, now time.Time) *delivery {
+	d := &delivery{assignment: a, partition: p, record: record, inherited: p.offsets.Holds[record.Offset]}
+	d.released = p.crashes.Inherited(record.Offset)
+	d.replay = p.crashes.Begin(record.Offset, due, now)
 	return d
 }
 
 func (d *delivery) Envelope() driver.Envelope {
 	envelope := driver.Envelope{
-		Key: string(keyOf(d.record)), Size: sizeOf(d.record), Record: lastHeader(d.record, deadletter.RecordHeader),
-		Spent: d.inherited.spent, Due: d.inherited.due, Released: d.released,
+		Key: string(wire.KeyOf(d.record)), Size: wire.SizeOf(d.record), Record: wire.FailureRecord(d.record),
+		Spent: d.inherited.Spent, Due: d.inherited.Due, Released: d.released,
 	}
 	if d.replay {
 		envelope.Redeliveries = driver.Uncounted
@@ -46,85 +49,82 @@ func (d *delivery) Envelope() driver.Envelope {
 }
 
 func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
-	s := d.term.stream
-	return decode(s.broker.marshaler, s.route.Topic, d.record, first)
+	s := d.assignment.stream
+	return wire.Decode(s.broker.marshaler, s.route.Topic, d.record, first)
 }
 
 // Original borrows nothing, since a hook may keep it.
 func (d *delivery) Original() deadletter.Message {
 	own := *d.record
 	own.Headers = slices.Clone(own.Headers)
-	detach(&own)
-	return toNeutral(&own)
+	wire.Detach(&own)
+	return wire.ToMessage(&own)
 }
 
 func (d *delivery) Origin() (string, deadletter.Origin) {
-	r := d.record
-	return identityOf(r), deadletter.Origin{Partition: new(r.Partition), Offset: new(r.Offset), PublishedAt: r.Timestamp}
+	record := d.record
+	return wire.IdentityOf(record), deadletter.Origin{Partition: new(record.Partition), Offset: new(record.Offset), PublishedAt: record.Timestamp}
 }
 
-// identityOf includes the time, since a topic that is made again reuses offsets.
-func identityOf(r *sarama.ConsumerMessage) string {
-	return fmt.Sprintf("%s/%d/%d/%d", r.Topic, r.Partition, r.Offset, r.Timestamp.UnixMilli())
-}
+func (d *delivery) Lost() <-chan struct{} { return d.assignment.ctx.Done() }
 
-func (d *delivery) Lost() <-chan struct{} { return d.term.ctx.Done() }
-
-// Ack changes only this term's offsets, which nothing commits once it is over.
+// Ack changes only this assignment's offsets, which nothing commits once it is over.
 func (d *delivery) Ack() {
-	s := d.term.stream
+	s := d.assignment.stream
 	s.mu.Lock()
 	d.finish()
 	s.mu.Unlock()
-	d.term.unsettled.Done()
+	d.assignment.unsettled.Done()
 }
 
 // finish needs the stream's lock.
 func (d *delivery) finish() {
 	p := d.partition
-	p.offsets.finish(d.record.Offset)
+	p.offsets.Finish(d.record.Offset)
 	p.countKey(d.record, -1)
 	if d.replay {
-		p.crashes.finishReplay()
+		p.crashes.FinishReplay()
 	}
 	if len(p.fetched) > 0 {
-		d.term.stream.stir() // the next record may have been waiting for room
+		d.assignment.stream.wake() // the next record may have been waiting for room
 	}
 }
 
 func (d *delivery) Hold(ctx context.Context, spent int, due time.Time) error {
-	s := d.term.stream
+	s := d.assignment.stream
 	s.mu.Lock()
-	d.partition.offsets.hold(d.record.Offset, hold{spent, due})
+	d.partition.offsets.Hold(d.record.Offset, commitlog.Hold{Spent: spent, Due: due})
 	s.mu.Unlock()
-	return d.term.committer.flush(ctx, false)
+	return d.assignment.committer.flush(ctx, false)
 }
 
-func (d *delivery) Release() { d.term.unsettled.Done() }
+func (d *delivery) Release() { d.assignment.unsettled.Done() }
 
-func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) error {
-	route := d.term.stream.route
-	return d.forward(ctx, route.RetryQueue(rungFor(time.Until(due))), driver.Parcel{Message: withGroup(toNeutral(d.record), route), Record: record})
+// Retry writes a copy to the retry topic for its delay, from which assignment.readAhead takes it.
+func (d *delivery) Retry(ctx context.Context, failure []byte, due time.Time) error {
+	route := d.assignment.stream.route
+	topic := route.RetryQueue(topology.TierFor(time.Until(due)))
+	return d.forward(ctx, topic, driver.Parcel{Message: wire.WithGroup(wire.ToMessage(d.record), route), Record: failure})
 }
 
-func (d *delivery) DeadLetter(ctx context.Context, record []byte) error {
-	return d.forward(ctx, d.term.stream.route.DeadLetterQueue, driver.Parcel{Message: toNeutral(d.record), Record: record})
+func (d *delivery) DeadLetter(ctx context.Context, failure []byte) error {
+	return d.forward(ctx, d.assignment.stream.route.DeadLetterQueue, driver.Parcel{Message: wire.ToMessage(d.record), Record: failure})
 }
 
-// forward waits for as long as the term lasts. To give up and write again could store the copy twice.
+// forward waits for as long as the assignment lasts. To give up and write again could store the copy twice.
 func (d *delivery) forward(ctx context.Context, topic string, copied driver.Parcel) error {
-	if d.term.leaseExpired() || d.term.writing.Err() != nil {
+	if d.assignment.leaseExpired() || d.assignment.writing.Err() != nil {
 		return errLeaseExpired
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(d.term.writing, cancel)()
-	if err := d.term.stream.broker.producers.sendCopies(ctx, topic, copied)[0]; err != nil {
+	defer context.AfterFunc(d.assignment.writing, cancel)()
+	if err := d.assignment.stream.broker.producer.SendCopies(ctx, topic, copied)[0]; err != nil {
 		return err
 	}
 	d.Ack()
 	// Until the commit, a crash leaves both the record and its copy to be tried.
 	// If it fails, the committer goes on trying.
-	_ = d.term.committer.flush(ctx, false)
+	_ = d.assignment.committer.flush(ctx, false)
 	return nil
 }

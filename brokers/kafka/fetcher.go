@@ -7,11 +7,17 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/fetch"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
-// reading is a partition in the hands of one goroutine, which alone moves its position.
-type reading struct {
+// logEvery spaces the reports of a partition that cannot be read.
+const logEvery = 10 * time.Second
+
+// partitionFetch is a partition in the hands of one goroutine, which alone moves its position.
+type partitionFetch struct {
 	*partition
 	leaderEpoch int32
 	err         error
@@ -19,162 +25,164 @@ type reading struct {
 
 // fetch asks each free node for those of its partitions whose buffers have room.
 // The caller holds the stream's lock.
-func (t *term) fetch() {
-	if t.ctx.Err() != nil {
+func (a *assignment) fetch() {
+	if a.ctx.Err() != nil {
 		return
 	}
-	b := t.stream.broker
-	requests := map[string][]*reading{}
-	var leaderless []*reading
-	for _, p := range t.partitions {
+	cluster := a.stream.broker.cluster
+	requests := map[string][]*partitionFetch{}
+	var leaderless []*partitionFetch
+	for _, p := range a.partitions {
 		if p.inUse || p.full {
 			continue
 		}
-		addr, epoch, err := b.leaderOf(p.place)
-		if replica := b.nodes.addr(p.replica); replica != "" && epoch == p.locatedIn {
+		addr, epoch, err := cluster.LeaderOf(p.TopicPartition)
+		if replica := cluster.NodeAddr(p.replica); replica != "" && epoch == p.locatedIn {
 			addr = replica
 		}
-		switch r := (&reading{p, epoch, err}); {
+		f := &partitionFetch{p, epoch, err}
+		switch {
 		case err != nil:
-			leaderless, p.inUse = append(leaderless, r), true
-		case !t.busy[addr]:
-			requests[addr], p.inUse = append(requests[addr], r), true
+			leaderless, p.inUse = append(leaderless, f), true
+		case !a.busy[addr]:
+			requests[addr], p.inUse = append(requests[addr], f), true
 		}
 	}
-	t.rest(leaderless)
-	for addr, readings := range requests {
-		t.busy[addr] = true
-		t.workers.Go(func() { t.fetchFrom(addr, readings) })
+	a.fetchLater(leaderless)
+	for addr, fetches := range requests {
+		a.busy[addr] = true
+		a.workers.Go(func() { a.fetchFrom(addr, fetches) })
 	}
 }
 
-func (t *term) fetchFrom(addr string, readings []*reading) {
-	t.locate(addr, readings)
-	t.read(addr, readings)
+func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch) {
+	a.locate(addr, fetches)
+	a.read(addr, fetches)
 
-	s := t.stream
+	s := a.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(t.busy, addr)
-	var failed []*reading
-	for _, r := range readings {
-		if r.err != nil {
-			failed = append(failed, r)
+	delete(a.busy, addr)
+	var failed []*partitionFetch
+	for _, f := range fetches {
+		if f.err != nil {
+			failed = append(failed, f)
 		} else {
-			r.inUse, r.failures = false, failureRun{}
+			f.inUse, f.failures = false, conn.Failures{}
 		}
 	}
-	t.rest(failed)
-	t.fetch()
+	a.fetchLater(failed)
+	a.fetch()
 }
 
-// rest notes why partitions cannot be read, and lets them be tried again once the
+// fetchLater notes why partitions cannot be read, and lets them be tried again once the
 // cluster has been asked who leads them. The caller holds the stream's lock.
-func (t *term) rest(failed []*reading) {
-	if len(failed) == 0 || t.ctx.Err() != nil {
+func (a *assignment) fetchLater(failed []*partitionFetch) {
+	if len(failed) == 0 || a.ctx.Err() != nil {
 		return
 	}
-	s := t.stream
-	for _, r := range failed {
-		r.failures.note(r.err)
-		r.located, r.replica = false, -1
+	s := a.stream
+	for _, f := range failed {
+		f.failures.Record(f.err)
+		f.located, f.replica = false, -1
 	}
-	if err := t.readFault(); err != nil && time.Since(t.loggedAt) > logEvery {
-		t.loggedAt = time.Now()
-		s.broker.Logger.Error("cannot read from Kafka; trying again", "consumer", s.route.Consumer, "error", err)
+	if err := a.readFault(); err != nil && time.Since(a.loggedAt) > logEvery {
+		a.loggedAt = time.Now()
+		s.broker.logger.Error("cannot read from Kafka; trying again", "consumer", s.route.Consumer, "error", err)
 	}
-	pause := retryPause
-	if time.Since(failed[0].failures.since) > failoverPatience {
+	pause := conn.RetryPause
+	if time.Since(failed[0].failures.Since) > conn.FailoverTimeout {
 		pause = time.Second
 	}
-	t.workers.Go(func() {
-		wait.Sleep(t.ctx, pause)
-		t.checkTopics(recheckAge)
+	a.workers.Go(func() {
+		wait.Sleep(a.ctx, pause)
+		a.checkTopics(conn.RecheckAge)
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		for _, r := range failed {
-			r.inUse = false
+		for _, f := range failed {
+			f.inUse = false
 		}
-		t.fetch()
+		a.fetch()
 	})
 }
 
 // readFault names the partition that has been unreadable for longest. The caller holds the stream's lock.
-func (t *term) readFault() error {
+func (a *assignment) readFault() error {
 	var worst *partition
-	for _, p := range t.partitions {
-		if p.failures.lasting() != nil && (worst == nil || p.failures.since.Before(worst.failures.since)) {
+	for _, p := range a.partitions {
+		if p.failures.Lasting() != nil && (worst == nil || p.failures.Since.Before(worst.failures.Since)) {
 			worst = p
 		}
 	}
 	if worst == nil {
 		return nil
 	}
-	cause := worst.failures.cause
+	cause := worst.failures.Cause
 	if errors.Is(cause, sarama.ErrTopicAuthorizationFailed) {
-		cause = onTopics(sarama.AclOperationRead, worst.topic)
+		cause = conn.DeniedOnTopics(sarama.AclOperationRead, worst.Topic)
 	}
-	return fmt.Errorf("cannot read partition %d of topic %q: %w", worst.partition, worst.topic, cause)
+	return fmt.Errorf("cannot read partition %d of topic %q: %w", worst.Partition, worst.Topic, cause)
 }
 
 // read moves one response's records into the buffers of the partitions that have no error.
-func (t *term) read(addr string, readings []*reading) {
-	var wanted []*reading
-	for _, r := range readings {
-		if r.err == nil {
-			wanted = append(wanted, r)
+func (a *assignment) read(addr string, fetches []*partitionFetch) {
+	var wanted []*partitionFetch
+	for _, f := range fetches {
+		if f.err == nil {
+			wanted = append(wanted, f)
 		}
 	}
 	if len(wanted) == 0 {
 		return
 	}
-	b := t.stream.broker
-	settings := b.sarama.Consumer
-	response, err := askNode(t.ctx, b, addr, toRead, func(conn *sarama.Broker) (*sarama.FetchResponse, error) {
-		request := b.fetchRequest(settings.Fetch.MaxBytes)
-		request.MinBytes, request.MaxWaitTime, request.RackID = settings.Fetch.Min, int32(settings.MaxWaitTime.Milliseconds()), b.sarama.RackID
-		for _, r := range wanted {
-			request.AddBlock(r.topic, r.partition.partition, r.position, settings.Fetch.Default, r.leaderEpoch)
+	cluster := a.stream.broker.cluster
+	settings := cluster.Sarama.Consumer
+	response, err := conn.AskNode(a.ctx, cluster, addr, conn.ToRead, func(node *sarama.Broker) (*sarama.FetchResponse, error) {
+		request := fetch.NewRequest(cluster, settings.Fetch.MaxBytes)
+		request.MinBytes, request.MaxWaitTime, request.RackID = settings.Fetch.Min, int32(settings.MaxWaitTime.Milliseconds()), cluster.Sarama.RackID
+		for _, f := range wanted {
+			request.AddBlock(f.Topic, f.Partition, f.position, settings.Fetch.Default, f.leaderEpoch)
 		}
-		return conn.Fetch(request)
+		return node.Fetch(request)
 	})
-	for _, r := range wanted {
+	for _, f := range wanted {
 		switch {
 		case err != nil:
-			r.err = err
+			f.err = err
 		case response.ThrottleTime > 0 && len(response.Blocks) == 0: // sarama waits that out
 		default:
-			r.err = t.store(r, response.GetBlock(r.topic, r.partition.partition))
+			f.err = a.store(f, response)
 		}
 	}
 }
 
-func (t *term) store(r *reading, block *sarama.FetchResponseBlock) error {
-	switch {
-	case block == nil:
-		return sarama.ErrIncompleteResponse
-	case block.Err == sarama.ErrOffsetOutOfRange:
-		return unreachableError{block.Err} // it passes once the partition is located again
-	case block.Err != sarama.ErrNoError:
-		return block.Err
+// store adds one partition's records to its buffer.
+func (a *assignment) store(f *partitionFetch, response *sarama.FetchResponse) error {
+	block, err := fetch.BlockOf(response, f.TopicPartition)
+	if errors.Is(err, sarama.ErrOffsetOutOfRange) {
+		return conn.Transient(err) // it passes once the partition is located again
 	}
-	s, p := t.stream, r.partition
-	unread := extent{place: p.place, start: p.position, end: noEnd}
-	records := unpack(block, &unread)
-	for _, interceptor := range s.broker.sarama.Consumer.Interceptors {
+	if err != nil {
+		return err
+	}
+	s, p := a.stream, f.partition
+	unread := fetch.Range{TopicPartition: p.TopicPartition, Start: p.position, End: fetch.NoEnd}
+	records := fetch.Unpack(block, &unread)
+	for _, interceptor := range s.broker.cluster.Sarama.Consumer.Interceptors {
 		for _, record := range records {
-			s.broker.intercept(func() { interceptor.OnConsume(record) })
+			s.broker.cluster.Intercept(func() { interceptor.OnConsume(record) })
 		}
 	}
-	if len(records) > 0 && !t.mayBorrow(p, records) {
+	borrow := len(records) > 0 && a.mayBorrow(p, records)
+	if !borrow {
 		for _, record := range records {
-			detach(record)
+			wire.Detach(record)
 		}
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.position, p.offsets.nextEpoch = unread.start, r.leaderEpoch+1
+	p.position, p.offsets.NextEpoch = unread.Start, f.leaderEpoch+1
 	if block.PreferredReadReplica >= 0 {
 		p.replica = block.PreferredReadReplica
 	}
@@ -182,21 +190,21 @@ func (t *term) store(r *reading, block *sarama.FetchResponseBlock) error {
 		p.push(record)
 	}
 	p.passUnused()
-	p.throttle(t.appetite.buffer())
+	p.throttle(a.sizer.buffer())
 	if len(records) > 0 {
-		s.stir()
+		s.wake()
 	}
 	return nil
 }
 
-func (t *term) mayBorrow(p *partition, batch []*sarama.ConsumerMessage) bool {
+func (a *assignment) mayBorrow(p *partition, batch []*sarama.ConsumerMessage) bool {
 	bytes := 0
 	for _, record := range batch {
-		bytes += sizeOf(record)
+		bytes += wire.SizeOf(record)
 	}
-	s := t.stream
+	s := a.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	wanted := p.rung == 0 && t.appetite.fast() && bytes/len(batch) <= largestBorrower
-	return t.loans.lend(p, batch[len(batch)-1].Offset, bytes, wanted)
+	wanted := p.tier == 0 && a.sizer.fast() && bytes/len(batch) <= largestBorrower
+	return a.borrowed.allow(p, batch[len(batch)-1].Offset, bytes, wanted)
 }

@@ -23,7 +23,7 @@ func saramaConfig(t *testing.T, hosts, sasl string, opts ...Option) *sarama.Conf
 	opened, err := Driver(opts...).Open(driver.Settings{URL: "kafka://" + hosts, SASL: sasl, Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = opened.Close() })
-	return opened.(*broker).config(t.Context())
+	return opened.(*broker).cluster.Sarama
 }
 
 func tokenOf(t *testing.T, cfg *sarama.Config) string {

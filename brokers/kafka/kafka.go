@@ -2,18 +2,18 @@
 // group that reads its topic and a few retry topics of its own, and commits,
 // beside its lowest unfinished offset, which records above it are unfinished.
 //
-// It moves records and knows no policy. It is the only package that uses sarama.
+// It moves records and knows no retry policy.
 package kafka
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
 
 	"github.com/IBM/sarama"
 	stock "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // Option changes how the driver talks to every Kafka cluster.
@@ -36,14 +36,14 @@ func WithMarshaler(marshaler stock.MarshalerUnmarshaler) Option {
 // expire, so it should cache. Calls may run at once, and must end with ctx.
 // Its errors are logged, and must hold no secret.
 func WithTokenProvider(token func(ctx context.Context) (string, error)) Option {
-	return func(d *kafkaDriver) { d.token = token }
+	return func(d *kafkaDriver) { d.conn.Token = token }
 }
 
 // WithIAMSigner makes the tokens for each cluster with sasl: aws-msk-iam, and for
 // no other. Package mskiam has AWS's signer as such an option. region is the one
 // in the brokers' host names, or empty. sign is called as [WithTokenProvider]'s token is.
 func WithIAMSigner(sign func(ctx context.Context, region string) (string, error)) Option {
-	return func(d *kafkaDriver) { d.signIAM = sign }
+	return func(d *kafkaDriver) { d.conn.SignIAM = sign }
 }
 
 // WithConfig edits sarama's settings, which already hold the broker's TLS and
@@ -54,7 +54,7 @@ func WithIAMSigner(sign func(ctx context.Context, region string) (string, error)
 func WithConfig(edit func(*sarama.Config)) Option {
 	return func(d *kafkaDriver) {
 		if edit != nil {
-			d.edits = append(d.edits, edit)
+			d.conn.Edits = append(d.conn.Edits, edit)
 		}
 	}
 }
@@ -71,30 +71,17 @@ func Driver(opts ...Option) driver.Driver {
 
 type kafkaDriver struct {
 	marshaler stock.MarshalerUnmarshaler
-	edits     []func(*sarama.Config)
-	token     func(context.Context) (string, error)
-	signIAM   func(ctx context.Context, region string) (string, error)
+	conn      conn.Options
 }
 
 func (*kafkaDriver) Schemes() []string { return []string{"kafka"} }
 
 func (d *kafkaDriver) Open(settings driver.Settings) (driver.Broker, error) {
-	cluster, err := parseURL(settings.URL)
+	tasks := wait.NewGroup()
+	cluster, err := conn.New(tasks.Context(), settings, d.conn)
 	if err != nil {
-		return nil, &driver.ConfigError{Key: "url", Problem: err.Error()}
-	}
-	cluster.tls, cluster.edits = settings.TLS, d.edits
-	if wantsIAM(settings) {
-		cluster.login, err = d.newIAMLogin(settings, cluster.seeds)
-		// Whoever sees the token can log in with it.
-		cluster.tls = cmp.Or(settings.TLS, &tls.Config{MinVersion: tls.VersionTLS12})
-	} else {
-		cluster.login, err = newLogin(settings, d.token)
-	}
-	if err != nil {
+		tasks.Stop()
 		return nil, err
 	}
-	b := newBroker(cluster, d.marshaler, settings)
-	warnIfExposed(b.Logger, b.config(b.life))
-	return b, nil
+	return newBroker(cluster, tasks, d.marshaler, settings), nil
 }

@@ -43,7 +43,7 @@ func (a *app) openBrokerWith(routes []driver.Route) driver.Broker {
 	return b
 }
 
-func (a *app) lock(b driver.Broker) (release func()) {
+func (a *app) lock(b driver.Broker) (unlock func()) {
 	lock, err := b.Lock(a.t.Context(), a.deadLetterTopic)
 	require.NoError(a.t, err)
 	return func() {
@@ -80,10 +80,10 @@ func (c meteredConn) Read(p []byte) (int, error) {
 
 func TestALockKeepsOthersOutAndNamesItsHolder(t *testing.T) {
 	a := newApp(t)
-	a.desk()
+	a.operator()
 	first, second := a.openBroker(), a.openBrokerWith(nil)
 	a.lock(second)() // so that its connections are made
-	release := a.lock(first)
+	unlock := a.lock(first)
 
 	for _, b := range []driver.Broker{first, second} {
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
@@ -92,11 +92,11 @@ func TestALockKeepsOthersOutAndNamesItsHolder(t *testing.T) {
 		require.ErrorIs(t, err, deadletter.ErrBusy)
 		require.ErrorContains(t, err, fmt.Sprint("process ", os.Getpid()))
 	}
-	release()
+	unlock()
 	a.lock(second)()
 }
 
-func TestContendersTakeTurnsHoweverTheMarksArePartitioned(t *testing.T) {
+func TestContendersTakeTurnsHoweverTheRemovalsArePartitioned(t *testing.T) {
 	a := newApp(t)
 	a.createTopic(a.deadLetterTopic, 1, nil)
 	a.createTopic(a.deadLetterTopic+"-resolved", 3, map[string]*string{"cleanup.policy": new("compact")})
@@ -124,17 +124,17 @@ func TestContendersTakeTurnsHoweverTheMarksArePartitioned(t *testing.T) {
 	require.NotEmpty(t, notes)
 	for _, note := range notes {
 		assert.Zero(t, note.Partition)
-		assert.False(t, json.Valid(note.Value), "no reader of marks may take %q for one", note.Value)
+		assert.False(t, json.Valid(note.Value), "no reader of removals may take %q for one", note.Value)
 	}
 }
 
 func TestTheNoteOfALongDeadHolderIsErased(t *testing.T) {
 	a := newApp(t)
-	a.desk()
-	marks := a.deadLetterTopic + "-resolved"
-	a.produce(nil, &sarama.ProducerMessage{Topic: marks, Key: sarama.StringEncoder("lock:OLD"), Value: sarama.StringEncoder("v1 1700000000 1 process 7 of pat@ops")})
+	a.operator()
+	removals := a.deadLetterTopic + "-resolved"
+	a.produce(nil, &sarama.ProducerMessage{Topic: removals, Key: sarama.StringEncoder("lock:OLD"), Value: sarama.StringEncoder("v1 1700000000 1 process 7 of pat@ops")})
 	a.lock(a.openBroker())()
-	assert.Empty(t, a.live(marks))
+	assert.Empty(t, a.live(removals))
 }
 
 // live returns what compaction would leave of a topic.

@@ -39,16 +39,16 @@ func TestAWriteThatWaitsPastTheLeaseIsNeverMade(t *testing.T) {
 	handler, seen := collect()
 	a.start(handler)
 	receive(t, seen)
-	d := a.desk()
-	d.awaitIdle()
+	op := a.operator()
+	op.awaitIdle()
 	a.proxy.Refuse(false)
 	a.awaitMembers(a.group, 2)
-	d.holds()
+	op.assertLetters()
 }
 
 func TestAStaticMemberThatReturnsGetsAllItsPartitions(t *testing.T) {
 	a, made := newApp(t), new(calls)
-	a.consumer.Lease = 2 * patience
+	a.consumer.Lease = 2 * timeLimit
 	a.driver = kafka.Driver(kafka.WithConfig(func(cfg *sarama.Config) { cfg.Consumer.Group.InstanceId = "pod-0" }))
 	stop := a.start(made.handle)
 	a.produceTo(0, "before")
@@ -58,7 +58,7 @@ func TestAStaticMemberThatReturnsGetsAllItsPartitions(t *testing.T) {
 	require.Eventually(t, func() bool {
 		topics, err := a.admin().DescribeTopics([]string{a.topic})
 		return err == nil && len(topics[0].Partitions) == 2
-	}, patience, 20*time.Millisecond)
+	}, timeLimit, 20*time.Millisecond)
 
 	a.start(made.handle)
 	a.produceTo(1, "added")
@@ -99,7 +99,7 @@ func TestAQuotaOnWritingHoldsUpNoCommit(t *testing.T) {
 func TestAFormerLeadersShortLogRewindsNothing(t *testing.T) {
 	a, fake := appOnFake(t, 2)
 	a.broker.ReplicationFactor = 1
-	d, made := a.desk(), new(calls)
+	op, made := a.operator(), new(calls)
 	a.publish(text("before the election"))
 	client, err := kgo.NewClient(kgo.SeedBrokers(fake.ListenAddrs()...))
 	require.NoError(t, err)
@@ -110,7 +110,7 @@ func TestAFormerLeadersShortLogRewindsNothing(t *testing.T) {
 	require.NoError(t, fake.MoveTopicPartition(a.topic, 0, 1-former))
 	a.publish(text("after it"))
 	stop := a.start(made.handle)
-	d.awaitIdle()
+	op.awaitIdle()
 	stop()
 
 	var caughtUp atomic.Bool
@@ -140,9 +140,9 @@ func TestAFormerLeadersShortLogRewindsNothing(t *testing.T) {
 		return response, nil, true
 	})
 	a.start(made.handle)
-	require.Eventually(t, caughtUp.Load, patience, 20*time.Millisecond)
+	require.Eventually(t, caughtUp.Load, timeLimit, 20*time.Millisecond)
 	a.publish(text("last"))
 	a.awaitCalls(made, "last/1")
-	d.awaitIdle()
+	op.awaitIdle()
 	assert.ElementsMatch(t, firstAttempts("before the election", "after it", "last"), made.list())
 }

@@ -25,7 +25,7 @@ func TestTwoLiveGroupsEachTakeOnlyTheirOwnRetries(t *testing.T) {
 	old := newApp(t)
 	old.consumer.Retry.MaxAttempts = new(4)
 	renamed := old.inGroup(uniqueName())
-	oldDesk, newDesk := old.desk(), renamed.desk()
+	oldOperator, newOperator := old.operator(), renamed.operator()
 	oldCalls, newCalls := new(calls), new(calls)
 	old.start(oldCalls.handle)
 	renamed.start(func(msg *message.Message) error {
@@ -36,21 +36,21 @@ func TestTwoLiveGroupsEachTakeOnlyTheirOwnRetries(t *testing.T) {
 	old.produce(nil, bare(old.topic, "poison")...)
 	old.awaitCalls(oldCalls, "poison/4")
 	old.awaitCalls(newCalls, "poison/4")
-	oldDesk.awaitIdle()
-	newDesk.awaitIdle()
+	oldOperator.awaitIdle()
+	newOperator.awaitIdle()
 	round := []string{"poison/1", "poison/2", "poison/3", "poison/4"}
 	assert.Equal(t, round, oldCalls.list())
 	assert.Equal(t, round, newCalls.list())
-	oldDesk.holds("poison", "poison")
+	oldOperator.assertLetters("poison", "poison")
 	for _, letter := range old.records(old.deadLetterTopic) {
 		require.Len(t, letter.Headers, 1)
 	}
 
-	require.Equal(t, 2, newDesk.redrive(newDesk.choose()))
+	require.Equal(t, 2, newOperator.redrive(newOperator.choose()))
 	for range 4 {
 		receive(t, old.deadLetters)
 	}
-	oldDesk.awaitIdle()
+	oldOperator.awaitIdle()
 	assert.Equal(t, round, oldCalls.list(), "a redrive goes to the group in its config")
 	assert.Len(t, newCalls.list(), 3*len(round))
 }
@@ -62,11 +62,11 @@ func TestARenamedGroupTakesOverTheRetriesThatAreLeftAndNoOthers(t *testing.T) {
 			if oldIsCustom {
 				old = old.inGroup(uniqueName())
 			}
-			d, oldCalls := old.desk(), new(calls)
+			op, oldCalls := old.operator(), new(calls)
 			stop := old.start(oldCalls.handle)
 			old.produce(nil, bare(old.topic, "flaky and finished")...)
 			old.awaitCalls(oldCalls, "flaky and finished/2")
-			d.awaitIdle()
+			op.awaitIdle()
 			stop()
 
 			old.consumer.Retry.InitialDelay = new(8 * time.Second)
@@ -80,7 +80,7 @@ func TestARenamedGroupTakesOverTheRetriesThatAreLeftAndNoOthers(t *testing.T) {
 			renamed.start(newCalls.handle)
 			renamed.awaitCalls(newCalls, "flaky and waiting/2")
 			assert.False(t, time.Now().Before(due))
-			renamed.desk().awaitIdle()
+			renamed.operator().awaitIdle()
 			assert.Equal(t, []string{"flaky and waiting/2"}, newCalls.list())
 		})
 	}
@@ -88,12 +88,12 @@ func TestARenamedGroupTakesOverTheRetriesThatAreLeftAndNoOthers(t *testing.T) {
 
 func TestARedriveUnderAnotherConsumersNameWithTheRealGroupSendsNothing(t *testing.T) {
 	a := newApp(t)
-	d, made := a.desk(), new(calls)
+	op, made := a.operator(), new(calls)
 	stop := a.start(made.handle)
 	a.produce(nil, bare(a.topic, "flaky")...)
 	a.awaitCalls(made, "flaky/2")
 	stop()
-	d.fill("with no record")
+	op.fill("with no record")
 
 	client, err := brokers.Open(t.Context(), brokers.Config{
 		Brokers:   map[string]brokers.BrokerConfig{"main": a.broker},
@@ -108,7 +108,7 @@ func TestARedriveUnderAnotherConsumersNameWithTheRealGroupSendsNothing(t *testin
 	require.NoError(t, err)
 	_, err = deadletter.Redrive(t.Context(), selection, queue, deadletter.RedriveOptions{})
 	require.ErrorContains(t, err, `reads the retries of consumer "billing", and has never read those of "biling"`)
-	d.holds("with no record")
+	op.assertLetters("with no record")
 }
 
 func TestTheDoctorNamesTheRetriesThatARenamedConsumerLeft(t *testing.T) {
@@ -147,18 +147,18 @@ func TestASecondRenameRepeatsNoRetryThatTheFirstTookOver(t *testing.T) {
 	second, made := first.inGroup(uniqueName()), new(calls)
 	stop = second.start(made.handle)
 	second.awaitCalls(made, "flaky/2", "with no header/1")
-	second.desk().awaitIdle()
+	second.operator().awaitIdle()
 	stop()
 
 	third, made := first.inGroup(uniqueName()), new(calls)
 	third.start(made.handle)
-	third.desk().awaitIdle()
+	third.operator().awaitIdle()
 	assert.Empty(t, made.list())
 }
 
 func TestAnotherClientsCommitOnARetryTopicFinishesNoRetry(t *testing.T) {
 	old := newApp(t)
-	old.desk()
+	old.operator()
 	copier := *old
 	copier.topic = old.group + "-retry-5s"
 	old.produce(nil, bare(copier.topic, "copied")...)
@@ -168,7 +168,7 @@ func TestAnotherClientsCommitOnARetryTopicFinishesNoRetry(t *testing.T) {
 	require.Eventually(t, func() bool {
 		offset, _ := old.committed(backup, copier.topic)
 		return offset == 1
-	}, patience, 50*time.Millisecond)
+	}, timeLimit, 50*time.Millisecond)
 	require.NoError(t, subscriber.Close())
 
 	renamed, made := old.inGroup(uniqueName()), new(calls)
@@ -187,5 +187,5 @@ func TestARenamedGroupThatStartsAtTheNewestNamesTheBacklogThatItSkips(t *testing
 	renamed := old.inGroup(uniqueName())
 	log := renamed.keepLog()
 	renamed.start(made.handle)
-	require.Eventually(t, func() bool { return strings.Contains(log.String(), "other_group="+old.group+" skipped=8") }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "other_group="+old.group+" skipped=8") }, timeLimit, 50*time.Millisecond)
 }

@@ -74,7 +74,7 @@ func (c *cluster) grant(user string, permissions []permission) {
 			})
 			return err != nil || len(found) == 0
 		})
-	}, patience, 20*time.Millisecond)
+	}, timeLimit, 20*time.Millisecond)
 }
 
 // as returns root's app for a new user with just these permissions, who does not provision.
@@ -100,10 +100,10 @@ func (s secured) leastPermissionsSuffice(t *testing.T) {
 	require.NoError(t, provisioner.open().Prepare(t.Context()))
 	assert.Empty(t, s.as(root, root.onEveryTopic(describe), root.onEveryTopic(describeConfigs)).examine())
 
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	succeed, handled := collect()
 	stop := s.as(root, root.toConsume(), root.onCompanions(write, "-receipts")).start(func(msg *message.Message) error {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return errDeclined
 		}
 		return succeed(msg)
@@ -114,14 +114,14 @@ func (s secured) leastPermissionsSuffice(t *testing.T) {
 		receive(t, root.deadLetters)
 	}
 
-	listed, _ := s.as(root, root.toList()).desk().list()
+	listed, _ := s.as(root, root.toList()).operator().list()
 	assert.ElementsMatch(t, []string{"a", "b", "c"}, listed)
-	watcher := s.as(root, root.toList(), root.onGroup(describe), onTopics(describe, root.topic), root.onCompanions(describe, retrySuffixes...)).desk()
+	watcher := s.as(root, root.toList(), root.onGroup(describe), onTopics(describe, root.topic), root.onCompanions(describe, retrySuffixes...)).operator()
 	watcher.awaitDepths(0, 0)
 
-	mended.Store(true)
-	d := s.as(root, root.toList(), root.onCompanions(write, "-dlq-resolved", "-retry-5s"), root.onCompanions(read, "-receipts")).desk()
-	result, err := deadletter.Redrive(t.Context(), d.choose(), d.queue, deadletter.RedriveOptions{Canaries: 1})
+	fixed.Store(true)
+	op := s.as(root, root.toList(), root.onCompanions(write, "-dlq-resolved", "-retry-5s"), root.onCompanions(read, "-receipts")).operator()
+	result, err := deadletter.Redrive(t.Context(), op.choose(), op.queue, deadletter.RedriveOptions{Canaries: 1})
 	require.NoError(t, err)
 	assert.Equal(t, 3, result.Done)
 	for range 3 {
@@ -133,8 +133,8 @@ func (s secured) leastPermissionsSuffice(t *testing.T) {
 	importer, err := s.as(root, root.onCompanions(write, "-dlq")).open().DeadLetters("billing")
 	require.NoError(t, err)
 	require.NoError(t, importer.Add(t.Context(), []deadletter.Letter{{Message: deadletter.Message{Payload: []byte("d")}}}))
-	assert.Equal(t, 1, s.as(root, root.toList(), root.onCompanions(write, "-dlq-resolved")).desk().purge())
-	watcher.holds()
+	assert.Equal(t, 1, s.as(root, root.toList(), root.onCompanions(write, "-dlq-resolved")).operator().purge())
+	watcher.assertLetters()
 }
 
 func (a *app) subscribe() error {
@@ -150,7 +150,7 @@ func lacks(operation, kind, name string) string {
 
 func (s secured) aConsumerIsToldWhatItLacks(t *testing.T) {
 	root := newAppOn(s.root(t))
-	root.desk()
+	root.operator()
 	for _, needed := range root.toConsume() {
 		others := slices.DeleteFunc(root.toConsume(), func(p permission) bool { return p == needed })
 		visible := []permission{{describe, needed.kind, needed.name}}
@@ -169,7 +169,7 @@ func (s secured) othersAreToldWhatTheyLack(t *testing.T) {
 	}
 	require.ErrorContains(t, provision(root.onEveryTopic(describe)), lacks("Create", "topic", root.topic))
 	require.ErrorContains(t, provision(root.onEveryTopic(describe), root.onEveryTopic(create)), lacks("DescribeConfigs", "topic", root.topic))
-	root.desk().fill("a")
+	root.operator().fill("a")
 
 	publish := func(permissions []permission) error {
 		publisher, err := s.as(root, permissions).open().Publisher("main")
@@ -179,7 +179,7 @@ func (s secured) othersAreToldWhatTheyLack(t *testing.T) {
 	require.ErrorContains(t, publish(onTopics(read, root.topic)), lacks("Write", "topic", root.topic)+" or, before Kafka 2.8, IdempotentWrite on the cluster")
 	require.ErrorContains(t, publish(onTopics(write, "another")), lacks("Write", "topic", root.topic))
 
-	_, err := s.as(root, root.onEveryTopic(describe)).desk().queue.Scan(t.Context(), deadletter.ReadOnly)
+	_, err := s.as(root, root.onEveryTopic(describe)).operator().queue.Scan(t.Context(), deadletter.ReadOnly)
 	require.ErrorContains(t, err, lacks("Read", "topic", root.deadLetterTopic))
 	_, err = s.as(root, root.toList()).openBroker().Lock(t.Context(), root.deadLetterTopic)
 	require.ErrorContains(t, err, lacks("Write", "topic", root.deadLetterTopic+"-resolved"))
@@ -189,16 +189,16 @@ func (s secured) othersAreToldWhatTheyLack(t *testing.T) {
 
 func (s secured) lettersForAClosedTopicAreSkipped(t *testing.T) {
 	root := newAppOn(s.root(t))
-	root.desk().fill(numbered("a", 10)...)
-	d := s.as(root, root.toList(), root.onCompanions(write, "-dlq-resolved")).desk()
-	result, err := deadletter.Redrive(t.Context(), d.choose(), d.queue.To(root.topic), deadletter.RedriveOptions{})
+	root.operator().fill(numbered("a", 10)...)
+	op := s.as(root, root.toList(), root.onCompanions(write, "-dlq-resolved")).operator()
+	result, err := deadletter.Redrive(t.Context(), op.choose(), op.queue.To(root.topic), deadletter.RedriveOptions{})
 	require.ErrorContains(t, err, lacks("Write", "topic", root.topic))
 	assert.Equal(t, deadletter.Result{Selected: 10, Skipped: 10}, result)
 }
 
 func (s secured) aCheckWithoutPermissionIsNotMade(t *testing.T) {
 	root := newAppOn(s.root(t))
-	root.desk()
+	root.operator()
 	root.grant("pat", slices.Concat(root.onCompanions(describe, "-dlq", "-retry-5s"), root.onCompanions(describeConfigs, "-dlq")))
 	a, _ := root.via(s.SASLOverTLS, brokers.BrokerConfig{TLS: s.trust(), Username: "pat", Password: plainPassword})
 
@@ -221,28 +221,42 @@ func (s secured) aCheckWithoutPermissionIsNotMade(t *testing.T) {
 	assert.Equal(t, new(true), plan[a.deadLetterTopic].Exists)
 }
 
-func (s secured) marksThatCannotBeReadAreNotTakenForNone(t *testing.T) {
+// To the broker, an IAM login is a token like any other.
+func (s secured) underIAMACureNamesThePolicy(t *testing.T) {
 	root := newAppOn(s.root(t))
-	d := root.desk()
-	d.fill("purged")
-	d.purge()
-	marks := root.deadLetterTopic + "-resolved"
-	for operation, permissions := range map[string][]permission{"Describe": nil, "Read": onTopics(describe, marks)} {
-		blind := s.as(root, onTopics(read, root.deadLetterTopic), permissions).desk()
-		_, err := deadletter.Walk(t.Context(), blind.queue, deadletter.Filter{}, func(deadletter.Letter) error { return nil })
-		require.ErrorContains(t, err, lacks(operation, "topic", marks))
-		_, err = blind.client.Stats(t.Context(), "billing")
-		require.ErrorContains(t, err, lacks(operation, "topic", marks))
+	root.consumer.Queue = uniqueName()
+	a, _ := root.via(s.SASLOverTLS, brokers.BrokerConfig{TLS: s.trust(), SASL: "aws-msk-iam"}, token(uniqueName(), time.Hour))
+
+	cures := map[string]string{}
+	for _, finding := range a.examine() {
+		assert.NotContains(t, finding.Cure, "kafka-acls.sh")
+		cures[finding.Check] = finding.Cure
+	}
+	assert.Equal(t, "allow kafka-cluster:DescribeGroup on group "+a.consumer.Queue+" in the IAM policy of these AWS credentials", cures["left_retries"])
+}
+
+func (s secured) removalsThatCannotBeReadAreNotTakenForNone(t *testing.T) {
+	root := newAppOn(s.root(t))
+	op := root.operator()
+	op.fill("purged")
+	op.purge()
+	removals := root.deadLetterTopic + "-resolved"
+	for operation, permissions := range map[string][]permission{"Describe": nil, "Read": onTopics(describe, removals)} {
+		limited := s.as(root, onTopics(read, root.deadLetterTopic), permissions).operator()
+		_, err := deadletter.Walk(t.Context(), limited.queue, deadletter.Filter{}, func(deadletter.Letter) error { return nil })
+		require.ErrorContains(t, err, lacks(operation, "topic", removals))
+		_, err = limited.client.Stats(t.Context(), "billing")
+		require.ErrorContains(t, err, lacks(operation, "topic", removals))
 	}
 }
 
 func (s secured) trimmingAndExpiryNeedNoPermission(t *testing.T) {
 	root := newAppOn(s.root(t))
 	root.broker.DeadLetterRetention = 30 * day
-	root.desk().fillAged(15*day, "a")
+	root.operator().fillAged(15*day, "a")
 	toPurge := slices.Concat(root.toList(), root.onCompanions(write, "-dlq-resolved"))
 
-	least := s.as(root, toPurge).desk()
+	least := s.as(root, toPurge).operator()
 	assert.Zero(t, least.onlyLetter().ExpiresAt)
 	assert.Equal(t, 1, least.purge())
 	b := least.openBroker()

@@ -58,11 +58,11 @@ func TestHealthNamesADeletedRetryTopicUntilItIsBack(t *testing.T) {
 	a.deleteTopic(a.group + "-retry-1m")
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		assert.ErrorContains(c, client.Health(t.Context()), `topic "`+a.group+`-retry-1m"`)
-	}, patience, 50*time.Millisecond)
+	}, timeLimit, 50*time.Millisecond)
 
 	a.publish(text("order")) // provisions
 	receive(t, msgs).Ack()
-	require.Eventually(t, func() bool { return client.Health(t.Context()) == nil }, patience, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return client.Health(t.Context()) == nil }, timeLimit, 50*time.Millisecond)
 }
 
 func TestALeaseThatTheBrokerRefusesIsExplained(t *testing.T) {
@@ -75,7 +75,7 @@ func TestALeaseThatTheBrokerRefusesIsExplained(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		// A slow refusal comes too late for Subscribe.
 		assert.ErrorContains(c, errors.Join(err, client.Health(t.Context())), "group.max.session.timeout.ms")
-	}, patience, 50*time.Millisecond)
+	}, timeLimit, 50*time.Millisecond)
 }
 
 func TestOpenGivesUpOnASilentBrokerAndNamesIt(t *testing.T) {

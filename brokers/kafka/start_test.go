@@ -30,7 +30,7 @@ func TestNewGroupThatStartsAtTheNewestSkipsOnlyWhatCameBefore(t *testing.T) {
 			return err == nil && stats.Backlog != nil && *stats.Backlog == want
 		}
 	}
-	require.Eventually(t, backlogIs(0), patience, 50*time.Millisecond)
+	require.Eventually(t, backlogIs(0), timeLimit, 50*time.Millisecond)
 
 	handler, seen := collect()
 	stop := a.start(handler)
@@ -42,7 +42,7 @@ func TestNewGroupThatStartsAtTheNewestSkipsOnlyWhatCameBefore(t *testing.T) {
 	require.Eventually(t, func() bool {
 		topics, err := a.admin().DescribeTopics([]string{a.topic})
 		return err == nil && len(topics[0].Partitions) == 3
-	}, patience, 50*time.Millisecond)
+	}, timeLimit, 50*time.Millisecond)
 	a.produceTo(1, "in an idle partition")
 	a.produceTo(2, "in an added partition")
 	a.start(handler)

@@ -67,7 +67,7 @@ func TestAServiceSwitchesFromStockAndBackInItsRunningGroup(t *testing.T) {
 	require.Eventually(t, func() bool {
 		offset, _ := a.committed(a.consumer.Queue, a.topic)
 		return offset == 1
-	}, patience, 50*time.Millisecond)
+	}, timeLimit, 50*time.Millisecond)
 
 	handler, seen := collect()
 	stop := a.start(handler)
@@ -83,10 +83,10 @@ func TestAServiceSwitchesFromStockAndBackInItsRunningGroup(t *testing.T) {
 	assert.Equal(t, "after", receive(t, fromStock).UUID)
 }
 
-// witness puts in the payload all that an unmarshaler can tell of where a record is.
-type witness struct{ stock.DefaultMarshaler }
+// describingMarshaler puts in the payload all that an unmarshaler can tell of where a record is.
+type describingMarshaler struct{ stock.DefaultMarshaler }
 
-func (witness) Unmarshal(r *sarama.ConsumerMessage) (*message.Message, error) {
+func (describingMarshaler) Unmarshal(r *sarama.ConsumerMessage) (*message.Message, error) {
 	return message.NewMessage("", fmt.Appendln(nil, r.Topic, r.Partition, r.Offset, r.Timestamp, string(r.Key), string(r.Value))), nil
 }
 
@@ -100,7 +100,7 @@ func observed(msg *message.Message) string {
 func TestHandlerAndUnmarshalerSeeOnEveryAttemptWhatTheySeeUnderStockWatermill(t *testing.T) {
 	a := newApp(t)
 	a.createTopic(a.topic, 3, nil)
-	a.marshaler, a.driver = witness{}, kafka.Driver(kafka.WithMarshaler(witness{}))
+	a.marshaler, a.driver = describingMarshaler{}, kafka.Driver(kafka.WithMarshaler(describingMarshaler{}))
 	a.produce(func(cfg *sarama.Config) { cfg.Producer.Partitioner = sarama.NewManualPartitioner },
 		&sarama.ProducerMessage{Topic: a.topic, Partition: 2, Value: sarama.StringEncoder("no key")},
 		&sarama.ProducerMessage{Topic: a.topic, Partition: 2, Key: sarama.StringEncoder("k"), Timestamp: time.Now().Add(-time.Hour)},
@@ -145,7 +145,7 @@ func TestConsumersOfDifferentTopicsKeepTheServicesOneGroup(t *testing.T) {
 		require.Eventually(t, func() bool {
 			offset, _ := a.committed(group, a.topic)
 			return offset == 1
-		}, patience, 50*time.Millisecond)
+		}, timeLimit, 50*time.Millisecond)
 		require.NoError(t, old.Close())
 		a.publish(text(name))
 		a.consumer.Queue = group

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,84 +13,92 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/group"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
 const (
 	// firstJoinWait is how long Consume waits to hear that the group refuses
 	// this member. A join can rightly take a whole lease, after a crash.
-	firstJoinWait    = time.Second
-	rebalanceTimeout = 30 * time.Second
-	repeatFault      = 5 * time.Second
-	rejoinPause      = 500 * time.Millisecond
+	firstJoinWait = time.Second
+	repeatFault   = 5 * time.Second
+	rejoinPause   = 500 * time.Millisecond
 	// defaultLease is stock Watermill's session timeout. A crash idles the group for
 	// one, and a crash during the rebalance that follows for another.
 	defaultLease = 10 * time.Second
 )
 
-// stream is one member of a consumer group. It outlives its terms, each of
+// stream is one member of a consumer group. It outlives its assignments, each of
 // which is the time between two rebalances.
 type stream struct {
 	broker *broker
 	route  driver.Route
-	// rungs has each subscribed topic, with 0 for the source.
-	rungs map[string]time.Duration
+	// tiers has each subscribed topic, with 0 for the source.
+	tiers map[string]time.Duration
 	// starts is nil unless a new group is to start at the newest records.
-	starts map[place]int64
-	member membership
+	starts map[conn.TopicPartition]int64
+	member *group.Member
 	// missed counts the offsets that Kafka deleted before they were finished.
 	missed atomic.Int64
 
-	leave   context.CancelFunc
-	hangUp  context.CancelFunc
+	// leave ends the membership in good order, and abort at once.
+	leave, abort context.CancelFunc
+	// joining has the first result of a join, and left is closed once the member is gone.
 	joining chan error
 	left    chan struct{}
-	// stirred tells the one receiver that something has changed.
-	stirred chan struct{}
+	// draining counts the assignments that have ended, and whose deliveries are not all settled.
+	draining sync.WaitGroup
+	// woken tells the one receiver that something has changed.
+	woken chan struct{}
 
-	mu   sync.Mutex
-	term *term
-	// fault is why there is no term; reported says that Receive has returned it.
+	mu         sync.Mutex
+	assignment *assignment
+	// fault is why there is no assignment; reported says that Receive has returned it.
 	fault    error
 	reported bool
-	// uncommitted is the failure of the last term's final commit.
+	// uncommitted is the failure of the last assignment's final commit.
 	uncommitted error
 }
 
 func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
-	if err := b.checkPermissions(ctx, route); err != nil {
+	if err := topology.CheckPermissions(ctx, b.cluster, route); err != nil {
 		return nil, err
 	}
 	s := &stream{
 		broker:  b,
 		route:   route,
-		rungs:   rungsOf(route),
+		tiers:   topology.TiersByTopic(route),
 		joining: make(chan error, 1),
 		left:    make(chan struct{}),
-		stirred: make(chan struct{}, 1),
-		member:  membership{coordinator: b.coordinatorOf(route.Queue)},
+		woken:   make(chan struct{}, 1),
 	}
-	if id := b.sarama.Consumer.Group.InstanceId; id != "" {
-		s.member.instance = &id
-	}
+	s.member = group.NewMember(b.cluster, route, slices.Collect(maps.Keys(s.tiers)))
 	if route.Start == driver.StartNewest {
 		var err error
 		if s.starts, err = b.startingOffsets(ctx, route); err != nil {
 			return nil, err
 		}
 	}
-	var life, staying context.Context
-	life, s.hangUp = context.WithCancel(b.life)
-	staying, s.leave = context.WithCancel(life)
-	b.background.Go(func() { s.run(life, staying) })
-
+	var life, joined context.Context
+	life, s.abort = context.WithCancel(b.tasks.Context())
+	joined, s.leave = context.WithCancel(life)
+	started := b.tasks.Go(func() {
+		s.runGroup(life, joined)
+		s.draining.Wait()
+	})
+	if !started {
+		s.abort()
+		return nil, fmt.Errorf("join group %q: the broker is closed", route.Queue)
+	}
 	await := s.awaitRefusal
 	if s.starts != nil {
 		await = s.awaitStart
-		b.background.Go(func() { s.warnOfSkipped(staying) })
+		b.tasks.Go(func() { s.warnOfSkipped(joined) })
 	}
 	if err := await(ctx); err != nil {
-		s.hangUp()
+		s.abort()
 		return nil, err
 	}
 	return s, nil
@@ -114,39 +123,39 @@ func (s *stream) refusal(err error) error {
 	case errors.Is(err, sarama.ErrInconsistentGroupProtocol):
 		cure = "its running members do not offer the range assignor: add it to them, or stop them first"
 	case errors.Is(err, sarama.ErrGroupAuthorizationFailed):
-		return onGroup(sarama.AclOperationRead, s.route.Queue)
+		return conn.DeniedOnGroup(sarama.AclOperationRead, s.route.Queue)
 	default:
 		return nil
 	}
 	return fmt.Errorf("group %q refuses this member (%s): %w", s.route.Queue, cure, err)
 }
 
-// run keeps this member in its group until staying ends.
-func (s *stream) run(life, staying context.Context) {
+// runGroup keeps this member in its group until joined ends.
+func (s *stream) runGroup(life, joined context.Context) {
 	defer close(s.left)
 	s.broker.streams.Store(s, nil)
 	defer s.broker.streams.Delete(s)
-	defer s.leaveGroup(life)
-	for staying.Err() == nil {
-		g, err := s.join(staying)
+	defer s.member.Leave(life)
+	for joined.Err() == nil {
+		g, err := s.member.Join(joined)
 		if err == nil {
-			err = s.serve(life, staying, g)
+			err = s.runAssignment(life, joined, g)
 		}
-		if staying.Err() == nil && !errors.Is(err, errRejoin) {
-			s.announce(nil, err)
-			wait.Sleep(staying, rejoinPause)
+		if joined.Err() == nil && !errors.Is(err, errRejoin) {
+			s.setState(nil, err)
+			wait.Sleep(joined, rejoinPause)
 		}
 	}
 }
 
-// faults are what keeps a term from reading or committing.
+// faults are what keeps an assignment from reading or committing.
 func (s *stream) faults() (faults []error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.term == nil || s.term.ctx.Err() != nil {
+	if s.assignment == nil || s.assignment.ctx.Err() != nil {
 		return nil
 	}
-	for _, err := range []error{s.term.readFault(), s.term.committer.fault()} {
+	for _, err := range []error{s.assignment.readFault(), s.assignment.committer.fault()} {
 		if err != nil {
 			faults = append(faults, fmt.Errorf("consumer %s: %w", s.route.Consumer, err))
 		}
@@ -157,9 +166,9 @@ func (s *stream) faults() (faults []error) {
 // Missed implements [driver.Expiring].
 func (s *stream) Missed() int64 { return s.missed.Load() }
 
-// announce publishes a term, or the reason that there is none.
-func (s *stream) announce(t *term, err error) {
-	if !isTransient(err) {
+// setState publishes an assignment, or the reason that there is none.
+func (s *stream) setState(a *assignment, err error) {
+	if !conn.IsTransient(err) {
 		select {
 		case s.joining <- err:
 		default:
@@ -172,11 +181,11 @@ func (s *stream) announce(t *term, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.term, s.fault = t, err
-	s.stir()
+	s.assignment, s.fault = a, err
+	s.wake()
 }
 
-func (s *stream) stir() { wait.Signal(s.stirred) }
+func (s *stream) wake() { wait.Signal(s.woken) }
 
 func (s *stream) Flow() driver.Flow {
 	return driver.Flow{Batch: 64, ReadAhead: 128, Window: s.route.Concurrency + 4096, Receivers: 1}
@@ -186,7 +195,7 @@ func (s *stream) Flow() driver.Flow {
 func (s *stream) Full() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.term != nil && slices.ContainsFunc(s.term.sources, func(p *partition) bool { return p.blocked })
+	return s.assignment != nil && slices.ContainsFunc(s.assignment.sources, func(p *partition) bool { return p.blocked })
 }
 
 func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
@@ -197,16 +206,17 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 		var alarm <-chan time.Time
 		commitFirst := false
 		s.mu.Lock()
-		t, fault, reported := s.term, s.fault, s.reported
+		a, fault, reported := s.assignment, s.fault, s.reported
 		s.reported = fault != nil
-		if t != nil && t.ctx.Err() == nil {
-			if deliveries, commitFirst = t.take(limit); len(deliveries) == 0 {
-				alarm = t.waiting.Alarm()
+		if a != nil && a.ctx.Err() == nil {
+			deliveries, commitFirst = a.take(limit)
+			if len(deliveries) == 0 {
+				alarm = a.waiting.Alarm()
 			}
 		}
 		s.mu.Unlock()
 		if commitFirst {
-			t.committer.insist(ctx)
+			a.committer.flushUntilDone(ctx)
 		}
 		if len(deliveries) > 0 || (fault != nil) != reported {
 			return deliveries, fault
@@ -216,7 +226,7 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 		}
 
 		select {
-		case <-s.stirred:
+		case <-s.woken:
 		case <-alarm:
 		case <-repeat:
 			return nil, fault
@@ -227,9 +237,9 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 }
 
 func (s *stream) Close(ctx context.Context) error {
-	defer s.hangUp()
+	defer s.abort()
 	s.mu.Lock()
-	s.uncommitted = nil // an earlier term's is past mending
+	s.uncommitted = nil // an earlier assignment's is past mending
 	s.mu.Unlock()
 	s.leave()
 	select {
@@ -238,7 +248,7 @@ func (s *stream) Close(ctx context.Context) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.term != nil && len(s.term.changes()) > 0 {
+	if s.assignment != nil && len(s.assignment.changes()) > 0 {
 		return fmt.Errorf("commit the offsets of group %q: %w", s.route.Queue, ctx.Err())
 	}
 	return s.uncommitted

@@ -17,11 +17,11 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
-// ledger is a strict app whose handler fails the payloads that start with
-// "stuck" until it is mended.
-type ledger struct {
-	*desk
-	mended  atomic.Bool
+// strictApp is a strict app whose handler fails the payloads that start with
+// "stuck" until it is fixed.
+type strictApp struct {
+	*operator
+	fixed   atomic.Bool
 	handled chan handling
 }
 
@@ -30,31 +30,31 @@ type handling struct {
 	attempt int
 }
 
-func newLedger(t *testing.T, delay time.Duration) *ledger {
+func newStrictApp(t *testing.T, delay time.Duration) *strictApp {
 	a := newApp(t)
 	a.consumer.Ordering = brokers.OrderStrict
 	a.consumer.Retry = brokers.RetryConfig{MaxAttempts: new(1000), InitialDelay: new(delay), Multiplier: new(1.0), Jitter: new(0.0)}
 	a.retries = make(chan deadletter.Letter, 20_000)
-	return &ledger{desk: a.desk(), handled: make(chan handling, 10_000)}
+	return &strictApp{operator: a.operator(), handled: make(chan handling, 10_000)}
 }
 
-func (l *ledger) handle(msg *message.Message) error {
-	if strings.HasPrefix(string(msg.Payload), "stuck") && !l.mended.Load() {
+func (s *strictApp) handle(msg *message.Message) error {
+	if strings.HasPrefix(string(msg.Payload), "stuck") && !s.fixed.Load() {
 		return errDeclined
 	}
-	l.handled <- handling{string(msg.Payload), retry.Attempt(msg.Context())}
+	s.handled <- handling{string(msg.Payload), retry.Attempt(msg.Context())}
 	return nil
 }
 
-func (l *ledger) next(count int) (payloads []string) {
+func (s *strictApp) next(count int) (payloads []string) {
 	for range count {
-		payloads = append(payloads, receive(l.t, l.handled).payload)
+		payloads = append(payloads, receive(s.t, s.handled).payload)
 	}
 	return payloads
 }
 
-func (l *ledger) oneKey(payloads ...string) []*sarama.ProducerMessage {
-	records := bare(l.topic, payloads...)
+func (s *strictApp) oneKey(payloads ...string) []*sarama.ProducerMessage {
+	records := bare(s.topic, payloads...)
 	for _, record := range records {
 		record.Key = sarama.StringEncoder("account")
 	}
@@ -62,69 +62,69 @@ func (l *ledger) oneKey(payloads ...string) []*sarama.ProducerMessage {
 }
 
 func TestAHeldKeyKeepsItsOrderAndCountThroughRebalances(t *testing.T) {
-	l := newLedger(t, 300*time.Millisecond)
-	l.produce(nil, append(l.oneKey("stuck", "second", "third"), bare(l.topic, "other")...)...)
-	stopFirst := l.start(l.handle)
-	require.Equal(t, []string{"other"}, l.next(1))
-	l.awaitDepths(2, 1)
+	s := newStrictApp(t, 300*time.Millisecond)
+	s.produce(nil, append(s.oneKey("stuck", "second", "third"), bare(s.topic, "other")...)...)
+	stopFirst := s.start(s.handle)
+	require.Equal(t, []string{"other"}, s.next(1))
+	s.awaitDepths(2, 1)
 
-	l.start(l.handle)
-	l.awaitMembers(l.group, 2)
+	s.start(s.handle)
+	s.awaitMembers(s.group, 2)
 	stopFirst()
-	l.awaitMembers(l.group, 1)
-	l.mended.Store(true)
+	s.awaitMembers(s.group, 1)
+	s.fixed.Store(true)
 
-	head := receive(t, l.handled)
+	head := receive(t, s.handled)
 	assert.Equal(t, "stuck", head.payload)
-	assert.Equal(t, handling{"second", 1}, receive(t, l.handled))
-	assert.Equal(t, handling{"third", 1}, receive(t, l.handled))
-	require.NotEmpty(t, l.retries)
+	assert.Equal(t, handling{"second", 1}, receive(t, s.handled))
+	assert.Equal(t, handling{"third", 1}, receive(t, s.handled))
+	require.NotEmpty(t, s.retries)
 	last := 0
-	for len(l.retries) > 0 {
-		attempts := (<-l.retries).Attempts
+	for len(s.retries) > 0 {
+		attempts := (<-s.retries).Attempts
 		assert.Greater(t, attempts, last, "the count never starts again")
 		last = attempts
 	}
 	assert.Greater(t, head.attempt, last)
-	assert.Empty(t, l.records(l.group+"-retry-5s"))
+	assert.Empty(t, s.records(s.group+"-retry-5s"))
 }
 
 // awaitFull waits until that many records are held, and checks that no other is handled.
-func (l *ledger) awaitFull(published, held int) {
-	l.awaitDepths(published-held, held)
-	_, metadata := l.committed(l.group, l.topic)
-	assert.LessOrEqual(l.t, len(metadata), 4096)
-	assert.Empty(l.t, l.handled, "the partition waits")
+func (s *strictApp) awaitFull(published, held int) {
+	s.awaitDepths(published-held, held)
+	_, metadata := s.committed(s.group, s.topic)
+	assert.LessOrEqual(s.t, len(metadata), 4096)
+	assert.Empty(s.t, s.handled, "the partition waits")
 }
 
 func TestAPartitionWaitsOnceTooManyKeysAreHeld(t *testing.T) {
-	l := newLedger(t, 2*time.Second)
+	s := newStrictApp(t, 2*time.Second)
 	payloads := append(numbered("stuck", 300), "healthy")
-	l.produce(nil, bare(l.topic, payloads...)...)
-	stop := l.start(l.handle)
-	l.awaitFull(len(payloads), 274)
+	s.produce(nil, bare(s.topic, payloads...)...)
+	stop := s.start(s.handle)
+	s.awaitFull(len(payloads), 274)
 	stop()
 
-	l.mended.Store(true)
-	l.start(l.handle)
-	assert.ElementsMatch(t, payloads, l.next(len(payloads)))
-	l.awaitDepths(0, 0)
-	assert.Empty(t, l.deadLetters)
+	s.fixed.Store(true)
+	s.start(s.handle)
+	assert.ElementsMatch(t, payloads, s.next(len(payloads)))
+	s.awaitDepths(0, 0)
+	assert.Empty(t, s.deadLetters)
 }
 
 func TestAPartitionWaitsOnceTooManyRecordsAreBehindAHeldOne(t *testing.T) {
-	l := newLedger(t, 300*time.Millisecond)
+	s := newStrictApp(t, 300*time.Millisecond)
 	payloads := append([]string{"stuck"}, numbered("entry", 3099)...)
-	l.produce(nil, slices.Concat(
-		l.oneKey(payloads[:2950]...), bare(l.topic, "within"), l.oneKey(payloads[2950:]...), bare(l.topic, "beyond"),
+	s.produce(nil, slices.Concat(
+		s.oneKey(payloads[:2950]...), bare(s.topic, "within"), s.oneKey(payloads[2950:]...), bare(s.topic, "beyond"),
 	)...)
-	stop := l.start(l.handle)
-	require.Equal(t, []string{"within"}, l.next(1))
-	l.awaitFull(len(payloads)+1, 1)
+	stop := s.start(s.handle)
+	require.Equal(t, []string{"within"}, s.next(1))
+	s.awaitFull(len(payloads)+1, 1)
 	stop()
 
-	l.mended.Store(true)
-	l.start(l.handle)
-	handled := l.next(len(payloads) + 1)
+	s.fixed.Store(true)
+	s.start(s.handle)
+	handled := s.next(len(payloads) + 1)
 	assert.Equal(t, payloads, slices.DeleteFunc(handled, func(payload string) bool { return payload == "beyond" }))
 }
