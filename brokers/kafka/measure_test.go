@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -135,7 +136,9 @@ func TestAPartitionWithNoLeaderIsNeverCountedAsEmpty(t *testing.T) {
 	assert.Equal(t, []*int{nil, nil, new(1)}, []*int{stats.Backlog, stats.Waiting, stats.DeadLetters})
 
 	dropLeader(op.deadLetterTopic+"-resolved", 0)
-	_, err = op.client.Stats(t.Context(), "billing")
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // it waits for a leader until then
+	defer cancel()
+	_, err = op.client.Stats(ctx, "billing")
 	require.ErrorIs(t, err, sarama.ErrLeaderNotAvailable)
 	assert.ErrorContains(t, err, op.deadLetterTopic+"-resolved")
 }

@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"context"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -67,15 +68,21 @@ func TestABadRecordFailsNoOtherInItsBatch(t *testing.T) {
 func TestAPublishThatTimedOutIsNotStoredLaterAndFailsNoOther(t *testing.T) {
 	a := newApp(t)
 	a.driver = a.proxiedDriver()
-	publisher := a.publisher()
-	require.NoError(t, publisher.Publish(a.topic, text("before")))
+	a.createTopic(a.topic, 1, nil)
+	b := a.openBroker()
+	publish := func(payload string, timeout time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), timeout)
+		defer cancel()
+		return b.Publish(ctx, a.topic, []*message.Message{text(payload)})
+	}
+	require.NoError(t, publish("before", timeLimit))
 
 	a.proxy.Refuse(true)
 	a.proxy.Cut()
 	later := make(chan error, 1)
-	started := time.AfterFunc(15*time.Second, func() { later <- publisher.Publish(a.topic, text("later")) })
+	started := time.AfterFunc(2*time.Second, func() { later <- publish("later", timeLimit) })
 	defer started.Stop()
-	err := publisher.Publish(a.topic, text("given up"))
+	err := publish("given up", 4*time.Second)
 	require.ErrorContains(t, err, "deadline exceeded")
 	assert.ErrorContains(t, err, a.seeds[0])
 	a.proxy.Refuse(false)

@@ -155,5 +155,5 @@ func RetryAt(retry *sarama.ConsumerMessage) time.Time {
 	return failure.RetryAt
 }
 
-// Pin, as a record's Metadata, names the partition that it goes to, if the topic has that one.
+// Pin is a record's Metadata that names the partition it goes to, if the topic has that one.
 type Pin int32
