@@ -14,7 +14,7 @@ import (
 
 // Handshake is what was seen of one connection's TLS handshake. The zero value is of one without TLS.
 type Handshake struct {
-	spoke, askedForCertificate, showedCertificate atomic.Bool
+	spoke, askedForCertificate, hasCertificate atomic.Bool
 }
 
 // Watch returns a copy of config that reports to h.
@@ -33,26 +33,23 @@ func (h *Handshake) Watch(config *tls.Config) *tls.Config {
 			return nil, fmt.Errorf("load the client certificate: %w", err)
 		}
 		h.askedForCertificate.Store(true)
-		h.showedCertificate.Store(len(certificate.Certificate) > 0)
+		h.hasCertificate.Store(len(certificate.Certificate) > 0 || len(config.Certificates) > 0)
 		return certificate, nil
 	}
 	return watched
 }
 
-// clientCertificate falls back on one that the server did not ask for, so that
-// the failure is a refusal of that one, and not a call for one that is set already.
+// clientCertificate chooses as crypto/tls does, so that watching changes no handshake.
 func clientCertificate(config *tls.Config, request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	if config.GetClientCertificate != nil {
 		return config.GetClientCertificate(request)
 	}
-	chosen := new(tls.Certificate)
 	for i := range config.Certificates {
-		chosen = &config.Certificates[i]
-		if request.SupportsCertificate(chosen) == nil {
-			break
+		if request.SupportsCertificate(&config.Certificates[i]) == nil {
+			return &config.Certificates[i], nil
 		}
 	}
-	return chosen, nil
+	return new(tls.Certificate), nil
 }
 
 // Spoke reports whether the server answered in TLS, with a certificate that is trusted.
@@ -73,7 +70,7 @@ func (h *Handshake) CertificateProblem(err error, cutShort bool) (problem, cure 
 		return "the broker's certificate is not trusted", "set tls.ca_file to the authority that signed it", true
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return "the broker's certificate is not valid", "check its dates and uses, and this machine's clock", true
-	case refused && h.showedCertificate.Load():
+	case refused && h.hasCertificate.Load():
 		return "the broker refuses the client certificate", "check that tls.cert_file is current, and from an authority that the broker trusts", true
 	case refused, strings.Contains(err.Error(), "tls: certificate required"):
 		return "the broker requires a client certificate", "set tls.cert_file and tls.key_file", true
