@@ -128,7 +128,8 @@ func (p *inProcess) deadLetter(ctx context.Context, msg *message.Message, tracke
 		record := tracker.Encode(deadletter.MaxRecordSize)
 		err := publish(record)
 		mayBeTooLarge := failures >= refusalsOfSize && len(msg.Payload) >= largePayload
-		for refusal := err; err != nil && mayBeTooLarge && record != nil; {
+		refusal := err
+		for err != nil && mayBeTooLarge && record != nil {
 			record = attempt.ShorterRecord(&tracker.Record, record)
 			err = publish(record)
 			if err == nil {

@@ -48,8 +48,8 @@ type Route struct {
 	// ReceiptQueue carries the consumer's receipts to a redrive. It is
 	// provisioned with the rest, but a consumer can do without it.
 	ReceiptQueue string
-	// SuspectQueue holds the subscriber's notes on messages that may have killed a
-	// process. It uses it through [Operator], needs no order, and keeps a note for
+	// SuspectQueue has the crash log. The subscription uses it through [Operator].
+	// It needs no order, and keeps an entry for
 	// [SuspectRetention].
 	SuspectQueue string
 	// ReadsDeadLetters is set when Topic is the dead-letter queue of another
@@ -72,7 +72,7 @@ type Route struct {
 	MaxPause time.Duration
 }
 
-// SuspectRetention is how long a note stays in a [Route.SuspectQueue].
+// SuspectRetention is how long an entry stays in a [Route.SuspectQueue].
 const SuspectRetention = 24 * time.Hour
 
 // RetryQueue names the topic or queue for one of the driver's fixed

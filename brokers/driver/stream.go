@@ -134,7 +134,7 @@ type Envelope struct {
 	// message, and few are left.
 	FewDeliveriesLeft bool
 	// Redeliveries counts the earlier deliveries that were never settled, as in a
-	// crash or a stop. The subscriber notes such a message before it runs, which
+	// crash or a stop. Such a message is entered in the crash log before it runs, which
 	// costs little: where the broker does not count, or in doubt, give [Uncounted].
 	Redeliveries int
 	// Released is set if a consumer that stopped cleanly may have begun the message.

@@ -14,9 +14,6 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
-// DeadLetterSuffix follows TOPIC-CONSUMER in the default name of a dead-letter queue.
-const DeadLetterSuffix = "-dlq"
-
 var hostname = sync.OnceValue(func() string {
 	name, _ := os.Hostname() // the record does without it
 	return name

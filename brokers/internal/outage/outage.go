@@ -59,8 +59,8 @@ func (d *Detector) Err() error {
 	return fmt.Errorf("%w since %s: nearly every message is failing", ErrPaused, pause.began.UTC().Format(time.RFC3339))
 }
 
-// Attempt is what was known when one began.
-type Attempt struct {
+// Start is what was known when an attempt began.
+type Start struct {
 	began, failingSince time.Time
 	// overtaken is set if any message has succeeded since this one first failed, and
 	// othersSucceed if enough have to show that a further failure is its own.
@@ -70,17 +70,17 @@ type Attempt struct {
 
 // Begin precedes each attempt. failingSince is zero for a message that has not
 // failed since it was published or redriven.
-func (d *Detector) Begin(failingSince time.Time, probe bool) Attempt {
-	a := Attempt{began: time.Now(), failingSince: failingSince, probe: probe}
+func (d *Detector) Begin(failingSince time.Time, probe bool) Start {
+	a := Start{began: time.Now(), failingSince: failingSince, probe: probe}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	a.overtaken = !failingSince.IsZero() && d.window.lastSuccess().After(failingSince)
+	a.overtaken = !failingSince.IsZero() && d.window.lastSuccess.After(failingSince)
 	a.othersSucceed = a.overtaken && d.window.othersSucceedSince(failingSince)
 	return a
 }
 
 // Succeeded enters a success, which ends any pause.
-func (d *Detector) Succeeded(a Attempt) {
+func (d *Detector) Succeeded(a Start) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.expired = false
@@ -93,7 +93,7 @@ func (d *Detector) Succeeded(a Attempt) {
 
 // Failure is a failed attempt whose error is not permanent.
 type Failure struct {
-	Attempt
+	Start
 	// ID is the message's.
 	ID                    string
 	Redriven, LastAttempt bool
@@ -121,7 +121,7 @@ func (d *Detector) Failed(f Failure) (counts bool) {
 }
 
 func (d *Detector) beginPause() {
-	pause := newPause(d.cfg.Running, d.window.lastSuccess())
+	pause := newPause(d.cfg.Running, d.window.lastSuccess)
 	d.pause = pause
 	d.cfg.Log.Warn("pausing: nearly every message is failing, as in a downstream outage", "max_pause", d.cfg.MaxPause)
 	if time.Since(d.resumed) >= searchAfter {
@@ -150,5 +150,5 @@ func (d *Detector) expire(pause *Pause) {
 func (d *Detector) resume() {
 	close(d.pause.ended)
 	d.pause, d.resumed = nil, time.Now()
-	d.window.ageFailures()
+	d.window.discountFailures()
 }

@@ -8,73 +8,79 @@ import (
 const (
 	// windowSuccesses is more than one, since some messages need nothing of the downstream.
 	windowSuccesses = 3
-	// failureLimit is how many failures in the window look like an outage.
-	failureLimit = 15
-	// streakLimit is how many failures since the last success may be the start of one.
-	streakLimit = 3
+	// failuresToPause is how many failures in the window, of those that count, make a pause.
+	failuresToPause = 15
+	// The downstream is in doubt once the window has failureLimit failures of any
+	// kind, or streakLimit since the last success.
+	failureLimit, streakLimit = 18, 3
 )
 
 // window has the results since the third-latest success. Its failures are those
 // that may not be the message's own, each entered once between two successes.
 type window struct {
-	// failures has those that followed each of the successes, latest last.
-	failures [windowSuccesses][]failure
-	// began has when the latest-begun successes began, earliest first.
-	began [windowSuccesses]time.Time
+	// streaks has the latest last.
+	streaks [windowSuccesses]streak
+	// lastSuccess is when the latest-begun attempt that succeeded began.
+	lastSuccess time.Time
+}
+
+// streak is a success and the failures that followed it.
+type streak struct {
+	began    time.Time
+	failures []failure
 }
 
 type failure struct {
-	id string
-	// fresh is set if it counts towards a pause.
-	fresh bool
+	id             string
+	countsForPause bool
 }
+
+func (w *window) latest() *streak { return &w.streaks[windowSuccesses-1] }
 
 func (w *window) addSuccess(began time.Time) {
-	reused := w.failures[0][:0]
-	copy(w.failures[:], w.failures[1:])
-	w.failures[windowSuccesses-1] = reused
-
-	if began.After(w.began[0]) {
-		w.began[0] = began
-		slices.SortFunc(w.began[:], time.Time.Compare)
+	reused := w.streaks[0].failures[:0]
+	copy(w.streaks[:], w.streaks[1:])
+	*w.latest() = streak{began, reused}
+	if began.After(w.lastSuccess) {
+		w.lastSuccess = began
 	}
 }
 
-func (w *window) addFailure(id string, fresh bool) {
-	streak := &w.failures[windowSuccesses-1]
-	known := slices.ContainsFunc(*streak, func(f failure) bool { return f.id == id })
-	fresh = fresh && w.count(func(f failure) bool { return f.fresh && f.id == id }) == 0
-	if !known && (fresh || len(*streak) < failureLimit) {
-		*streak = append(*streak, failure{id, fresh})
+func (w *window) addFailure(id string, countsForPause bool) {
+	latest := w.latest()
+	known := slices.ContainsFunc(latest.failures, func(f failure) bool { return f.id == id })
+	countsForPause = countsForPause && w.count(func(f failure) bool { return f == failure{id, true} }) == 0
+	if !known && (countsForPause || len(latest.failures) < failureLimit) {
+		latest.failures = append(latest.failures, failure{id, countsForPause})
 	}
 }
-
-// lastSuccess is when the latest attempt that succeeded began.
-func (w *window) lastSuccess() time.Time { return w.began[windowSuccesses-1] }
 
 // othersSucceedSince reports whether the downstream has been seen to work since then, and still seems to.
 func (w *window) othersSucceedSince(since time.Time) bool {
-	return w.began[0].After(since) &&
-		len(w.failures[windowSuccesses-1]) < streakLimit &&
-		w.count(func(failure) bool { return true }) < failureLimit
+	for _, s := range w.streaks {
+		if !s.began.After(since) {
+			return false
+		}
+	}
+	return len(w.latest().failures) < streakLimit && w.count(func(failure) bool { return true }) < failureLimit
 }
 
 func (w *window) callsForPause() bool {
-	return w.count(func(f failure) bool { return f.fresh }) >= failureLimit
+	return w.count(func(f failure) bool { return f.countsForPause }) >= failuresToPause
 }
 
-// ageFailures keeps those that led to one pause from leading to another.
-func (w *window) ageFailures() {
-	for _, failures := range w.failures {
-		for i := range failures {
-			failures[i].fresh = false
+// discountFailures keeps those that led to one pause from leading to another.
+func (w *window) discountFailures() {
+	for _, s := range w.streaks {
+		for i := range s.failures {
+			s.failures[i].countsForPause = false
 		}
 	}
 }
 
 func (w *window) count(matches func(failure) bool) (n int) {
-	for _, failures := range w.failures {
-		for _, f := range failures {
+	for _, s := range w.streaks {
+		for _, f := range s.failures {
 			if matches(f) {
 				n++
 			}

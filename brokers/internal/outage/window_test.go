@@ -22,7 +22,7 @@ func play(start time.Time, results string) *window {
 	return w
 }
 
-func TestFifteenFreshFailuresAmongTwoSuccessesCallForAPause(t *testing.T) {
+func TestFifteenFirstFailuresAmongTwoSuccessesCallForAPause(t *testing.T) {
 	for results, want := range map[string]bool{
 		"xxxxxxxxxxxxxx":                      false,
 		"xxxxxxxxxxxxxxx":                     true,
@@ -42,8 +42,8 @@ func TestOthersSucceedAfterThreeSuccessesWithFewFailures(t *testing.T) {
 		"+++xo":                   true,
 		"+++xox":                  false,
 		"xxxxxxxxxxxxxxxxxxxx+++": true,
-		"+ooooooo+ooooooo+":       true,
-		"+ooooooo+oooooooo+":      false,
+		"+oooooooo+ooooooooo+":    true,
+		"+ooooooooo+ooooooooo+":   false,
 	} {
 		start := time.Now()
 		assert.Equal(t, want, play(start, results).othersSucceedSince(start), results)
@@ -55,7 +55,16 @@ func TestASuccessCountsFromWhenItBegan(t *testing.T) {
 	w := play(start, "++")
 	w.addSuccess(start.Add(-time.Minute))
 	assert.False(t, w.othersSucceedSince(start))
-	assert.Equal(t, start.Add(2*time.Second), w.lastSuccess())
+	assert.Equal(t, start.Add(2*time.Second), w.lastSuccess)
+}
+
+func TestSlowSuccessesFromBeforeAnOutageDoNotHideIt(t *testing.T) {
+	start := time.Now()
+	w := play(start, "+++xxxxxxxxxxxxxxxxxxxx")
+	for range 3 {
+		w.addSuccess(start.Add(-time.Minute))
+	}
+	assert.False(t, w.othersSucceedSince(start))
 }
 
 func TestOneMessageIsNoOutageHoweverOftenItFails(t *testing.T) {

@@ -47,10 +47,10 @@ type Verdict int
 const (
 	// Run means one attempt now, and then [Case.End].
 	Run Verdict = iota
-	// WaitAside means [Case.Delay] with its key given up, and then another [Case.Admit].
-	WaitAside
-	// WaitInLine means [Case.AwaitTurn] with its key kept, and then another [Case.Admit].
-	WaitInLine
+	// WaitWithoutKey means [Case.AwaitTrialTime] with its key given up, and then another [Case.Admit].
+	WaitWithoutKey
+	// WaitWithKey means [Case.AwaitTurn] with its key kept, and then another [Case.Admit].
+	WaitWithKey
 	// DeadLetter means no attempt, and [Case.Clear] once the dead letter is stored.
 	DeadLetter
 	// Interrupted means that it was lost, or the subscription is stopping: [Case.Abandon] follows.
@@ -78,9 +78,9 @@ func (c *Case) Admit() Verdict {
 	if c.suspect {
 		return c.admitSuspect()
 	}
-	found := c.lookUp()
+	lookedUp := c.lookUp()
 	switch {
-	case !found:
+	case !lookedUp:
 		return Interrupted
 	case len(c.past.all()) == 0:
 		return c.admitUnsuspected()
@@ -93,16 +93,21 @@ func (c *Case) Admit() Verdict {
 	}
 }
 
-// Delay waits until the trial may begin. If it is cut short, the message is interrupted.
-func (c *Case) Delay() bool { return wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
+// AwaitTrialTime waits until the trial may begin. If it is cut short, the message is interrupted.
+func (c *Case) AwaitTrialTime() { wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
 
-// AwaitTurn is like [Case.Delay], and then waits for the suspects ahead.
+// AwaitTurn is like [Case.AwaitTrialTime], and then waits for the suspects ahead.
 func (c *Case) AwaitTurn() {
+	due := wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost)
+	if !due {
+		return
+	}
 	permits := c.q.groupPermits
 	if c.past.callForIsolation() {
 		permits = c.q.soloPermit
 	}
-	if c.Delay() && wait.Event(c.q.cfg.Running, permits, c.msg.Lost) {
+	taken := wait.Event(c.q.cfg.Running, permits, c.msg.Lost)
+	if taken {
 		c.permits = permits
 	}
 }
@@ -122,7 +127,7 @@ func (c *Case) lookUp() bool {
 		return true // a first delivery is not logged
 	}
 	running := c.q.cfg.Running
-	return c.q.cfg.RetryUntilDone("read the suspect queue", c.msg.Lost, func() (err error) {
+	return c.q.cfg.RepeatUntilDone("read the suspect queue", c.msg.Lost, func() (err error) {
 		c.past, err = c.q.crashLog.crashesOf(running, c.msg.Fingerprint, c.msg.Arrived)
 		if c.needsCrashLog() || errors.Is(err, errEntriesHidden) || running.Err() != nil {
 			return err
@@ -173,9 +178,9 @@ func (c *Case) admitSuspect() Verdict {
 	case c.permits != nil:
 		return c.beginTrial()
 	case c.timeToTrial() > longWait && !c.msg.KeepsKey:
-		return WaitAside
+		return WaitWithoutKey
 	default:
-		return WaitInLine
+		return WaitWithKey
 	}
 }
 

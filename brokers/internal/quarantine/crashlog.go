@@ -133,7 +133,7 @@ func (l *crashLog) refresh(ctx context.Context) error {
 
 func (l *crashLog) fail(err error) {
 	l.lastFailure.Store(&logFailure{err, time.Now()})
-	l.log.Warn("cannot note a redelivered message, so a crash may not be held against it", "queue", l.queue, "error", err)
+	l.log.Warn("cannot note a redelivered message, so a crash may not be traced to it", "queue", l.queue, "error", err)
 }
 
 // outOfOrder returns the last failure, if it is recent.

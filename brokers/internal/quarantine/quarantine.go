@@ -33,8 +33,8 @@ func NewProcess() *Process { return &Process{gate: newExclusiveGate(), started: 
 
 func (p *Process) uptime() time.Duration { return time.Since(p.started) }
 
-// RunningAlone returns the consumer whose suspect is keeping other attempts out, or "".
-func (p *Process) RunningAlone() string { return p.gate.closedFor() }
+// ClosedFor returns the consumer whose suspect is keeping new attempts out, or "".
+func (p *Process) ClosedFor() string { return p.gate.closedFor() }
 
 // Config is what a [Quarantine] needs of its subscription.
 type Config struct {
@@ -46,9 +46,9 @@ type Config struct {
 	Running, Grace context.Context
 	// Background is given the goroutines that the subscription must wait for.
 	Background *sync.WaitGroup
-	// RetryUntilDone repeats op, and returns false if Running ends or abort is closed first.
-	RetryUntilDone func(doing string, abort <-chan struct{}, op func() error) bool
-	Log            *slog.Logger
+	// RepeatUntilDone calls op until it works, and returns false if Running ends or abort is closed first.
+	RepeatUntilDone func(doing string, abort <-chan struct{}, op func() error) bool
+	Log             *slog.Logger
 }
 
 // Quarantine serves one subscription. It is safe for concurrent use.
@@ -92,7 +92,7 @@ func (q *Quarantine) Err() error {
 	switch {
 	case q.suspects == 0:
 		return nil
-	case q.cfg.Process.RunningAlone() == q.cfg.Route.Consumer:
+	case q.cfg.Process.ClosedFor() == q.cfg.Route.Consumer:
 		return fmt.Errorf("%w: %d are left, and every handler of this client waits while one runs alone", ErrSuspects, q.suspects)
 	default:
 		return fmt.Errorf("%w: %d are left, and other messages of their keys may wait", ErrSuspects, q.suspects)

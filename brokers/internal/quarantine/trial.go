@@ -76,7 +76,7 @@ func (t *trial) beginIfPrompt() bool {
 // nobody out while the entry cannot be written, nor for longer than soloTimeout.
 func (t *trial) enterAndBegin(soloTimeout time.Duration) (begun bool) {
 	q, tried := t.q, false
-	q.cfg.RetryUntilDone("note a suspect", t.lost, func() error {
+	q.cfg.RepeatUntilDone("note a suspect", t.lost, func() error {
 		entered := t.enter()
 		if !entered {
 			return nil
@@ -139,7 +139,7 @@ func (t *trial) letOthersIn(ctx context.Context, limit time.Duration) {
 	t.mu.Lock()
 	t.entry.Joined = true
 	t.mu.Unlock()
-	logged := q.cfg.RetryUntilDone("note a slow suspect", ctx.Done(), func() error { return t.write(q.cfg.Grace, 0) })
+	logged := q.cfg.RepeatUntilDone("note a slow suspect", ctx.Done(), func() error { return t.write(q.cfg.Grace, 0) })
 	if logged {
 		q.cfg.Log.Warn("a message that runs alone is taking long; letting the others in", "after", limit)
 		t.leave()
@@ -162,7 +162,7 @@ func (q *Quarantine) logSurvival(suspect string, trials []string) {
 		return q.crashLog.write(ctx, entry{Suspect: suspect, Survived: true}, trials...)
 	}
 	if err := write(); err != nil {
-		q.cfg.Background.Go(func() { q.cfg.RetryUntilDone("clear a suspect", nil, write) })
+		q.cfg.Background.Go(func() { q.cfg.RepeatUntilDone("clear a suspect", nil, write) })
 		return
 	}
 	timeToTidy := q.crashLog.countEnded(len(trials))

@@ -10,8 +10,8 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// admit makes an attempt at j, unless a hold, an outage or a past crash stands in the way.
-func (s *Subscription) admit(j *job) outcome {
+// admitAndAttempt makes an attempt at j, unless a hold, an outage or a past crash stands in the way.
+func (s *Subscription) admitAndAttempt(j *job) outcome {
 	switch {
 	case s.interrupted(j):
 		return interrupted
@@ -68,7 +68,7 @@ func (s *Subscription) makeRoom(j *job, pause *outage.Pause) outcome {
 			awaitProbe()
 		})
 	default:
-		s.trackerOf(j).RetryAt = time.Now().Add(pause.BrokerWait()).UTC().Truncate(time.Millisecond)
+		s.prepareTracker(j).RetryAt = time.Now().Add(pause.BrokerWait()).UTC().Truncate(time.Millisecond)
 		s.writeInBackground(j, s.postpone)
 		return waiting
 	}
@@ -86,9 +86,9 @@ func (s *Subscription) admitRedelivery(j *job) outcome {
 		j.crashCase.End(result == interrupted)
 		j.crashCase, j.envelope.Redeliveries = nil, 0
 		return result
-	case quarantine.WaitAside:
-		return s.waitInBackground(j, false, func() { j.crashCase.Delay() })
-	case quarantine.WaitInLine:
+	case quarantine.WaitWithoutKey:
+		return s.waitInBackground(j, false, j.crashCase.AwaitTrialTime)
+	case quarantine.WaitWithKey:
 		return s.waitInBackground(j, true, j.crashCase.AwaitTurn)
 	case quarantine.DeadLetter:
 		return s.failForGood(j, quarantine.ErrCrashed, deadletter.ReasonCrashed)

@@ -22,12 +22,16 @@ func (s *Subscription) announceRetry(j *job) {
 	s.callHooks(j, s.cfg.OnRetry)
 }
 
-// announceDeadLetter tells the log, the observer, any redrive that sent the message, and the hooks.
-func (s *Subscription) announceDeadLetter(j *job) {
+// logDeadLetter tells the log and the observer.
+func (s *Subscription) logDeadLetter(j *job) {
 	s.log.Warn("message dead-lettered", append(describe(j), "reason", j.tracker.Reason, "queue", s.cfg.Route.DeadLetterQueue)...)
 	if s.observation != nil {
 		s.observation.DeadLettered(&j.tracker.Record)
 	}
+}
+
+// announceDeadLetter tells any redrive that sent the message, and the hooks.
+func (s *Subscription) announceDeadLetter(j *job) {
 	if j.tracker.Probe != "" {
 		s.sendReceipt(j.tracker.Record, false)
 	}

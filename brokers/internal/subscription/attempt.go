@@ -17,7 +17,7 @@ func (s *Subscription) attempt(j *job) outcome {
 	if err != nil {
 		return s.failForGood(j, err, deadletter.ReasonUndecodable)
 	}
-	var start outage.Attempt
+	var start outage.Start
 	if s.outage != nil {
 		start = s.outage.Begin(j.failingSince(), probe)
 	}
@@ -61,15 +61,15 @@ func decode(j *job) (msg *message.Message, err error) {
 }
 
 // recordFailure enters a failed attempt in j's failure record, and applies the retry policy.
-func (s *Subscription) recordFailure(j *job, number int, err error, start outage.Attempt) outcome {
-	tracker, policy := s.trackerOf(j), s.cfg.Route.Policy
+func (s *Subscription) recordFailure(j *job, number int, err error, start outage.Start) outcome {
+	tracker, policy := s.prepareTracker(j), s.cfg.Route.Policy
 	counts := true
 	switch {
-	case j.envelope.Last || tracker.Probe == deadletter.ProbeCanary:
+	case j.envelope.Last || j.isCanary():
 		policy.MaxAttempts = number
 	case s.outage != nil && !retry.IsPermanent(err):
 		counts = s.outage.Failed(outage.Failure{
-			Attempt: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: number >= policy.MaxAttempts,
+			Start: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: number >= policy.MaxAttempts,
 		})
 	}
 
@@ -91,12 +91,13 @@ func (s *Subscription) recordFailure(j *job, number int, err error, start outage
 // failForGood enters a failure that ends in a dead letter whatever the policy.
 func (s *Subscription) failForGood(j *job, err error, reason deadletter.Reason) outcome {
 	number := j.nextAttempt()
-	s.trackerOf(j).FailForGood(number, err, reason)
+	s.prepareTracker(j).FailForGood(number, err, reason)
 	return toDeadLetter
 }
 
-// trackerOf returns j's tracker, ready for a failure to be entered.
-func (s *Subscription) trackerOf(j *job) *attempt.Tracker {
+// prepareTracker returns j's tracker, ready for a failure to be entered. It forgets
+// the attempts that only the broker has counted, so take the attempt's number first.
+func (s *Subscription) prepareTracker(j *job) *attempt.Tracker {
 	if j.tracker == nil {
 		j.tracker = attempt.NewTracker(s.cfg.Route.Topic, s.cfg.Route.Consumer)
 	}

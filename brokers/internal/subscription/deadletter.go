@@ -15,6 +15,7 @@ func (s *Subscription) deadLetter(j *job) {
 		s.release(j)
 		return
 	}
+	s.logDeadLetter(j)
 	if j.crashCase != nil {
 		j.crashCase.Clear()
 	}

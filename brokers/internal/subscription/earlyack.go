@@ -92,6 +92,7 @@ func (s *Subscription) deadLetterLate(acked *job, err error) {
 		s.log.Error("a message is lost: middleware such as InstantAck had acknowledged it, and its dead letter cannot be written")
 		return
 	}
+	s.logDeadLetter(j)
 	s.announceDeadLetter(j)
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/quarantine"
+	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/wait"
 )
@@ -62,6 +63,8 @@ func (j *job) nextAttempt() int {
 func (j *job) hasRecord() bool {
 	return j.tracker != nil && (j.tracker.ID != "" || j.tracker.Redrives > 0)
 }
+
+func (j *job) isCanary() bool { return j.tracker != nil && j.tracker.Probe == deadletter.ProbeCanary }
 
 // failingSince is when j first failed since its last redrive, or zero.
 func (j *job) failingSince() time.Time {

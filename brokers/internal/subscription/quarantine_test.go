@@ -28,9 +28,9 @@ func redelivered(name string) *fake.Delivery {
 	return &fake.Delivery{Name: name, Received: driver.Envelope{Redeliveries: driver.Uncounted}}
 }
 
-// accuse returns a message that was running beside others in so many processes
+// crashed returns a message that was running beside others in so many processes
 // that died, each within lifetime.
-func (s *service) accuse(t *testing.T, name string, crashes int, lifetime time.Duration) *fake.Delivery {
+func (s *service) crashed(t *testing.T, name string, crashes int, lifetime time.Duration) *fake.Delivery {
 	for i := range crashes {
 		s.leave(t, fmt.Sprintf(`{"v":1,"trial":"%s%d","suspect":%q,"survived":false,"joined":true,"shared":true,"lifetime_ms":%d}`,
 			name, i, deadletter.NewID(name), lifetime.Milliseconds()))
@@ -39,16 +39,16 @@ func (s *service) accuse(t *testing.T, name string, crashes int, lifetime time.D
 }
 
 // suspect returns a message that must run alone.
-func (s *service) suspect(t *testing.T, name string) *fake.Delivery { return s.accuse(t, name, 2, 0) }
+func (s *service) suspect(t *testing.T, name string) *fake.Delivery { return s.crashed(t, name, 2, 0) }
 
-func (s *service) leave(t *testing.T, note string) {
-	parcel := driver.Parcel{Message: deadletter.Message{Payload: []byte(note)}}
+func (s *service) leave(t *testing.T, entry string) {
+	parcel := driver.Parcel{Message: deadletter.Message{Payload: []byte(entry)}}
 	require.NoError(t, s.Operator.Send(t.Context(), driver.Address{Queue: suspectQueue}, []driver.Parcel{parcel})[0])
 }
 
-// inherit leaves the first count of the stored notes in the suspect queue, as
+// inherit leaves the first count of the stored entries in the suspect queue, as
 // processes that died would have. They tell of a crash, a survival, and a crash
-// that the last note shows to have come after others had joined.
+// that the last entry shows to have come after others had joined.
 func (s *service) inherit(t *testing.T, name string, count int) {
 	golden, err := os.ReadFile("testdata/v1/suspect-notes.jsonl")
 	require.NoError(t, err)
@@ -57,7 +57,7 @@ func (s *service) inherit(t *testing.T, name string, count int) {
 	}
 }
 
-func (s *service) notes(t *testing.T) int {
+func (s *service) entries(t *testing.T) int {
 	cursor, err := s.Browse(t.Context(), suspectQueue, deadletter.ReadOnly)
 	require.NoError(t, err)
 	require.NoError(t, cursor.Close(t.Context()))
@@ -88,21 +88,21 @@ func TestSuspectRunsAloneAndIsNotedFirst(t *testing.T) {
 		s := (&service{handle: taking(call)}).start(t)
 		s.deliver(&fake.Delivery{Name: "before"})
 		s.deliver(s.suspect(t, "suspect"))
-		inherited := s.notes(t)
+		inherited := s.entries(t)
 		s.deliver(&fake.Delivery{Name: "after"})
 		assert.Equal(t, []string{"before"}, s.started.List())
 		assert.Equal(t, 2, inherited, "a crash now is not the suspect's")
 
 		pass(call)
 		assert.Equal(t, []string{"before", "suspect"}, s.started.List())
-		assert.Equal(t, inherited+1, s.notes(t))
+		assert.Equal(t, inherited+1, s.entries(t))
 		require.ErrorIs(t, s.client.Health(t.Context()), brokers.ErrSuspects)
 		require.ErrorContains(t, s.client.Health(t.Context()), "runs alone")
 		require.NoError(t, s.client.Ready(t.Context()))
 
 		pass(call)
 		assert.Equal(t, []string{"before", "suspect", "after"}, s.started.List())
-		assert.Equal(t, 2*(inherited+1), s.notes(t))
+		assert.Equal(t, 2*(inherited+1), s.entries(t))
 		require.NoError(t, s.client.Health(t.Context()))
 		pass(call)
 	})
@@ -115,24 +115,24 @@ func TestRedeliveriesWithNoCrashRunAtFullSpeedAndAreNoted(t *testing.T) {
 			again := many(16, "again", driver.Envelope{Redeliveries: redeliveries})
 			s.deliver(again...)
 			assert.Len(t, s.started.List(), 16)
-			assert.Equal(t, 16, s.notes(t))
+			assert.Equal(t, 16, s.entries(t))
 			require.NoError(t, s.client.Health(t.Context()))
 
 			pass(time.Second)
 			assertSettled(t, fake.Acked, again...)
-			assert.Equal(t, 32, s.notes(t))
+			assert.Equal(t, 32, s.entries(t))
 			assert.NotContains(t, s.log(), "suspect")
 		})
 	}
 }
 
-func TestTheNotesOfADeployAreClearedAway(t *testing.T) {
+func TestTheEntriesOfADeployAreClearedAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
 		s.deliver(many(256, "again", driver.Envelope{Redeliveries: 1})...)
-		assert.Equal(t, 512, s.notes(t))
+		assert.Equal(t, 512, s.entries(t))
 		pass(2 * time.Minute)
-		assert.Zero(t, s.notes(t))
+		assert.Zero(t, s.entries(t))
 	})
 }
 
@@ -148,7 +148,7 @@ func TestRedeliveriesGoOnWhileTheBrokerBlocksWrites(t *testing.T) {
 	})
 }
 
-func TestRedeliveriesGoOnWhileTheNotesCannotBeRead(t *testing.T) {
+func TestRedeliveriesGoOnWhileTheEntriesCannotBeRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
 		s.Unreadable.Store(true)
@@ -165,7 +165,7 @@ func TestRedeliveriesGoOnWhileTheNotesCannotBeRead(t *testing.T) {
 	})
 }
 
-func TestARedeliveryWaitsForASlowNote(t *testing.T) {
+func TestARedeliveryWaitsForASlowEntry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &service{handle: taking(500 * time.Millisecond)}
 		s.OnSend = func(ctx context.Context) error {
@@ -175,12 +175,12 @@ func TestARedeliveryWaitsForASlowNote(t *testing.T) {
 		s.start(t).deliver(redelivered("killer"))
 		pass(3 * time.Second)
 		assert.Equal(t, []string{"killer"}, s.started.List())
-		assert.Equal(t, 1, s.notes(t))
+		assert.Equal(t, 1, s.entries(t))
 		pass(time.Minute)
 	})
 }
 
-func TestMessagesThatKeepComingBackNeverRunWithoutANoteNorHoldUpOthers(t *testing.T) {
+func TestMessagesThatKeepComingBackNeverRunWithoutAnEntryNorHoldUpOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var mended atomic.Bool
 		s := &service{handle: succeed}
@@ -213,29 +213,29 @@ func TestSuspectsWaitUntilTheProcessHasOutlivedTheLastAndHoldUpNoOthers(t *testi
 	for crashes := 1; crashes <= 2; crashes++ {
 		synctest.Test(t, func(t *testing.T) {
 			s := (&service{handle: succeed}).start(t)
-			var accused []*fake.Delivery
+			var suspects []*fake.Delivery
 			for i := range 20 {
-				accused = append(accused, s.accuse(t, fmt.Sprint("accused", i), crashes, 40*time.Second))
+				suspects = append(suspects, s.crashed(t, fmt.Sprint("suspect", i), crashes, 40*time.Second))
 			}
-			oldAge := s.accuse(t, "old age", crashes, time.Hour)
-			s.deliver(append(accused, oldAge, &fake.Delivery{Name: "healthy"})...)
+			oldAge := s.crashed(t, "old age", crashes, time.Hour)
+			s.deliver(append(suspects, oldAge, &fake.Delivery{Name: "healthy"})...)
 
 			pass(39 * time.Second)
 			assert.ElementsMatch(t, []string{"healthy", "old age"}, s.started.List())
 			require.ErrorIs(t, s.client.Health(t.Context()), brokers.ErrSuspects)
 			pass(time.Second)
-			assertSettled(t, fake.Acked, accused...)
+			assertSettled(t, fake.Acked, suspects...)
 		})
 	}
 }
 
 func TestASuspectThatWaitsLongGivesUpItsKey(t *testing.T) {
-	for lifetime, want := range map[time.Duration][]string{10 * time.Second: {"accused", "next"}, 9 * time.Minute: {"next", "accused"}} {
+	for lifetime, want := range map[time.Duration][]string{10 * time.Second: {"suspect", "next"}, 9 * time.Minute: {"next", "suspect"}} {
 		synctest.Test(t, func(t *testing.T) {
 			s := (&service{handle: succeed}).start(t)
-			accused, next := s.accuse(t, "accused", 1, lifetime), &fake.Delivery{Name: "next", Received: driver.Envelope{Key: "k"}}
-			accused.Received.Key = "k"
-			s.deliver(accused, next)
+			suspect, next := s.crashed(t, "suspect", 1, lifetime), &fake.Delivery{Name: "next", Received: driver.Envelope{Key: "k"}}
+			suspect.Received.Key = "k"
+			s.deliver(suspect, next)
 			pass(10 * time.Second)
 			assertSettled(t, fake.Acked, next)
 			pass(lifetime)
@@ -250,9 +250,9 @@ func TestATrialInAProcessThatHasLivedLongMakesNobodyWait(t *testing.T) {
 		pass(9 * time.Minute)
 		s.deliver(redelivered("killer"))
 		pass(30 * time.Second)
-		notes := s.stored(t, suspectQueue)
-		require.Len(t, notes, 1)
-		assert.NotContains(t, string(notes[0].Payload), "lifetime")
+		entries := s.stored(t, suspectQueue)
+		require.Len(t, entries, 1)
+		assert.NotContains(t, string(entries[0].Payload), "lifetime")
 		pass(time.Minute)
 	})
 }
@@ -260,7 +260,7 @@ func TestATrialInAProcessThatHasLivedLongMakesNobodyWait(t *testing.T) {
 func TestASuspectThatHangsBesideOthersHoldsUpNoSuspect(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: hangingOn("hung")}).start(t)
-		hung, bystanders := s.accuse(t, "hung", 1, 0), []*fake.Delivery{s.accuse(t, "a", 1, 0), s.accuse(t, "b", 1, 0)}
+		hung, bystanders := s.crashed(t, "hung", 1, 0), []*fake.Delivery{s.crashed(t, "a", 1, 0), s.crashed(t, "b", 1, 0)}
 		s.deliver(hung)
 		s.deliver(bystanders...)
 		pass(10 * time.Second)
@@ -272,39 +272,39 @@ func TestASuspectThatHangsBesideOthersHoldsUpNoSuspect(t *testing.T) {
 func TestASuspectThatIsInterruptedIsStillOneWhenItComesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
-		accused := s.accuse(t, "accused", 1, 5*time.Second)
-		accused.Taken = make(chan struct{})
-		s.deliver(accused)
-		close(accused.Taken)
+		suspect := s.crashed(t, "suspect", 1, 5*time.Second)
+		suspect.Taken = make(chan struct{})
+		s.deliver(suspect)
+		close(suspect.Taken)
 		pass(time.Second)
-		s.deliver(redelivered("accused"))
+		s.deliver(redelivered("suspect"))
 		assert.Empty(t, s.started.List())
 		pass(4 * time.Second)
-		assert.Equal(t, []string{"accused"}, s.started.List())
+		assert.Equal(t, []string{"suspect"}, s.started.List())
 	})
 }
 
-func TestNoNoteIsRemovedWhileAnotherReaderHidesSome(t *testing.T) {
+func TestNoEntryIsRemovedWhileAnotherReaderHidesSome(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
-		s.inherit(t, "accused", 3)
+		s.inherit(t, "suspect", 3)
 		s.Contended.Store(true)
 		s.deliver(redelivered("another"))
-		assert.Equal(t, 3+2, s.notes(t))
+		assert.Equal(t, 3+2, s.entries(t))
 	})
 }
 
-func TestTheLastNoteOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
+func TestTheLastEntryOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, began := (&service{handle: taking(time.Minute)}).start(t), time.Now()
 		s.deliver(redelivered("slow"))
 		for range 50 {
 			pass(time.Second)
-			notes := s.stored(t, suspectQueue)
+			entries := s.stored(t, suspectQueue)
 			var last struct {
 				Lifetime int64 `json:"lifetime_ms"`
 			}
-			require.NoError(t, json.Unmarshal(notes[len(notes)-1].Payload, &last))
+			require.NoError(t, json.Unmarshal(entries[len(entries)-1].Payload, &last))
 			lived := time.Since(began).Milliseconds()
 			require.Greater(t, last.Lifetime, lived)
 			require.LessOrEqual(t, last.Lifetime, 2*lived+2000)
@@ -316,32 +316,32 @@ func TestTheLastNoteOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
 func TestSuspectsOfOneCrashAreClearedInGroupsThatDouble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: taking(3 * time.Second)}).start(t)
-		var accused []*fake.Delivery
+		var suspects []*fake.Delivery
 		for i := range 47 {
-			accused = append(accused, s.accuse(t, fmt.Sprint("accused", i), 1, 0))
+			suspects = append(suspects, s.crashed(t, fmt.Sprint("suspect", i), 1, 0))
 		}
-		s.deliver(accused...)
+		s.deliver(suspects...)
 		for _, started := range []int{1, 3, 7, 15, 31, 47} {
 			assert.Len(t, s.started.List(), started)
 			pass(3 * time.Second)
 		}
-		assertSettled(t, fake.Acked, accused...)
+		assertSettled(t, fake.Acked, suspects...)
 		assert.NotContains(t, s.log(), "alone")
 	})
 }
 
 func TestItTakesTwoCrashesAloneToConvict(t *testing.T) {
-	for notes, want := range map[int]string{0: fake.Acked, 1: fake.Acked, 3: fake.Acked, 4: fake.DeadLettered, 5: fake.Acked} {
+	for entries, want := range map[int]string{0: fake.Acked, 1: fake.Acked, 3: fake.Acked, 4: fake.DeadLettered, 5: fake.Acked} {
 		synctest.Test(t, func(t *testing.T) {
 			s := (&service{handle: succeed}).start(t)
-			s.inherit(t, "accused", notes)
-			accused, bystander := redelivered("accused"), redelivered("bystander")
-			s.deliver(accused, bystander)
+			s.inherit(t, "suspect", entries)
+			suspect, bystander := redelivered("suspect"), redelivered("bystander")
+			s.deliver(suspect, bystander)
 
-			assertSettled(t, want, accused)
+			assertSettled(t, want, suspect)
 			assertSettled(t, fake.Acked, bystander)
 			if want == fake.DeadLettered {
-				assert.Equal(t, deadletter.ReasonCrashed, lastRecord(t, accused).Reason)
+				assert.Equal(t, deadletter.ReasonCrashed, lastRecord(t, suspect).Reason)
 				assert.Equal(t, []string{"bystander"}, s.started.List())
 			}
 		})
@@ -351,14 +351,14 @@ func TestItTakesTwoCrashesAloneToConvict(t *testing.T) {
 func TestEndedTrialsCountNoMoreAndAreClearedAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
-		s.inherit(t, "accused", 4)
-		s.deliver(redelivered("accused"))
+		s.inherit(t, "suspect", 4)
+		s.deliver(redelivered("suspect"))
 		pass(time.Minute)
 
-		again := redelivered("accused")
+		again := redelivered("suspect")
 		s.deliver(again)
 		assertSettled(t, fake.Acked, again)
-		assert.Equal(t, 2, s.notes(t), "only the last trial's are left")
+		assert.Equal(t, 2, s.entries(t), "only the last trial's are left")
 	})
 }
 
@@ -368,15 +368,15 @@ func TestSuspectThatCannotBeNotedDoesNotRunOrHoldUpOthers(t *testing.T) {
 		s := &service{handle: succeed}
 		s.OnSend = failingUntil(&mended)
 		s.start(t)
-		accused, healthy := s.suspect(t, "accused"), &fake.Delivery{Name: "healthy"}
-		s.deliver(accused)
+		suspect, healthy := s.suspect(t, "suspect"), &fake.Delivery{Name: "healthy"}
+		s.deliver(suspect)
 		s.deliver(healthy)
 		assert.Equal(t, []string{"healthy"}, s.started.List())
 		require.ErrorContains(t, s.client.Health(t.Context()), "cannot note a suspect: boom")
 
 		mended.Store(true)
 		pass(time.Minute)
-		assertSettled(t, fake.Acked, accused, healthy)
+		assertSettled(t, fake.Acked, suspect, healthy)
 		assert.NoError(t, s.client.Health(t.Context()))
 	})
 }
@@ -389,51 +389,51 @@ func TestSlowHandlerAndSuspectTogetherDoNotStopTheRest(t *testing.T) {
 			}
 			return nil
 		}}).start(t)
-		var accused []*fake.Delivery
+		var suspects []*fake.Delivery
 		for i := range 20 {
-			accused = append(accused, s.suspect(t, fmt.Sprint("accused", i)))
+			suspects = append(suspects, s.suspect(t, fmt.Sprint("suspect", i)))
 		}
 		healthy := &fake.Delivery{Name: "healthy"}
 		s.deliver(&fake.Delivery{Name: "slow"})
-		s.deliver(accused...)
+		s.deliver(suspects...)
 		s.deliver(healthy)
 
 		pass(10 * time.Second)
 		assertSettled(t, fake.Acked, healthy)
 		assert.Equal(t, []string{"slow", "healthy"}, s.started.List())
 		pass(2 * time.Hour)
-		assertSettled(t, fake.Acked, accused...)
+		assertSettled(t, fake.Acked, suspects...)
 	})
 }
 
-func TestHealthyMessagesWriteNoNote(t *testing.T) {
+func TestHealthyMessagesWriteNoEntry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
 		healthy := many(50, "healthy", driver.Envelope{})
 		s.deliver(healthy...)
 		assertSettled(t, fake.Acked, healthy...)
-		assert.Zero(t, s.notes(t))
+		assert.Zero(t, s.entries(t))
 	})
 }
 
-func TestNobodyIsConvictedOnPartOfTheNotes(t *testing.T) {
+func TestNobodyIsConvictedOnPartOfTheEntries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
-		s.inherit(t, "accused", 4)
+		s.inherit(t, "suspect", 4)
 		s.Contended.Store(true)
-		accused := redelivered("accused")
-		s.deliver(accused)
+		suspect := redelivered("suspect")
+		s.deliver(suspect)
 		pass(time.Minute)
-		assert.Empty(t, accused.Settled.List())
+		assert.Empty(t, suspect.Settled.List())
 
 		s.Contended.Store(false)
 		pass(time.Minute)
-		assertSettled(t, fake.DeadLettered, accused)
+		assertSettled(t, fake.DeadLettered, suspect)
 	})
 }
 
 func TestSuspectThatHangsLetsOthersInAndLaterAfterALateCrash(t *testing.T) {
-	for notes, limit := range map[int]time.Duration{0: 30 * time.Second, 5: 4 * time.Minute} {
+	for entries, limit := range map[int]time.Duration{0: 30 * time.Second, 5: 4 * time.Minute} {
 		synctest.Test(t, func(t *testing.T) {
 			s := (&service{handle: func(msg *message.Message) error {
 				if msg.UUID == "hung" {
@@ -441,7 +441,7 @@ func TestSuspectThatHangsLetsOthersInAndLaterAfterALateCrash(t *testing.T) {
 				}
 				return nil
 			}}).start(t)
-			s.inherit(t, "hung", notes)
+			s.inherit(t, "hung", entries)
 			others := []*fake.Delivery{{Name: "healthy"}, s.suspect(t, "another")}
 			s.deliver(s.suspect(t, "hung"))
 			s.deliver(others...)
@@ -460,6 +460,6 @@ func TestSuspectThatOutlastsTheShutdownGraceIsCleared(t *testing.T) {
 		s.OnSend = func(ctx context.Context) error { return ctx.Err() }
 		s.start(t, brokers.WithShutdownGrace(time.Second/2)).deliver(redelivered("slow"))
 		require.NoError(t, s.client.Close())
-		assert.Equal(t, 2, s.notes(t))
+		assert.Equal(t, 2, s.entries(t))
 	})
 }

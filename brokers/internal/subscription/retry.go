@@ -39,7 +39,7 @@ func (s *Subscription) scheduleRetry(j *job) {
 
 // hold is for strict ordering. The message stays in its place on the broker, which notes only its count.
 func (s *Subscription) hold(j *job) {
-	noted := s.retryUntilDone("note a failed attempt", j.Lost(), func() error {
+	noted := s.repeatUntilDone("note a failed attempt", j.Lost(), func() error {
 		return j.Delivery.(driver.Holder).Hold(s.graceCtx, j.tracker.Attempts-j.recorded, j.tracker.RetryAt)
 	})
 	if noted {

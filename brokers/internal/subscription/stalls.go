@@ -83,7 +83,7 @@ func (s *Subscription) stallCause(running runningCalls, writing int) string {
 	if s.cfg.Route.Timeout > 0 {
 		limit = fmt.Sprintf("the timeout is %v", s.cfg.Route.Timeout)
 	}
-	switch alone := s.cfg.Process.RunningAlone(); {
+	switch alone := s.cfg.Process.ClosedFor(); {
 	case len(s.out) > 0:
 		return "nothing reads the channel that Subscribe returned"
 	case running.count > 0:

@@ -4,7 +4,7 @@
 // The files follow the way of a message:
 //
 //	receive → schedule → work → admit → attempt → dispatch
-//	                       └──→ acknowledge, retry or deadletter
+//	                       └──→ retry or deadletter, if it has failed
 package subscription
 
 import (
@@ -59,8 +59,8 @@ type Subscription struct {
 	out         chan *message.Message
 	withdrawing sync.Mutex
 
-	// baseCtx is the parent of every message's context, and never ends. A message's
-	// worker cancels it, so that the workers do not contend for one parent.
+	// baseCtx is the parent of every message's context, and never ends. Each worker
+	// cancels its own message's, so that the workers do not contend for one parent.
 	baseCtx context.Context
 	// running ends when the subscription begins to stop.
 	running context.Context
@@ -106,8 +106,8 @@ func New(ctx context.Context, cfg Config) *Subscription {
 	s.quarantine = quarantine.New(quarantine.Config{
 		Process: cfg.Process, Broker: cfg.Broker, Route: route,
 		Running: s.running, Grace: s.graceCtx, Background: &s.background, Log: s.log,
-		RetryUntilDone: func(doing string, abort <-chan struct{}, op func() error) bool {
-			return s.retryUntilDone(doing, abort, op)
+		RepeatUntilDone: func(doing string, abort <-chan struct{}, op func() error) bool {
+			return s.repeatUntilDone(doing, abort, op)
 		},
 	})
 	if route.MaxPause > 0 {
@@ -162,8 +162,8 @@ func (s *Subscription) Run(stream driver.Stream) error {
 	return nil
 }
 
-// End makes err the result of [Set.Close]. It closes the channel of messages last
-// of all, because the router then closes the handler's publisher.
+// End makes err the result of [Set.Close]. The channel of messages is closed only
+// now, because the router then closes the handler's publisher.
 func (s *Subscription) End(err error) {
 	s.stop()
 	s.endGrace()

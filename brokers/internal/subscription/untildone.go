@@ -14,7 +14,7 @@ func (s *Subscription) writeUntilDone(j *job, doing string, write func() error) 
 	if j.isLost() {
 		return false
 	}
-	return s.retryUntilDone(doing, j.Lost(), func() error {
+	return s.repeatUntilDone(doing, j.Lost(), func() error {
 		err := write()
 		if err != nil {
 			j.yieldWriter()
@@ -23,9 +23,9 @@ func (s *Subscription) writeUntilDone(j *job, doing string, write func() error) 
 	}, "id", j.tracker.ID)
 }
 
-// retryUntilDone calls try until it works, and meanwhile shows its error in the log and
+// repeatUntilDone calls try until it works, and meanwhile shows its error in the log and
 // the health check. It returns false if the subscription stops or abort is closed first.
-func (s *Subscription) retryUntilDone(doing string, abort <-chan struct{}, try func() error, attrs ...any) bool {
+func (s *Subscription) repeatUntilDone(doing string, abort <-chan struct{}, try func() error, attrs ...any) bool {
 	op := &failing.Op{Doing: doing}
 	defer s.failing.Clear(op)
 	for failures := 1; ; failures++ {

@@ -2,8 +2,6 @@ package subscription
 
 import (
 	"sync/atomic"
-
-	"github.com/mulligan/mulligan/deadletter"
 )
 
 // outcome is how a job's turn on a worker ended.
@@ -25,7 +23,7 @@ const (
 func (s *Subscription) work(slot *atomic.Pointer[call]) {
 	for j := range s.schedule.ready {
 		j.slot = slot
-		result := s.admit(j)
+		result := s.admitAndAttempt(j)
 		switch result {
 		case handled:
 			s.acknowledge(j)
@@ -41,7 +39,7 @@ func (s *Subscription) work(slot *atomic.Pointer[call]) {
 }
 
 func (s *Subscription) acknowledge(j *job) {
-	if j.tracker != nil && j.tracker.Probe == deadletter.ProbeCanary {
+	if j.isCanary() {
 		s.sendReceipt(j.tracker.Record, true)
 	}
 	j.Ack()

@@ -16,6 +16,9 @@ const (
 	UnwindGrace = time.Second
 )
 
+// DeadLetterSuffix follows TOPIC-CONSUMER in the default name of a dead-letter queue.
+const DeadLetterSuffix = "-dlq"
+
 // Rules are the parts of a consumer's config that the middleware enforces.
 type Rules struct {
 	Policy retry.Policy
