@@ -1,5 +1,5 @@
-// Package awsname reads the ARNs and URLs of SQS queues and SNS topics. It does
-// no I/O and imports no SDK, so that every package can tell one from a plain name.
+// Package awsname reads and compares the names, ARNs and URLs of SQS queues and SNS
+// topics. It does no I/O and imports no SDK, so that every package can use it.
 package awsname
 
 import (
@@ -14,6 +14,18 @@ const (
 	SQS = "sqs"
 	SNS = "sns"
 )
+
+// FIFOSuffix ends the name of every FIFO queue and topic, and of no other.
+const FIFOSuffix = ".fifo"
+
+// IsFIFO reports whether a name, an ARN or a URL is that of a FIFO queue or topic.
+func IsFIFO(name string) bool { return strings.HasSuffix(name, FIFOSuffix) }
+
+// ReplaceDots returns a plain name as AWS knows it: with a dash for each dot but that of [FIFOSuffix].
+func ReplaceDots(name string) string {
+	stem := strings.TrimSuffix(name, FIFOSuffix)
+	return strings.ReplaceAll(stem, ".", "-") + name[len(stem):]
+}
 
 // ARN is the address of a queue or a topic.
 type ARN struct{ Partition, Service, Region, Account, Name string }
@@ -59,6 +71,21 @@ func Parse(text, region string) (ARN, error) {
 		return ARN{}, errors.New("the ARN's fourth part is not a region: write one like eu-west-1")
 	}
 	return checked(a)
+}
+
+// AsARN reads text if it is a well-formed ARN. A queue's URL is not one.
+func AsARN(text string) (ARN, bool) {
+	if !strings.HasPrefix(text, "arn:") {
+		return ARN{}, false
+	}
+	arn, err := Parse(text, "")
+	return arn, err == nil
+}
+
+// IsARN reports whether [AsARN] can read text.
+func IsARN(text string) bool {
+	_, ok := AsARN(text)
+	return ok
 }
 
 func parseURL(text, region string) (ARN, error) {
@@ -124,4 +151,23 @@ func LastPart(text string) string {
 		return a.Name
 	}
 	return text
+}
+
+// Same reports whether two plain names or ARNs stand for one queue or topic. A plain
+// name may be either's. locate returns an ARN in the account and region of plain names;
+// it may ask AWS, so it is called only to compare a plain name with an ARN that ends in it.
+func Same(one, other string, locate func(name string) (arn string, err error)) (bool, error) {
+	if IsARN(other) {
+		one, other = other, one
+	}
+	arn, ok := AsARN(one)
+	if !ok || arn.Name != other {
+		return one == other, nil
+	}
+	located, err := locate(other)
+	if err != nil {
+		return false, err
+	}
+	place, _ := AsARN(located)
+	return arn.IsBeside(place), nil
 }

@@ -1,6 +1,7 @@
 package awsname_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,4 +50,47 @@ func TestMalformedAddressIsRefusedWithItsCause(t *testing.T) {
 		assert.NotContains(t, err.Error(), "secret")
 		assert.Equal(t, text, awsname.Canonical(text, "eu-west-1"))
 	}
+}
+
+func TestDotsBecomeDashesExceptInTheFIFOSuffix(t *testing.T) {
+	for name, want := range map[string]string{
+		"orders": "orders", "orders.eu.v1": "orders-eu-v1", "orders.v1.fifo": "orders-v1.fifo", "orders.fifo.v1": "orders-fifo-v1",
+	} {
+		assert.Equal(t, want, awsname.ReplaceDots(name))
+	}
+}
+
+func TestSameLocatesOnlyANameThatAnARNEndsIn(t *testing.T) {
+	const here = "arn:aws:sqs:eu-west-1:111122223333:"
+	for _, c := range []struct {
+		one, other    string
+		same, locates bool
+	}{
+		{"orders", "orders", true, false},
+		{"orders", "parcels", false, false},
+		{here + "orders", here + "orders", true, false},
+		{here + "orders", "arn:aws:sns:eu-west-1:111122223333:orders", false, false},
+		{here + "parcels", "orders", false, false},
+		{here + "orders", "orders", true, true},
+		{"arn:aws:sns:eu-west-1:111122223333:orders", "orders", true, true},
+		{"arn:aws:sqs:eu-west-1:444455556666:orders", "orders", false, true},
+		{"arn:aws:sqs:us-east-1:111122223333:orders", "orders", false, true},
+	} {
+		for _, pair := range [][2]string{{c.one, c.other}, {c.other, c.one}} {
+			located := false
+			same, err := awsname.Same(pair[0], pair[1], func(name string) (string, error) {
+				located = true
+				return here + name, nil
+			})
+			require.NoError(t, err)
+			assert.Equal(t, []bool{c.same, c.locates}, []bool{same, located}, "%q", pair)
+		}
+	}
+}
+
+func TestSameFailsIfTheNameCannotBeLocated(t *testing.T) {
+	unreachable := errors.New("STS is unreachable")
+	same, err := awsname.Same("orders", "arn:aws:sqs:eu-west-1:111122223333:orders", func(string) (string, error) { return "", unreachable })
+	assert.ErrorIs(t, err, unreachable)
+	assert.False(t, same)
 }
