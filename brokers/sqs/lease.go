@@ -7,12 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
+	"github.com/mulligan/mulligan/internal/awsname"
 	"github.com/mulligan/mulligan/internal/wait"
 )
-
-// maxHidden is how long after its receive a message can be kept invisible: 12
-// hours, less a margin for rounding and for the time that calls take.
-const maxHidden = 12*time.Hour - time.Minute
 
 var errLost = errors.New("the message's lease has run out")
 
@@ -22,42 +20,40 @@ type lease struct {
 	receivedAt time.Time
 	// id and handle are guarded by the stream's duplicateFilter, which sets the one and may replace the other.
 	id     string
-	handle handle
+	handle conn.Handle
 
-	// turn is held for each change of visibility: an extension that overtook a
+	// changing is locked for each change of visibility: an extension that overtook a
 	// retry's delay would replace it.
-	turn        chan struct{}
+	changing    chan struct{}
 	lost, ended chan struct{}
 	lose, end   func()
 }
 
-func (s *stream) newLease(receipt string, receivedAt time.Time) *lease {
+func (s *stream) newLease(handle string, receivedAt time.Time) *lease {
 	l := &lease{
-		stream: s, handle: handle{receipt: receipt}, receivedAt: receivedAt,
-		turn: make(chan struct{}, 1), lost: make(chan struct{}), ended: make(chan struct{}),
+		stream: s, handle: conn.Handle{Value: handle}, receivedAt: receivedAt,
+		changing: make(chan struct{}, 1), lost: make(chan struct{}), ended: make(chan struct{}),
 	}
 	l.lose = sync.OnceFunc(func() { close(l.lost) })
 	l.end = sync.OnceFunc(func() { close(l.ended) })
 	s.leases.Add(1)
-	s.crew.Go(func() {
+	s.group.Go(func() {
 		defer s.leases.Add(-1)
-		l.keep()
+		l.renew()
 	})
 	return l
 }
 
-// leaseMargin is how long before another process can have a message its handler is told.
-func leaseMargin(length time.Duration) time.Duration { return min(length/10, time.Second) }
-
-// keep extends the lease after each third of it, which leaves time to try again.
-func (l *lease) keep() {
+// renew extends the lease after each third of it, which leaves time to try again.
+func (l *lease) renew() {
 	s, length := l.stream, l.stream.route.Lease
 	defer s.duplicates.forget(l)
-	margin := leaseMargin(length)
+	margin := conn.LeaseMargin(length)
 	deadline := l.receivedAt.Add(length - margin)
-	for pause, failures := time.Until(l.receivedAt.Add(length/3)), 0; wait.SleepUnless(s.crew.ctx, min(pause, time.Until(deadline)), l.ended); {
-		until := l.within(time.Now().Add(length))
-		ctx, cancel := context.WithDeadline(s.crew.ctx, deadline)
+	pause, failures := time.Until(l.receivedAt.Add(length/3)), 0
+	for wait.SleepUnless(s.group.Context(), min(pause, time.Until(deadline)), l.ended) {
+		until := l.capped(time.Now().Add(length))
+		ctx, cancel := context.WithDeadline(s.group.Context(), deadline)
 		err := l.hide(ctx, until, func() {})
 		cancel()
 		switch {
@@ -71,14 +67,14 @@ func (l *lease) keep() {
 			return
 		default:
 			failures++
-			pause = hiccup.Delay(failures)
+			pause = conn.QuickRetry.Delay(failures)
 		}
 	}
 }
 
-// within brings t forward to the last moment at which the message can be hidden.
-func (l *lease) within(t time.Time) time.Time {
-	if limit := l.receivedAt.Add(maxHidden); t.After(limit) {
+// capped brings t forward to the last moment at which the message can be hidden.
+func (l *lease) capped(t time.Time) time.Time {
+	if limit := l.receivedAt.Add(conn.MaxHidden); t.After(limit) {
 		return limit
 	}
 	return t
@@ -87,20 +83,20 @@ func (l *lease) within(t time.Time) time.Time {
 // hide makes the message visible at until, and calls hidden before any other change.
 func (l *lease) hide(ctx context.Context, until time.Time, hidden func()) error {
 	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
+	case l.changing <- struct{}{}:
+		defer func() { <-l.changing }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	if isClosed(l.lost) || isClosed(l.ended) {
 		return errLost
 	}
-	err := l.stream.hidings.do(ctx, hiding{l.stream.duplicates.receiptOf(l), until})
+	err := l.stream.changes.Do(ctx, conn.VisibilityChange{Handle: l.stream.duplicates.handleOf(l), Until: until})
 	if err == nil {
 		hidden()
 		return nil
 	}
-	if isStale(err) {
+	if conn.IsStale(err) {
 		l.lose()
 	}
 	return fmt.Errorf("change visibility in queue %q: %w", l.stream.route.Queue, err)
@@ -108,7 +104,7 @@ func (l *lease) hide(ctx context.Context, until time.Time, hidden func()) error 
 
 // postpone gives the message up until due.
 func (l *lease) postpone(ctx context.Context, due time.Time) error {
-	until := l.within(due)
+	until := l.capped(due)
 	if until.Before(due) {
 		l.stream.log.Warn("SQS hides a message for 12 hours at most, so this retry will come early", "retry_at", due)
 	}
@@ -123,10 +119,11 @@ func (l *lease) release() {
 		return
 	}
 	s := l.stream
-	s.crew.Go(func() {
+	s.group.Go(func() {
 		defer l.end()
 		s.awaitPolls()
-		if err := l.postpone(s.crew.ctx, time.Now()); err != nil {
+		err := l.postpone(s.group.Context(), time.Now())
+		if err != nil {
 			s.log.Warn("cannot release a message; it comes back when its lease ends", "error", err)
 		}
 	})
@@ -136,14 +133,14 @@ func (l *lease) release() {
 func (l *lease) remove() {
 	s := l.stream
 	s.duplicates.settle(l)
-	s.crew.Go(func() {
+	s.group.Go(func() {
 		defer l.end()
 		for failures := 1; !isClosed(l.lost); failures++ {
-			err := s.deletes.do(s.crew.ctx, s.duplicates.receiptOf(l))
+			err := s.deletes.Do(s.group.Context(), s.duplicates.handleOf(l))
 			if err == nil {
 				return
 			}
-			if isStale(err) || isNoQueue(err) {
+			if conn.IsStale(err) || conn.IsNoQueue(err) {
 				s.log.Warn("cannot delete a settled message; it may be delivered again", "error", err)
 				return
 			}
@@ -152,12 +149,67 @@ func (l *lease) remove() {
 				defer s.undeleted.Add(-1)
 			}
 			s.log.Error("cannot delete a settled message; trying again", "error", err)
-			if wait.SleepUnless(s.crew.ctx, wait.Reconnect.Delay(failures), l.lost); s.crew.ctx.Err() != nil {
+			wait.SleepUnless(s.group.Context(), wait.Reconnect.Delay(failures), l.lost)
+			if s.group.Context().Err() != nil {
 				s.abandoned.Add(1)
 				return
 			}
 		}
 	})
+}
+
+// leasedSince returns when the lease began on a message from a poll made at
+// asked. A reply may be delayed for longer than a lease, while another process
+// handles the message and those behind it. On a standard queue that makes a
+// duplicate, but on a FIFO queue it would break the order, so there a slow poll
+// must prove its lease by extending it.
+func (s *stream) leasedSince(handle string, asked time.Time, wait time.Duration) (since time.Time, leased bool) {
+	now, length := time.Now(), s.route.Lease
+	if wait > conn.IdleWait && length > longPollVisibility {
+		return s.takeLease(handle)
+	}
+	if !awsname.IsFIFO(s.route.Queue) {
+		return now, true
+	}
+	if now.Sub(asked) < length/3 {
+		return asked, true
+	}
+	ctx, cancel := context.WithTimeout(s.group.Context(), length-conn.LeaseMargin(length))
+	defer cancel()
+	err := s.changes.Do(ctx, conn.VisibilityChange{Handle: handle, Until: now.Add(length)})
+	switch {
+	case err == nil:
+		return now, true
+	case time.Since(asked) < length-conn.LeaseMargin(length):
+		return asked, true
+	default:
+		s.log.Warn("a message arrived too late to be sure of its lease; it is left to be delivered again", "error", err)
+		return time.Time{}, false
+	}
+}
+
+// takeLease turns a long poll's short visibility into a whole lease.
+func (s *stream) takeLease(handle string) (since time.Time, leased bool) {
+	ctx, cancel := context.WithTimeout(s.group.Context(), longPollVisibility-conn.LeaseMargin(longPollVisibility))
+	defer cancel()
+	for failures := 1; ; failures++ {
+		now := time.Now()
+		err := s.changes.Do(ctx, conn.VisibilityChange{Handle: handle, Until: now.Add(s.route.Lease)})
+		if err == nil {
+			return now, true
+		}
+		giveUp := conn.IsStale(err) || conn.IsDenied(err)
+		if !giveUp {
+			giveUp = !wait.Sleep(ctx, conn.QuickRetry.Delay(failures))
+		}
+		if giveUp {
+			s.mu.Lock()
+			s.leaseRefusedAt = now
+			s.mu.Unlock()
+			s.log.Warn("cannot extend a new message's lease; it is left to be delivered again", "error", err)
+			return time.Time{}, false
+		}
+	}
 }
 
 func isClosed(c <-chan struct{}) bool {

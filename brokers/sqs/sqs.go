@@ -1,20 +1,25 @@
 // Package sqs is the driver for Amazon SQS and SNS. On sqs://REGION a topic is
 // a queue; on sns://REGION it is an SNS topic, with a queue for each consumer.
 //
-// It owns the queues, the wire format and the leases on messages. It chooses
-// no delay and runs no handler. docs/reference/sqs.md describes what it stores.
+// It owns the way of a message: receiving it, keeping it invisible under a lease, and
+// writing its retry or its dead letter. It chooses no delay and runs no handler.
+// docs/reference/sqs.md describes what it stores.
 package sqs
 
 import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
+	"github.com/mulligan/mulligan/brokers/sqs/internal/scan"
+	"github.com/mulligan/mulligan/brokers/sqs/internal/topology"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // Driver returns the driver for sqs:// and sns:// URLs. It finds credentials
 // as the AWS SDK does by default.
 func Driver(opts ...Option) driver.Driver {
-	d := &awsDriver{limits: defaultScanLimits}
+	d := &awsDriver{limits: scan.DefaultLimits()}
 	for _, opt := range opts {
 		opt(d)
 	}
@@ -38,31 +43,28 @@ func WithConfig(edit func(*aws.Config)) Option {
 
 type awsDriver struct {
 	edits  []func(*aws.Config)
-	limits scanLimits
+	limits scan.Limits
 }
 
 func (*awsDriver) Schemes() []string { return []string{"sqs", "sns"} }
 
 func (d *awsDriver) Open(settings driver.Settings) (driver.Broker, error) {
-	addr, err := parseAddress(settings.URL)
+	u, err := conn.ParseURL(settings.URL)
 	if err != nil {
 		return nil, &driver.ConfigError{Key: "url", Problem: err.Error()}
 	}
-	session := &session{address: addr, edits: d.edits, role: settings.RoleARN}
-	if settings.RoleARN != "" {
-		account, err := accountOfRole(settings.RoleARN)
-		if err != nil {
-			return nil, &driver.ConfigError{Key: "role_arn", Problem: err.Error()}
-		}
-		session.account.Store(&account)
+	connector, err := conn.NewConnector(u, settings.RoleARN, d.edits)
+	if err != nil {
+		return nil, &driver.ConfigError{Key: "role_arn", Problem: err.Error()}
 	}
+	names := topology.NewNames(u)
 	return &broker{
-		address:   addr,
-		provision: settings.Provision,
-		log:       settings.Logger,
-		session:   session,
-		limits:    d.limits,
-		crew:      newCrew(),
-		queueOf:   map[string]string{},
+		url:         u,
+		log:         settings.Logger,
+		connector:   connector,
+		names:       names,
+		provisioner: topology.NewProvisioner(connector, names, settings.Provision, settings.Logger),
+		scanner:     scan.NewScanner(connector, names, d.limits, settings.Logger),
+		sends:       wait.NewGroup(),
 	}, nil
 }
