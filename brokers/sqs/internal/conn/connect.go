@@ -17,8 +17,11 @@ import (
 	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch/schemas"
 	"github.com/aws/aws-sdk-go-v2/service/sns"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/smithy-go/transport/http/protocol/awsjson"
 
 	"github.com/mulligan/mulligan/internal/awsname"
 )
@@ -123,6 +126,14 @@ func (a *API) For(name string) *API {
 		return c.newAPI(cfg), nil
 	})
 	return regional
+}
+
+// CloudWatch returns a new client for a's region. It speaks CloudWatch's JSON protocol
+// in place of the SDK's default, CBOR, which not every emulator answers.
+func (a *API) CloudWatch() *cloudwatch.Client {
+	return cloudwatch.NewFromConfig(a.config, func(o *cloudwatch.Options) {
+		o.Protocol = awsjson.New10(schemas.GraniteServiceVersion20100801)
+	})
 }
 
 // newRetryer repeats a call only briefly: the SDK's own pauses, of up to 20

@@ -1,10 +1,16 @@
 package doctor
 
 import (
+	"fmt"
+
 	"context"
 	"errors"
 	"slices"
 	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch"
+	"github.com/aws/aws-sdk-go-v2/service/cloudwatch/types"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/findings"
@@ -29,10 +35,11 @@ func (d *checker) checkAlarms(ctx context.Context) findings.Result {
 		return findings.NotChecked(useOtherAccount, "it is another account's, and so are its metrics and alarms")
 	}
 	var results []findings.Result
-	for _, list := range []func(context.Context, *conn.API, string) ([]alarm, error){plainAlarms, mathAlarms} {
-		alarms, err := list(ctx, d.api.For(queue), awsname.LastPart(queue))
+	client := d.api.For(queue).CloudWatch()
+	for _, list := range []func(context.Context, *cloudwatch.Client, string) ([]types.MetricAlarm, error){plainAlarms, mathAlarms} {
+		alarms, err := list(ctx, client, awsname.LastPart(queue))
 		if err != nil {
-			results = append(results, unanswered(err))
+			results = append(results, unanswered(fmt.Errorf("ask CloudWatch for alarms: %w", err)))
 		}
 		for _, found := range alarms {
 			results = append(results, d.checkOneAlarm(ctx, found))
@@ -55,36 +62,37 @@ func unanswered(err error) findings.Result {
 	return findings.NotChecked("run the doctor again where it can reach CloudWatch and SNS", "%v", err)
 }
 
-func (d *checker) checkOneAlarm(ctx context.Context, a alarm) findings.Result {
-	notifies, unsubscribedTopic, err := d.findRecipient(ctx, a)
+func (d *checker) checkOneAlarm(ctx context.Context, a types.MetricAlarm) findings.Result {
+	name, threshold := aws.ToString(a.AlarmName), aws.ToFloat64(a.Threshold)
+	notifies, unsubscribedTopic, err := d.findRecipient(ctx, a.AlarmActions)
 	switch {
-	case !a.ActionsEnabled:
-		return findings.Fault(d.command(d.route.DeadLetterQueue, "cloudwatch", "enable-alarm-actions", "--alarm-names", a.AlarmName),
-			"the actions of alarm %q are disabled, so it notifies nobody", a.AlarmName)
+	case !aws.ToBool(a.ActionsEnabled):
+		return findings.Fault(d.command(d.route.DeadLetterQueue, "cloudwatch", "enable-alarm-actions", "--alarm-names", name),
+			"the actions of alarm %q are disabled, so it notifies nobody", name)
 	case !notifies && err != nil:
 		return unanswered(err)
 	case !notifies && unsubscribedTopic != "":
 		return findings.Fault(d.command(unsubscribedTopic, "sns", "subscribe", "--topic-arn", unsubscribedTopic, "--protocol", "email", "--notification-endpoint", "YOUR_ADDRESS"),
-			"the topic of alarm %q has no confirmed subscription, so it notifies nobody", a.AlarmName)
+			"the topic of alarm %q has no confirmed subscription, so it notifies nobody", name)
 	case !notifies:
-		return findings.Fault(d.putAlarmCommand(), "alarm %q has no action, or only a topic that does not exist, so it notifies nobody", a.AlarmName)
+		return findings.Fault(d.putAlarmCommand(), "alarm %q has no action, or only a topic that does not exist, so it notifies nobody", name)
 	case len(a.Metrics) > 0:
-		return findings.Passed("alarm %q watches it by metric math, which is not evaluated here, and notifies somebody", a.AlarmName)
-	case !a.firesAtOne():
-		return findings.Warning(d.putAlarmCommand(), "alarm %q is set to %s %v, so it does not tell one dead letter from none", a.AlarmName, a.ComparisonOperator, a.Threshold)
+		return findings.Passed("alarm %q watches it by metric math, which is not evaluated here, and notifies somebody", name)
+	case !firesAtOne(a.ComparisonOperator, threshold):
+		return findings.Warning(d.putAlarmCommand(), "alarm %q is set to %s %v, so it does not tell one dead letter from none", name, a.ComparisonOperator, threshold)
 	default:
-		return findings.Passed("alarm %q notifies somebody of the first dead letter", a.AlarmName)
+		return findings.Passed("alarm %q notifies somebody of the first dead letter", name)
 	}
 }
 
-func (a alarm) firesAtOne() bool {
-	return a.ComparisonOperator == "GreaterThanThreshold" && a.Threshold >= 0 && a.Threshold < 1 ||
-		a.ComparisonOperator == "GreaterThanOrEqualToThreshold" && a.Threshold > 0 && a.Threshold <= 1
+func firesAtOne(operator types.ComparisonOperator, threshold float64) bool {
+	return operator == types.ComparisonOperatorGreaterThanThreshold && threshold >= 0 && threshold < 1 ||
+		operator == types.ComparisonOperatorGreaterThanOrEqualToThreshold && threshold > 0 && threshold <= 1
 }
 
 // findRecipient trusts an action that is no topic, such as a function or an incident.
-func (d *checker) findRecipient(ctx context.Context, a alarm) (notifies bool, unsubscribedTopic string, err error) {
-	for _, action := range a.AlarmActions {
+func (d *checker) findRecipient(ctx context.Context, actions []string) (notifies bool, unsubscribedTopic string, err error) {
+	for _, action := range actions {
 		if !strings.Contains(action, ":sns:") {
 			return true, "", nil
 		}
@@ -101,56 +109,42 @@ func (d *checker) findRecipient(ctx context.Context, a alarm) (notifies bool, un
 	return false, unsubscribedTopic, err
 }
 
-type dimension struct{ Name, Value string }
-
-func queueDimension(name string) dimension { return dimension{topology.AlarmDimension, name} }
-
-type metric struct {
-	Namespace, MetricName string
-	Dimensions            []dimension
+// plainAlarms returns the alarms that are on the queue's metric itself.
+func plainAlarms(ctx context.Context, client *cloudwatch.Client, queue string) ([]types.MetricAlarm, error) {
+	out, err := client.DescribeAlarmsForMetric(ctx, &cloudwatch.DescribeAlarmsForMetricInput{
+		Namespace: new(topology.AlarmNamespace), MetricName: new(topology.AlarmMetric),
+		Dimensions: []types.Dimension{{Name: new(topology.AlarmDimension), Value: &queue}},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(out.MetricAlarms, func(a types.MetricAlarm) bool {
+		return !countsLetters(&types.Metric{Namespace: a.Namespace, MetricName: a.MetricName, Dimensions: a.Dimensions}, queue)
+	}), nil
 }
 
-func (m metric) countsLettersIn(queue string) bool {
-	return m.Namespace == topology.AlarmNamespace && m.MetricName == topology.AlarmMetric && slices.Equal(m.Dimensions, []dimension{queueDimension(queue)})
-}
-
-type alarm struct {
-	metric
-	AlarmName, ComparisonOperator string
-	Threshold                     float64
-	ActionsEnabled                bool
-	AlarmActions                  []string
-	// Metrics takes the place of metric in an alarm that uses metric math.
-	Metrics []metricQuery
-}
-
-type metricQuery struct{ MetricStat struct{ Metric metric } }
-
-type alarmPage struct {
-	MetricAlarms []alarm
-	NextToken    string
-}
-
-func plainAlarms(ctx context.Context, api *conn.API, queue string) ([]alarm, error) {
-	var page alarmPage
-	err := api.AskCloudWatch(ctx, "DescribeAlarmsForMetric", topology.JSONText(map[string]any{
-		"Namespace": topology.AlarmNamespace, "MetricName": topology.AlarmMetric, "Dimensions": []dimension{queueDimension(queue)},
-	}), &page)
-	return slices.DeleteFunc(page.MetricAlarms, func(found alarm) bool { return !found.countsLettersIn(queue) }), err
-}
-
-// mathAlarms reads all of the region's alarms, since CloudWatch has no index of these.
-func mathAlarms(ctx context.Context, api *conn.API, queue string) (alarms []alarm, err error) {
-	for input := (map[string]any{"MaxRecords": 100}); ; {
-		var page alarmPage
-		err := api.AskCloudWatch(ctx, "DescribeAlarms", topology.JSONText(input), &page)
-		for _, found := range page.MetricAlarms {
-			if slices.ContainsFunc(found.Metrics, func(q metricQuery) bool { return q.MetricStat.Metric.countsLettersIn(queue) }) {
-				alarms = append(alarms, found)
-			}
-		}
-		if input["NextToken"] = page.NextToken; err != nil || page.NextToken == "" {
+// mathAlarms returns the alarms that have the queue's metric as an input to metric math.
+// It reads all of the region's alarms, since CloudWatch has no index of these.
+func mathAlarms(ctx context.Context, client *cloudwatch.Client, queue string) (alarms []types.MetricAlarm, _ error) {
+	readsQueue := func(q types.MetricDataQuery) bool {
+		return q.MetricStat != nil && countsLetters(q.MetricStat.Metric, queue)
+	}
+	pages := cloudwatch.NewDescribeAlarmsPaginator(client, &cloudwatch.DescribeAlarmsInput{MaxRecords: new(int32(100))})
+	for pages.HasMorePages() {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
 			return alarms, err
 		}
+		for _, a := range page.MetricAlarms {
+			if slices.ContainsFunc(a.Metrics, readsQueue) {
+				alarms = append(alarms, a)
+			}
+		}
 	}
+	return alarms, nil
+}
+
+func countsLetters(m *types.Metric, queue string) bool {
+	return m != nil && aws.ToString(m.Namespace) == topology.AlarmNamespace && aws.ToString(m.MetricName) == topology.AlarmMetric &&
+		len(m.Dimensions) == 1 && aws.ToString(m.Dimensions[0].Name) == topology.AlarmDimension && aws.ToString(m.Dimensions[0].Value) == queue
 }
