@@ -1,7 +1,6 @@
 package sqs_test
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,7 +10,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
@@ -43,7 +41,7 @@ func TestDuplicatesDoNotMultiplyRetriesOrDeadLetters(t *testing.T) {
 	}
 }
 
-// No process knows what another holds, so here duplicates do reach the handler.
+// No process knows what another has received, so here duplicates do reach the handler.
 func TestDuplicatesBetweenProcessesLoseNothingAndEnd(t *testing.T) {
 	s := newService(t, "sqs")
 	s.configure(brokers.ConsumerConfig{Lease: 5 * time.Second})
@@ -74,7 +72,7 @@ func TestDuplicatesBetweenProcessesLoseNothingAndEnd(t *testing.T) {
 		_, ok := handled.Load(fmt.Sprint("healthy", i))
 		assert.True(t, ok, "healthy%d was handled", i)
 	}
-	letters, _ := s.desk().list()
+	letters, _ := s.operator().list()
 	var dead []string
 	ids := map[string]bool{}
 	for _, letter := range letters {
@@ -84,69 +82,7 @@ func TestDuplicatesBetweenProcessesLoseNothingAndEnd(t *testing.T) {
 	assert.Len(t, ids, len(poison), "the letters of one message share their id")
 }
 
-func TestLetterThatComesAgainAfterItsRemovalIsRemovedAgain(t *testing.T) {
-	d := newService(t, "sqs").desk()
-	d.stock("", 3)
-	d.front.SetQuirks(awsfront.Quirks{DuplicateDeleted: 1})
-	cursor := d.scan()
-	require.NoError(t, cursor.Remove(t.Context(), readAll(t, cursor)))
-	eventually(t, "the copies to be received", func() bool {
-		arrivals, err := cursor.Arrivals(t.Context())
-		require.NoError(t, err)
-		require.Zero(t, arrivals)
-		return d.attributesOf(d.dlq)["ApproximateNumberOfMessages"] == "0"
-	})
-	require.NoError(t, cursor.Close(t.Context()))
-
-	letters, _ := d.list()
-	assert.Empty(t, letters)
-}
-
-// The reply with a letter's first handle is overtaken by the one with its second.
-func TestLetterIsDeletedByItsLatestHandleWhicheverArrivesLast(t *testing.T) {
-	s := newService(t, "sqs")
-	var first sync.Once
-	s.editReply = func(output any) {
-		out, ok := output.(*awssqs.ReceiveMessageOutput)
-		if !ok || len(out.Messages) == 0 {
-			return
-		}
-		var late bool
-		first.Do(func() { late = true })
-		if late {
-			time.Sleep(500 * time.Millisecond)
-		}
-	}
-	d := s.desk()
-	d.stock("", 1)
-	d.front.SetQuirks(awsfront.Quirks{DuplicateHidden: 1})
-	cursor := d.browse()
-	found, err := cursor.Next(t.Context())
-	require.NoError(t, err)
-	require.Empty(t, readAll(t, cursor))
-	require.NoError(t, cursor.Remove(t.Context(), found))
-	require.NoError(t, cursor.Close(context.Background()))
-
-	assert.Equal(t, map[awsfront.Quirk]int{awsfront.HiddenDuplicate: 1}, d.front.QuirkCounts())
-	assert.Equal(t, "0", d.attributesOf(d.dlq)["ApproximateNumberOfMessagesNotVisible"])
-}
-
-// browse begins a pass with no census, whose first poll is then the letters' first receive.
-func (d desk) browse() deadletter.Cursor {
-	cursor, err := d.store.Scan(d.Context(), deadletter.ReadOnly)
-	require.NoError(d, err)
-	return cursor
-}
-
-func TestScanThatHasReadEveryLetterCorrectsALaggingCount(t *testing.T) {
-	d := newService(t, "sqs").desk()
-	d.freezeCounts()
-	d.stock("", 3)
-	_, coverage := d.list()
-	assert.Equal(t, deadletter.Coverage{Size: 3, Scanned: 3, Matched: 3}, coverage)
-}
-
-// The message is back before SQS has confirmed its delay, while the first lease still seems to hold it.
+// The message is back before SQS has confirmed its delay, while the first lease still seems to be running.
 func TestRetryByVisibilityIsNoDuplicate(t *testing.T) {
 	s := newService(t, "sqs&retry=visibility")
 	s.editReply = func(output any) {

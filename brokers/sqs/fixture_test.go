@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"flag"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -24,6 +25,28 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
 )
+
+func (c *cloud) assertVisible(queue string, n int) {
+	c.Helper()
+	assert.Equal(c, fmt.Sprint(n), c.attributesOf(queue)["ApproximateNumberOfMessages"], "the visible messages in %s", queue)
+}
+
+// editReplies lets edit play what AWS does and moto does not.
+func editReplies(edit func(output any)) func(*middleware.Stack) error {
+	return func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("edit",
+			func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+				out, metadata, err := next.HandleInitialize(ctx, in)
+				edit(out.Result)
+				return out, metadata, err
+			}), middleware.Before)
+	}
+}
+
+func (s *service) set(queue, attribute, value string) {
+	_, err := s.sqs.SetQueueAttributes(s.Context(), &awssqs.SetQueueAttributesInput{QueueUrl: s.queueURL(queue), Attributes: map[string]string{attribute: value}})
+	require.NoError(s, err)
+}
 
 const (
 	region = "eu-west-1"
@@ -201,4 +224,15 @@ func (c *cloud) take(queue string) types.Message {
 
 func text(value string) types.MessageAttributeValue {
 	return types.MessageAttributeValue{DataType: new("String"), StringValue: &value}
+}
+
+const secret = "hunter2"
+
+func (c *cloud) denyAction(action string) {
+	c.front.SetHook(func(_ context.Context, call awsfront.Call) (fault awsfront.Fault) {
+		if call.Action == action {
+			fault.Err = awsfront.AccessDenied
+		}
+		return fault
+	})
 }

@@ -96,7 +96,7 @@ func TestEachRoleNeedsExactlyItsDocumentedPermissions(t *testing.T) {
 			}
 			provisioning.provision()
 
-			// Two receives that come to nothing make a crash suspect, and another's note is given back.
+			// Two receives that come to nothing make a crash suspect, and another's entry in the crash log is released.
 			publisher.publish(order("1"))
 			s.receive(s.queue, 1)
 			s.receive(s.queue, 1)
@@ -113,9 +113,9 @@ func TestEachRoleNeedsExactlyItsDocumentedPermissions(t *testing.T) {
 			})
 			eventually(t, "a dead letter", func() bool { return s.attributesOf(s.dlq)["ApproximateNumberOfMessages"] == "1" })
 
-			d := operator.desk()
-			d.list()
-			d.mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
+			op := operator.operator()
+			op.list()
+			op.mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
 			_, err := operator.open().Stats(t.Context(), "billing")
 			require.NoError(t, err)
 			lock, err := operator.broker(operator.url(kind)).Lock(t.Context(), s.dlq)

@@ -103,7 +103,7 @@ const (
 
 // AlarmOn describes an alarm that one dead letter sets off. An idle queue stops
 // reporting, which must not clear the alarm while letters remain.
-func AlarmOn[ARN string | object](queue string, notify ARN) object {
+func AlarmOn[ARN string | object](queue string, notify ARN) map[string]any {
 	return object{
 		"AlarmDescription":   "There are dead letters in " + queue,
 		"Namespace":          AlarmNamespace,

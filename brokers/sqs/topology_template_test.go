@@ -39,13 +39,13 @@ func TestTemplatesMatchTheirGoldenFiles(t *testing.T) {
 	t.Parallel()
 	fanOut := templateConfig("sns://eu-west-1", "billing", "Email_2")
 	fanOut.Consumers["triage"] = brokers.ConsumerConfig{Topic: "orders-billing-dlq"}
-	estate := templateConfig("sns://eu-west-1")
-	estate.Consumers = map[string]brokers.ConsumerConfig{
+	byARN := templateConfig("sns://eu-west-1")
+	byARN.Consumers = map[string]brokers.ConsumerConfig{
 		"billing":  {Topic: "arn:aws:sns:ap-east-1:111122223333:orders", DeadLetterQueue: "arn:aws:sqs:eu-west-1:444455556666:letters"},
 		"shipping": {Topic: "https://sqs.eu-west-1.amazonaws.com/111122223333/parcels.fifo"},
 	}
 	for name, cfg := range map[string]brokers.Config{
-		"estate": estate,
+		"estate": byARN,
 		"sqs":    templateConfig("sqs://eu-west-1", "billing"), "sns": fanOut, "fifo": templateConfig("sns://eu-west-1?fifo=true", "billing"),
 	} {
 		got, err := render(cfg)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestFirstMessageIDStandsInForAMissingUUID(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"sqs", "sqs&fifo=true"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newService(t, kind)
@@ -39,25 +40,6 @@ func TestFirstMessageIDStandsInForAMissingUUID(t *testing.T) {
 				assert.Equal(t, *sent.MessageId, call.UUID, "call %d", i+1)
 			}
 			assert.NotContains(t, s.take(s.dlq).MessageAttributes, deadletter.UUIDHeader, "the message is untouched")
-		})
-	}
-}
-
-func TestPublisherTakesGroupAndDeduplicationFromMetadata(t *testing.T) {
-	for _, kind := range []string{"sns&fifo=true", "sqs&fifo=true"} {
-		t.Run(kind, func(t *testing.T) {
-			s := newService(t, kind)
-			s.provision()
-			for _, id := range []string{"1", "1", "1", "2"} {
-				msg := order(id)
-				msg.Metadata = message.Metadata{"MessageGroupId": "customer-7", "MessageDeduplicationId": "payment-" + id}
-				s.publish(msg)
-			}
-			for _, id := range []string{"1", "2"} {
-				m := s.take(s.queue)
-				assert.Equal(t, attributes{deadletter.UUIDHeader: text(id)}, m.MessageAttributes)
-				assert.Equal(t, "customer-7", m.Attributes["MessageGroupId"])
-			}
 		})
 	}
 }

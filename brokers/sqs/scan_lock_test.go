@@ -2,7 +2,6 @@ package sqs_test
 
 import (
 	"context"
-	"log/slog"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,18 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/brokers/sqs"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 )
-
-// broker is the driver alone, with no routes.
-func (s *service) broker(url string) driver.Broker {
-	b, err := sqs.Driver().Open(driver.Settings{URL: url, Logger: slog.New(slog.NewTextHandler(&s.log, nil))})
-	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, b.Close()) })
-	return b
-}
 
 func (c *cloud) tagsOf(queue string) map[string]string {
 	out, err := c.sqs.ListQueueTags(c.Context(), &awssqs.ListQueueTagsInput{QueueUrl: c.queueURL(queue)})
@@ -64,42 +54,32 @@ func TestLockKeepsOthersOutAndLeavesTheOwnersTags(t *testing.T) {
 	assert.Equal(t, tags, s.tagsOf(s.dlq))
 }
 
-func TestOperatorWhoMayNotTagTakesNoLetterFromAnotherPass(t *testing.T) {
+func TestOperatorWhoMayNotTagTakesNoLetterFromAnotherScan(t *testing.T) {
 	t.Parallel()
 	for _, denied := range []string{"TagQueue", "UntagQueue", "ListQueueTags"} {
 		t.Run(denied, func(t *testing.T) {
-			d := newService(t, "sqs").desk()
-			d.stock("", 3)
-			d.front.SetHook(func(_ context.Context, call awsfront.Call) (fault awsfront.Fault) {
+			op := newService(t, "sqs").operator()
+			op.addLetters("", 3)
+			op.front.SetHook(func(_ context.Context, call awsfront.Call) (fault awsfront.Fault) {
 				if call.Action == denied {
 					fault.Err = awsfront.AccessDenied
 				}
 				return fault
 			})
-			b := d.broker(d.url("sqs"))
+			b := op.broker(op.url("sqs"))
 			for range 2 {
-				lock, err := b.Lock(t.Context(), d.dlq)
+				lock, err := b.Lock(t.Context(), op.dlq)
 				require.NoError(t, err)
 				require.NoError(t, lock.Err())
 			}
-			assert.Empty(t, d.tagsOf(d.dlq))
-			assert.Equal(t, 1, strings.Count(d.log.String(), "cannot lock"))
+			assert.Empty(t, op.tagsOf(op.dlq))
+			assert.Equal(t, 1, strings.Count(op.log.String(), "cannot lock"))
 
-			first := d.scan()
+			first := op.scanToRemove()
 			require.Len(t, readAll(t, first), 3)
-			second := d.service.desk().scan()
+			second := op.service.operator().scanToRemove()
 			assert.Empty(t, readAll(t, second))
 			assert.Contains(t, second.Shortfall(), "another reader")
 		})
-	}
-}
-
-func TestBrokerIsKnownByItsRegionAndAccountAtAnyAddress(t *testing.T) {
-	s := newService(t, "sqs")
-	s.provision()
-	for _, url := range []string{s.url("sqs"), "sns://" + region + "?endpoint=" + s.front.URL} {
-		identity, err := s.broker(url).(driver.Identifier).Identify(t.Context(), driver.Route{DeadLetterQueue: s.dlq})
-		require.NoError(t, err)
-		assert.Equal(t, driver.Identity{ID: "arn:aws:sqs:" + region + ":" + account}, identity)
 	}
 }

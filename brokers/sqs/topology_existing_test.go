@@ -63,14 +63,7 @@ func TestKeyOfAnotherRegionGivesNoUnencryptedDeadLetterQueue(t *testing.T) {
 	s.provision()
 }
 
-func TestDoctorFindsAnUnencryptedDeadLetterQueue(t *testing.T) {
-	s := newService(t, "sqs")
-	s.provision()
-	s.set(s.queue, "KmsMasterKeyId", "alias/orders")
-	s.expect("dead_letter_encryption", driver.Warning, "can be read without that key")
-}
-
-func TestQueueThatShutsItsTopicOutGainsAStatement(t *testing.T) {
+func TestAccessPolicyThatExcludesTheTopicGainsAStatement(t *testing.T) {
 	t.Parallel()
 	const fromSNS = `{"Effect":"Allow","Principal":{"Service":"sns.amazonaws.com"},"Action":["SQS:Send*"],"Condition":{"ArnLike":{"aws:SourceArn":%q}}}`
 	for name, c := range map[string]struct {
@@ -175,14 +168,4 @@ func TestNewFIFOQueuesHaveHighThroughput(t *testing.T) {
 	}
 	s.set(s.queue, "FifoThroughputLimit", "perQueue")
 	s.expect("throughput", driver.Warning, "300 messages a second")
-}
-
-func TestMessagesWithNoKeyAreDeduplicatedUnderHighThroughput(t *testing.T) {
-	s := newService(t, "sqs&fifo=true")
-	for range 2 {
-		msg := order("1")
-		msg.Metadata.Set("MessageDeduplicationId", "order-1")
-		s.publish(msg)
-	}
-	s.assertVisible(s.queue, 1)
 }

@@ -20,15 +20,8 @@ import (
 	"github.com/mulligan/mulligan/retry"
 )
 
-// adopt makes the queues as someone else would have.
-func (s *service) adopt(maxReceives int) {
-	s.createQueue(s.dlq, nil)
-	s.createQueue(s.queue, map[string]string{
-		"RedrivePolicy": fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":"%d"}`, arn("sqs", s.dlq), maxReceives),
-	})
-}
-
 func TestLowMaxReceiveCountStillGivesALetterWithItsRecord(t *testing.T) {
+	t.Parallel()
 	for kind, want := range map[string][]int{"sqs&retry=visibility": {1, 2}, "sqs": {1, 2, 3}} {
 		t.Run(kind, func(t *testing.T) {
 			s := newService(t, kind)
@@ -102,6 +95,7 @@ func TestDelayByVisibilityEndsWithinTwelveHours(t *testing.T) {
 }
 
 func TestFailedHeadHoldsItsGroupAndNoOther(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"sqs&fifo=true", "sns&fifo=true"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newService(t, kind)

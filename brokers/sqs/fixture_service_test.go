@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -18,11 +20,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/sqs"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/syncbuffer"
 	"github.com/mulligan/mulligan/middleware"
 	"github.com/mulligan/mulligan/retry"
 )
+
+func (s *service) redriveAfter(receives int, target string) {
+	s.set(s.queue, "RedrivePolicy", fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":%d}`, arn("sqs", target), receives))
+}
 
 var errDeclined = errors.New("declined")
 
@@ -181,4 +189,48 @@ func eventually(t *testing.T, what string, done func() bool) {
 	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
 		require.True(t, time.Now().Before(deadline), "waited a minute for %s", what)
 	}
+}
+
+func (s *service) consume(consumer brokers.ConsumerConfig) { s.cfg.Consumers["billing"] = consumer }
+
+func (s *service) publishTo(topic string, msgs ...*message.Message) error {
+	publisher, err := s.open().Publisher("main")
+	require.NoError(s, err)
+	return publisher.Publish(topic, msgs...)
+}
+
+func (s *service) creations() int {
+	return s.front.Calls()["CreateQueue"] + s.front.Calls()["CreateTopic"]
+}
+
+// failsOnce is a handler that gives up on its first three calls, which make one dead letter.
+func (s *service) failsOnce(*message.Message) error {
+	if len(s.called()) <= 3 {
+		return errDeclined
+	}
+	return nil
+}
+
+func orders(key string, n int) (msgs []*message.Message, ids []string) {
+	for i := range n {
+		ids = append(ids, strconv.Itoa(i))
+		msgs = append(msgs, keyed(key, ids[i]))
+	}
+	return msgs, ids
+}
+
+// broker is the driver alone, with no routes.
+func (s *service) broker(url string) driver.Broker {
+	b, err := sqs.Driver().Open(driver.Settings{URL: url, Logger: slog.New(slog.NewTextHandler(&s.log, nil))})
+	require.NoError(s, err)
+	s.Cleanup(func() { assert.NoError(s, b.Close()) })
+	return b
+}
+
+// adopt makes the queues as someone else would have.
+func (s *service) adopt(maxReceives int) {
+	s.createQueue(s.dlq, nil)
+	s.createQueue(s.queue, map[string]string{
+		"RedrivePolicy": fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":"%d"}`, arn("sqs", s.dlq), maxReceives),
+	})
 }

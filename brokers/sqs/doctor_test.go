@@ -38,14 +38,14 @@ func (s *service) expect(check string, verdict driver.Verdict, detail string) {
 	require.Equal(s, verdict, f.Verdict, "%+v", f)
 	assert.Contains(s, f.Detail, detail)
 	if strings.HasPrefix(f.Cure, "aws ") || strings.HasPrefix(f.Cure, "mulligan ") {
-		s.paste(f.Cure)
+		s.runCure(f.Cure)
 		f = s.examine()[check]
 		assert.Equal(s, driver.Passed, f.Verdict, "after the cure: %+v", f)
 	}
 }
 
-// paste has a shell split a cure into words, and makes the calls that they stand for.
-func (s *service) paste(cure string) {
+// runCure has a shell split a cure into words, and makes the calls that they stand for.
+func (s *service) runCure(cure string) {
 	out, err := exec.CommandContext(s.Context(), "sh", "-c", `aws() { printf '%s\t' "$@"; echo; }; mulligan() { aws mulligan "$@"; }; `+cure).Output()
 	require.NoError(s, err)
 	for line := range strings.Lines(string(out)) {
@@ -63,10 +63,10 @@ func (s *service) paste(cure string) {
 				SubscriptionArn: flag("subscription-arn"), AttributeName: flag("attribute-name"), AttributeValue: flag("attribute-value"),
 			})
 		case "subscribe":
-			s.listenTo(*flag("topic-arn"))
+			s.subscribeOnCall(*flag("topic-arn"))
 		case "put-metric-alarm":
 			var alarm object
-			require.NoError(s, json.Unmarshal([]byte(strings.ReplaceAll(*flag("cli-input-json"), "YOUR_TOPIC_ARN", s.listenTo(s.alarmTopic()))), &alarm))
+			require.NoError(s, json.Unmarshal([]byte(strings.ReplaceAll(*flag("cli-input-json"), "YOUR_TOPIC_ARN", s.subscribeOnCall(s.alarmTopic()))), &alarm))
 			s.putAlarm(alarm)
 		case "enable-alarm-actions":
 			s.cloudWatch("EnableAlarmActions", object{"AlarmNames": []string{*flag("alarm-names")}})
@@ -75,15 +75,6 @@ func (s *service) paste(cure string) {
 		}
 		require.NoError(s, err)
 	}
-}
-
-func (s *service) set(queue, attribute, value string) {
-	_, err := s.sqs.SetQueueAttributes(s.Context(), &awssqs.SetQueueAttributesInput{QueueUrl: s.queueURL(queue), Attributes: map[string]string{attribute: value}})
-	require.NoError(s, err)
-}
-
-func (s *service) redriveAfter(receives int, target string) {
-	s.set(s.queue, "RedrivePolicy", fmt.Sprintf(`{"deadLetterTargetArn":%q,"maxReceiveCount":%d}`, arn("sqs", target), receives))
 }
 
 func TestPlanAndDoctorSeeWhatIsMissingAndChangeNothing(t *testing.T) {
@@ -194,7 +185,7 @@ func TestDoctorFindsAKeyThatSNSMayNotUse(t *testing.T) {
 	s.set(s.queue, "KmsMasterKeyId", "alias/aws/sqs")
 	finding := s.examine()["encryption"]
 	require.Equal(t, driver.Fault, finding.Verdict)
-	s.paste(finding.Cure)
+	s.runCure(finding.Cure)
 	assert.NotContains(t, s.examine(), "encryption")
 }
 
@@ -253,7 +244,7 @@ func TestDoctorWarnsOfWhatMayKeepATopicsMessagesOut(t *testing.T) {
 	s.set(s.queue, "Policy", fmt.Sprintf(`{"Statement":[{"Effect":"Deny","Condition":{"ArnEquals":{"aws:SourceArn":%q}}}]}`, arn("sns", s.topic)))
 	denying := s.examine()["access_policy"]
 	require.Equal(t, driver.Fault, denying.Verdict, "it allows nothing")
-	s.paste(denying.Cure)
+	s.runCure(denying.Cure)
 	s.expect("access_policy", driver.Warning, "denies")
 
 	subscriptions, err := s.sns.ListSubscriptionsByTopic(s.Context(), &sns.ListSubscriptionsByTopicInput{TopicArn: new(arn("sns", s.topic))})
@@ -263,4 +254,11 @@ func TestDoctorWarnsOfWhatMayKeepATopicsMessagesOut(t *testing.T) {
 	})
 	require.NoError(s, err)
 	s.expect("subscription", driver.Warning, "filter policy")
+}
+
+func TestDoctorFindsAnUnencryptedDeadLetterQueue(t *testing.T) {
+	s := newService(t, "sqs")
+	s.provision()
+	s.set(s.queue, "KmsMasterKeyId", "alias/orders")
+	s.expect("dead_letter_encryption", driver.Warning, "can be read without that key")
 }

@@ -20,6 +20,7 @@ import (
 type attributes = map[string]types.MessageAttributeValue
 
 func TestOrdinaryMessageIsSentAsWatermillSendsIt(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"sqs", "sns"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newService(t, kind)
@@ -106,6 +107,7 @@ func TestTenAttributesAtTheSizeLimitReachTheDeadLetterQueueWhole(t *testing.T) {
 }
 
 func TestDamagedMessageIsDeadLetteredRaw(t *testing.T) {
+	t.Parallel()
 	for name, packed := range map[string]string{"attribute": `{"v":1,`, "body": `{"v":1,"body":"base64"}`, "version": `{"v":2}`} {
 		t.Run(name, func(t *testing.T) {
 			s := newService(t, "sqs")
@@ -122,6 +124,7 @@ func TestDamagedMessageIsDeadLetteredRaw(t *testing.T) {
 }
 
 func TestAnyKeyComesBackAndRepeatsAreAllDelivered(t *testing.T) {
+	t.Parallel()
 	for _, kind := range []string{"sqs", "sns", "sqs&fifo=true", "sns&fifo=true"} {
 		t.Run(kind, func(t *testing.T) {
 			s := newService(t, kind)

@@ -1,124 +1,17 @@
 package sqs_test
 
 import (
-	"context"
 	"fmt"
-	"strings"
 	"testing"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sns"
 	awssqs "github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-	"github.com/aws/smithy-go/middleware"
-	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 )
-
-const otherAccount, otherRegion = "111122223333", "us-east-2"
-
-// place is an account and a region, as their owner sees them.
-type place struct {
-	*cloud
-	account, region string
-	sqs             *awssqs.Client
-	sns             *sns.Client
-}
-
-var places = map[string][2]string{
-	"here": {account, region}, "other account": {otherAccount, region}, "other region": {account, otherRegion}, "both": {otherAccount, otherRegion},
-}
-
-func (c *cloud) place(name string) place {
-	p := place{cloud: c, account: places[name][0], region: places[name][1]}
-	asOwner := []func(*middleware.Stack) error{smithyhttp.SetHeaderValue(awsfront.AccountHeader, p.account)}
-	from := c.sqs.Options()
-	cfg := aws.Config{Region: p.region, BaseEndpoint: from.BaseEndpoint, Credentials: from.Credentials, APIOptions: asOwner}
-	p.sqs, p.sns = awssqs.NewFromConfig(cfg), sns.NewFromConfig(cfg)
-	return p
-}
-
-func (p place) arn(service, name string) string {
-	return "arn:aws:" + service + ":" + p.region + ":" + p.account + ":" + name
-}
-
-// publicURL is only ever read as a name: the driver calls its endpoint.
-func (p place) publicURL(name string) string {
-	return "https://sqs." + p.region + ".amazonaws.com/" + p.account + "/" + name
-}
-
-func (p place) queueURL(name string) *string { return new(p.front.URL + "/" + p.account + "/" + name) }
-
-func (p place) addQueue(name string, attributes map[string]string) string {
-	if strings.HasSuffix(name, ".fifo") {
-		attributes = map[string]string{"FifoQueue": "true"}
-	}
-	_, err := p.sqs.CreateQueue(p.Context(), &awssqs.CreateQueueInput{QueueName: &name, Attributes: attributes})
-	require.NoError(p, err)
-	p.Cleanup(func() {
-		_, err := p.sqs.DeleteQueue(context.Background(), &awssqs.DeleteQueueInput{QueueUrl: p.queueURL(name)})
-		assert.NoError(p, err)
-	})
-	return p.arn("sqs", name)
-}
-
-func (p place) addTopic(name string) string {
-	out, err := p.sns.CreateTopic(p.Context(), &sns.CreateTopicInput{Name: &name})
-	require.NoError(p, err)
-	p.Cleanup(func() {
-		_, err := p.sns.DeleteTopic(context.Background(), &sns.DeleteTopicInput{TopicArn: out.TopicArn})
-		assert.NoError(p, err)
-	})
-	return *out.TopicArn
-}
-
-func (p place) attribute(queue, name string) string {
-	out, err := p.sqs.GetQueueAttributes(p.Context(), &awssqs.GetQueueAttributesInput{QueueUrl: p.queueURL(queue), AttributeNames: []types.QueueAttributeName{"All"}})
-	require.NoError(p, err)
-	return out.Attributes[name]
-}
-
-func (p place) visible(queue string) string { return p.attribute(queue, "ApproximateNumberOfMessages") }
-
-func (p place) awaitOne(queue string) {
-	p.Helper()
-	eventually(p.T, "a message in "+queue, func() bool { return p.visible(queue) == "1" })
-}
-
-func (s *service) consume(consumer brokers.ConsumerConfig) { s.cfg.Consumers["billing"] = consumer }
-
-func (s *service) publishTo(topic string, msgs ...*message.Message) error {
-	publisher, err := s.open().Publisher("main")
-	require.NoError(s, err)
-	return publisher.Publish(topic, msgs...)
-}
-
-func (s *service) creations() int {
-	return s.front.Calls()["CreateQueue"] + s.front.Calls()["CreateTopic"]
-}
-
-// deskAt has no config but the broker's.
-func (s *service) deskAt(queue string) desk {
-	bare := &service{cloud: s.cloud, cfg: brokers.Config{Brokers: s.cfg.Brokers}}
-	store, err := bare.open().DeadLettersIn("main", queue)
-	require.NoError(s, err)
-	return desk{bare, store}
-}
-
-// failsOnce is a handler that gives up on its first three calls, which make one dead letter.
-func (s *service) failsOnce(*message.Message) error {
-	if len(s.called()) <= 3 {
-		return errDeclined
-	}
-	return nil
-}
 
 func TestQueueNamedByARNOrURLIsConsumedAndRedriven(t *testing.T) {
 	t.Parallel()
@@ -139,10 +32,10 @@ func TestQueueNamedByARNOrURLIsConsumedAndRedriven(t *testing.T) {
 			require.NoError(t, s.publishTo(other, order("1")))
 			home.awaitOne(s.dlq)
 
-			letters, _ := s.desk().list()
+			letters, _ := s.operator().list()
 			require.Len(t, letters, 1)
 			assert.Equal(t, []string{source, source}, []string{letters[0].Topic, letters[0].ReturnTo})
-			s.deskAt(home.publicURL(s.dlq)).mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
+			s.operatorAt(home.publicURL(s.dlq)).mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
 			assert.Equal(t, []int{1, 2, 3, 1}, s.attempts())
 			assert.Equal(t, 3, s.creations(), "the dead letters, the suspects and the receipts")
 			assert.Equal(t, "0", home.visible(s.topic))
@@ -279,17 +172,20 @@ func TestLetterInAnotherAccountsQueueReturnsWithinThatAccount(t *testing.T) {
 	}
 
 	move()
-	s.deskAt(dlq).mustRedrive(1, deadletter.RedriveOptions{})
+	letters, _ := s.operatorAt(dlq).list()
+	require.Len(t, letters, 1)
+	assert.Contains(t, letters[0].Error, "maxReceiveCount of 1", "the source queue is read in its own region")
+	s.operatorAt(dlq).mustRedrive(1, deadletter.RedriveOptions{})
 	assert.Equal(t, []string{"1", "0"}, []string{there.visible(s.topic), home.visible(s.topic)})
 
 	move()
 	s.configure(brokers.ConsumerConfig{DeadLetterQueue: dlq})
-	cursor := s.desk().scan()
+	cursor := s.operator().scanToRemove()
 	assert.Contains(t, readAll(t, cursor)[0].Stray, "it belongs to", "the consumer of our queue of that name")
 	require.NoError(t, cursor.Close(t.Context()))
 	s.consume(brokers.ConsumerConfig{Topic: source, DeadLetterQueue: there.publicURL(s.dlq)})
-	s.desk().mustRedrive(1, deadletter.RedriveOptions{})
-	assert.Equal(t, "arn:aws:sqs:"+otherRegion+":"+otherAccount, s.desk().store.Owner(t.Context()).Broker.ID)
+	s.operator().mustRedrive(1, deadletter.RedriveOptions{})
+	assert.Equal(t, "arn:aws:sqs:"+otherRegion+":"+otherAccount, s.operator().store.Owner(t.Context()).Broker.ID)
 	assert.Equal(t, driver.NotChecked, s.examine()["alarm"].Verdict)
 	assert.Equal(t, driver.Passed, s.examine()["redrive_policy"].Verdict)
 }
@@ -304,7 +200,7 @@ func TestLetterThatLeftItsAccountSaysWhereItCameFrom(t *testing.T) {
 	s.publish(order("1"))
 	there.awaitOne(s.dlq)
 
-	s.deskAt(dlq).mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
+	s.operatorAt(dlq).mustRedrive(1, deadletter.RedriveOptions{Canaries: 1})
 	assert.Equal(t, []int{1, 2, 3, 1}, s.attempts())
 	assert.True(t, s.logged("only to a dead-letter queue of the same account and region"))
 	assert.Contains(t, s.examine()["redrive_policy"].Cure, "only within one account and region")
@@ -332,26 +228,6 @@ func TestGuardsKnowAQueueByItsNameAndItsARN(t *testing.T) {
 	assert.ErrorContains(t, s.open().Prepare(t.Context()), "are the same")
 }
 
-func TestConfigWithABadOrClashingAddressIsRefused(t *testing.T) {
-	t.Parallel()
-	const queue, url = "arn:aws:sqs:eu-west-1:111122223333:orders", "https://sqs.eu-west-1.amazonaws.com/111122223333/orders"
-	for want, consumers := range map[string]map[string]brokers.ConsumerConfig{
-		"a.topic: the ARN or URL has no account":           {"a": {Topic: "arn:aws:sqs:eu-west-1::orders"}},
-		"a.queue: this is not a queue's URL":               {"a": {Topic: "orders", Queue: "https://key:" + secret + "@localhost/111122223333/orders"}},
-		"is an SNS topic, and a queue is needed here":      {"a": {Topic: "orders", DeadLetterQueue: "arn:aws:sns:eu-west-1:111122223333:dead"}},
-		"a.dead_letter_queue: is the consumer's own topic": {"a": {Topic: url, DeadLetterQueue: queue}},
-		"b.topic: this topic is one queue":                 {"a": {Topic: url}, "b": {Topic: queue}},
-		"dead letters would loop":                          {"a": {Topic: url, DeadLetterQueue: queue + "2"}, "b": {Topic: url + "2", DeadLetterQueue: queue}},
-		"only one of queue":                                {"a": {Topic: queue + ".fifo", DeadLetterQueue: queue + "-dlq"}},
-	} {
-		cfg := templateConfig("sqs://eu-west-1")
-		cfg.Consumers = consumers
-		_, err := render(cfg)
-		require.ErrorContains(t, err, want)
-		assert.NotContains(t, err.Error(), secret)
-	}
-}
-
 func TestNamesakeTopicsOfTwoAccountsShareNoQueue(t *testing.T) {
 	s := newService(t, "sns")
 	theirs := s.place("other account").addTopic(s.topic)
@@ -365,7 +241,7 @@ func TestNamesakeTopicsOfTwoAccountsShareNoQueue(t *testing.T) {
 func TestAPasswordInAQueuesURLIsNotRepeated(t *testing.T) {
 	s := newService(t, "sqs")
 	const address = "https://user:hunter2@sqs.eu-west-1.amazonaws.com/111122223333/orders"
-	_, listing := s.deskAt(address).store.Scan(t.Context(), deadletter.ReadOnly)
+	_, listing := s.operatorAt(address).store.Scan(t.Context(), deadletter.ReadOnly)
 	for _, err := range []error{listing, s.publishTo(address, order("1"))} {
 		require.ErrorContains(t, err, "this is not a queue's URL")
 		assert.NotContains(t, err.Error(), "hunter2")

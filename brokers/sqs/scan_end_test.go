@@ -15,17 +15,6 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 )
 
-// freezeCounts has the driver see the present counts until catchUp.
-func (d desk) freezeCounts() {
-	d.provision()
-	d.front.LagCounts(time.Hour)
-	cursor, err := d.store.Scan(d.Context(), deadletter.ReadOnly)
-	require.NoError(d, err)
-	require.NoError(d, cursor.Close(d.Context()))
-}
-
-func (d desk) catchUp() { d.front.LagCounts(0) }
-
 // emptyPolls gives an empty answer to each poll, counted from 1, that is chosen.
 func (c *cloud) emptyPolls(choose func(poll int32) bool) {
 	var polls atomic.Int32
@@ -48,11 +37,11 @@ func TestLaggingCountAndEmptyPollsAreNotAnEnd(t *testing.T) {
 		"half way":     func(poll int32) bool { return poll > 1 && poll <= 5 },
 	} {
 		t.Run(name, func(t *testing.T) {
-			d := newService(t, "sqs").desk()
-			d.freezeCounts()
-			d.stock("", 25)
-			d.emptyPolls(empty)
-			letters, coverage := d.list()
+			op := newService(t, "sqs").operator()
+			op.freezeCounts()
+			op.addLetters("", 25)
+			op.emptyPolls(empty)
+			letters, coverage := op.list()
 			assert.Len(t, letters, 25)
 			assert.Empty(t, coverage.Shortfall)
 		})
@@ -61,64 +50,52 @@ func TestLaggingCountAndEmptyPollsAreNotAnEnd(t *testing.T) {
 
 func TestCountThatCatchesUpContradictsEmptyPolls(t *testing.T) {
 	s := newService(t, "sqs")
-	s.options = []sqs.Option{sqs.WithCountPatience(time.Second)}
-	d := s.desk()
-	d.freezeCounts()
-	d.stock("", 25)
-	d.emptyPolls(func(int32) bool {
-		d.catchUp()
+	s.options = []sqs.Option{sqs.WithCountWait(time.Second)}
+	op := s.operator()
+	op.freezeCounts()
+	op.addLetters("", 25)
+	op.emptyPolls(func(int32) bool {
+		op.unfreezeCounts()
 		return true
 	})
-	_, coverage := d.list()
+	_, coverage := op.list()
 	assert.NotEmpty(t, coverage.Shortfall)
 }
 
 func TestCountThatLagsAfterAPurgeIsWaitedFor(t *testing.T) {
-	d := newService(t, "sqs").desk()
-	d.stock("", 5)
-	d.freezeCounts()
-	result, err := deadletter.Purge(t.Context(), storetest.SelectAll(t, d.store), nil)
+	op := newService(t, "sqs").operator()
+	op.addLetters("", 5)
+	op.freezeCounts()
+	result, err := deadletter.Purge(t.Context(), storetest.SelectAll(t, op.store), nil)
 	require.NoError(t, err)
 	require.Equal(t, deadletter.Result{Selected: 5, Done: 5}, result)
 
-	d.emptyPolls(func(poll int32) bool {
+	op.emptyPolls(func(poll int32) bool {
 		if poll > 6 {
-			d.catchUp()
+			op.unfreezeCounts()
 		}
 		return false
 	})
-	letters, coverage := d.list()
+	letters, coverage := op.list()
 	assert.Empty(t, letters)
 	assert.Empty(t, coverage.Shortfall)
 }
 
 func TestLaggingCountDoesNotHideTheRestOfAFIFOGroup(t *testing.T) {
 	s := newService(t, "sqs&fifo=true")
-	s.options = []sqs.Option{sqs.WithCountPatience(time.Second)}
-	d := s.desk()
-	d.freezeCounts()
-	d.stock("A", 15)
-	letters, coverage := d.list()
+	s.options = []sqs.Option{sqs.WithCountWait(time.Second)}
+	op := s.operator()
+	op.freezeCounts()
+	op.addLetters("A", 15)
+	letters, coverage := op.list()
 	assert.Len(t, letters, 10)
 	assert.Contains(t, coverage.Shortfall, "first letters of each message group")
 }
 
-func TestZeroThatAScanHasDisprovedIsUnknown(t *testing.T) {
-	s := newService(t, "sqs")
-	client := s.open()
-	store, err := client.DeadLetters("billing")
-	require.NoError(t, err)
-	d := desk{s, store}
-	d.freezeCounts()
-	d.stock("", 2)
-	d.list()
-	stats, err := client.Stats(t.Context(), "billing")
-	require.NoError(t, err)
-	assert.Nil(t, stats.DeadLetters)
-
-	_, err = deadletter.Purge(t.Context(), storetest.SelectAll(t, store), nil)
-	require.NoError(t, err)
-	stats, err = client.Stats(t.Context(), "billing")
-	require.NoError(t, err)
-	assert.Equal(t, new(0), stats.DeadLetters)
+func TestScanThatHasReadEveryLetterCorrectsALaggingCount(t *testing.T) {
+	op := newService(t, "sqs").operator()
+	op.freezeCounts()
+	op.addLetters("", 3)
+	_, coverage := op.list()
+	assert.Equal(t, deadletter.Coverage{Size: 3, Scanned: 3, Matched: 3}, coverage)
 }

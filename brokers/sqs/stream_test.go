@@ -1,8 +1,10 @@
 package sqs_test
 
 import (
+	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/sqs"
+	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 )
 
 // polls are the receives that a service has begun and ended.
@@ -92,24 +95,13 @@ func TestMessageFromALongPollHasAWholeLeaseAndEndsTheLongPolls(t *testing.T) {
 			})
 			p.await(1, 20)
 			s.publish(order("1"))
-			p.await(6, 2) // by when the poll's own cover has ended
+			p.await(6, 2) // by when the poll's own visibility timeout has ended
 			assert.Len(t, s.called(), 1)
 
 			require.NoError(t, client.Close())
 			assert.Equal(t, "2", s.take(s.queue).Attributes["ApproximateReceiveCount"])
 		})
 	}
-}
-
-func TestMessageWhoseLeaseCannotBeExtendedIsStillHandled(t *testing.T) {
-	s := newService(t, "sqs")
-	p := s.watchPolls()
-	s.denyAction("ChangeMessageVisibilityBatch")
-	s.start(succeed)
-	p.await(1, 20)
-	s.publish(order("1"))
-	s.awaitEmpty(s.queue)
-	assert.Equal(t, []int{1}, s.attempts())
 }
 
 func TestLongPollFitsTheHTTPClientsTimeout(t *testing.T) {
@@ -120,4 +112,72 @@ func TestLongPollFitsTheHTTPClientsTimeout(t *testing.T) {
 	p := s.watchPolls()
 	s.start(succeed)
 	p.await(1, 15)
+}
+
+func TestHealthyMessageCostsAFifthOfACall(t *testing.T) {
+	const n = 200
+	s := newService(t, "sqs")
+	s.configure(brokers.ConsumerConfig{Concurrency: 20, Lease: 5 * time.Minute})
+	msgs, _ := orders("", n)
+	s.publish(msgs...)
+	client := s.start(succeed)
+	s.awaitCalls(n)
+	require.NoError(t, client.Close())
+	s.awaitEmpty(s.queue)
+
+	calls := s.front.Calls()
+	perMessage := float64(calls["ReceiveMessage"]+calls["DeleteMessageBatch"]+calls["ChangeMessageVisibilityBatch"]) / n
+	t.Logf("%.3f calls a message: %v", perMessage, calls)
+	assert.LessOrEqual(t, perMessage, 0.25)
+	assert.Equal(t, n/10, calls["SendMessageBatch"])
+}
+
+func TestIdleQueueHasOnePollAtATime(t *testing.T) {
+	s := newService(t, "sqs")
+	s.configure(brokers.ConsumerConfig{Concurrency: 64})
+	idlePolls := make(chan time.Time, 100)
+	s.intercept = func(input any) {
+		if in, ok := input.(*awssqs.ReceiveMessageInput); ok && in.WaitTimeSeconds >= 2 {
+			idlePolls <- time.Now()
+		}
+	}
+	s.start(succeed)
+
+	eventually(t, "two idle polls", func() bool { return len(idlePolls) >= 2 })
+	first := <-idlePolls
+	assert.Greater(t, (<-idlePolls).Sub(first), time.Second)
+}
+
+func TestStopReleasesItsDeliveriesAndWhatItsLastPollTakes(t *testing.T) {
+	s := newService(t, "sqs")
+	s.configure(brokers.ConsumerConfig{Lease: time.Hour})
+	s.publish(order("running"))
+	var polls atomic.Int32
+	polling, resume := make(chan struct{}), make(chan struct{})
+	client := s.start(func(msg *message.Message) error {
+		s.front.SetHook(func(ctx context.Context, call awsfront.Call) awsfront.Fault {
+			if call.Action == "ReceiveMessage" {
+				if polls.Add(1) == 1 {
+					close(polling)
+				}
+				select {
+				case <-resume:
+				case <-ctx.Done():
+					t.Error("a poll was abandoned")
+				}
+			}
+			return awsfront.Fault{}
+		})
+		<-msg.Context().Done()
+		s.send(s.queue, awssqs.SendMessageInput{MessageBody: new("late")})
+		close(resume)
+		return msg.Context().Err()
+	})
+	<-polling
+	require.NoError(t, client.Close())
+
+	for range 2 {
+		m := s.take(s.queue)
+		assert.Equal(t, "2", m.Attributes["ApproximateReceiveCount"], "%s was received once before", *m.Body)
+	}
 }

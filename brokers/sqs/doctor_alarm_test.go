@@ -53,7 +53,7 @@ func (s *service) alarmTopic() string {
 	return *out.TopicArn
 }
 
-func (c *cloud) listenTo(topicARN string) string {
+func (c *cloud) subscribeOnCall(topicARN string) string {
 	_, err := c.sns.Subscribe(c.Context(), &sns.SubscribeInput{TopicArn: &topicARN, Protocol: new("email"), Endpoint: new("on-call@example.com")})
 	require.NoError(c, err)
 	return topicARN
@@ -92,7 +92,7 @@ func TestDoctorJudgesTheAlarm(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newService(t, "sqs")
-			alarm := s.alarm(s.listenTo(s.alarmTopic()))
+			alarm := s.alarm(s.subscribeOnCall(s.alarmTopic()))
 			c.edit(s, alarm)
 			s.putAlarm(alarm)
 			s.expect("alarm", c.verdict, c.detail)
@@ -100,7 +100,7 @@ func TestDoctorJudgesTheAlarm(t *testing.T) {
 	}
 }
 
-func TestDoctorFindsAnAlarmThatNobodyHears(t *testing.T) {
+func TestDoctorFindsAnAlarmThatNotifiesNobody(t *testing.T) {
 	s := newService(t, "sqs")
 	alarm := s.alarm(s.alarmTopic())
 	s.putAlarm(alarm)
@@ -109,10 +109,10 @@ func TestDoctorFindsAnAlarmThatNobodyHears(t *testing.T) {
 	s.expect("alarm", driver.Fault, "disabled")
 }
 
-// cannedAWS is an HTTP client that opens no connection.
-type cannedAWS func(r *http.Request, body string) (status int, reply string)
+// stubAWS is an HTTP client that opens no connection.
+type stubAWS func(r *http.Request, body string) (status int, reply string)
 
-func (answer cannedAWS) Do(r *http.Request) (*http.Response, error) {
+func (answer stubAWS) Do(r *http.Request) (*http.Response, error) {
 	body, err := io.ReadAll(r.Body)
 	status, reply := answer(r, string(body))
 	return &http.Response{StatusCode: status, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(reply))}, err
@@ -127,7 +127,7 @@ func TestAlarmsAreReadFromTheRegionsCloudWatchPastThrottlingAndPages(t *testing.
 		}}})
 		require.NoError(t, err)
 		calls := 0
-		canned := cannedAWS(func(r *http.Request, body string) (int, string) {
+		stub := stubAWS(func(r *http.Request, body string) (int, string) {
 			if r.URL.Host != host {
 				return http.StatusBadRequest, `{"__type":"com.amazonaws.sqs#QueueDoesNotExist"}`
 			}
@@ -141,7 +141,7 @@ func TestAlarmsAreReadFromTheRegionsCloudWatchPastThrottlingAndPages(t *testing.
 			return http.StatusOK, `{"NextToken":"more"}`
 		})
 		client, err := brokers.Open(t.Context(), templateConfig("sqs://"+region, "billing"),
-			sqs.Driver(sqs.WithConfig(func(cfg *aws.Config) { cfg.HTTPClient = canned })))
+			sqs.Driver(sqs.WithConfig(func(cfg *aws.Config) { cfg.HTTPClient = stub })))
 		require.NoError(t, err)
 		findings, err := client.Examine(t.Context(), "billing")
 		require.NoError(t, err)
