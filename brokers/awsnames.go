@@ -29,17 +29,10 @@ func (n naming) canonical(name string) string {
 	return awsname.Canonical(name, n.awsRegion)
 }
 
-func (n naming) lastPart(name string) string {
-	if n.awsRegion == "" {
-		return name
-	}
-	return awsname.LastPart(name)
-}
-
 // base is TOPIC-CONSUMER, from which a consumer's other names are made.
 func (n naming) base(topic, consumer string) string {
-	if last := n.lastPart(topic); last != topic {
-		topic = strings.TrimSuffix(last, ".fifo")
+	if last := awsname.LastPart(topic); n.awsRegion != "" && last != topic {
+		topic = strings.TrimSuffix(last, awsname.FIFOSuffix)
 	}
 	return topic + "-" + consumer
 }
@@ -51,25 +44,19 @@ func (n naming) beside(queue, service, name string) string {
 	if n.awsRegion == "" || err != nil || awsname.IsAddress(name) {
 		return n.canonical(name)
 	}
-	stem, fifo := strings.CutSuffix(name, ".fifo")
-	if stem = strings.ReplaceAll(stem, ".", "-"); fifo {
-		stem += ".fifo"
-	}
-	return at.Beside(service, stem).String()
+	return at.Beside(service, awsname.ReplaceDots(name)).String()
 }
 
-// sameQueue asks the broker only where a name and an address may be one queue's.
-func (b *broker) sameQueue(ctx context.Context, one, other string) (bool, error) {
+// sameName reports whether two names or addresses are those of one queue or topic.
+// It asks the broker only to compare a name with an address that ends in it.
+func (b *broker) sameName(ctx context.Context, one, other string) (bool, error) {
 	locator, ok := b.Broker.(driver.Locator)
-	if one == other || !ok || b.naming.lastPart(one) != b.naming.lastPart(other) {
+	if !ok {
 		return one == other, nil
 	}
-	one, err := locator.Locate(ctx, one)
-	if err != nil {
-		return false, err
-	}
-	other, err = locator.Locate(ctx, other)
-	return one == other, err
+	return awsname.Same(b.naming.canonical(one), b.naming.canonical(other), func(name string) (string, error) {
+		return locator.Locate(ctx, name)
+	})
 }
 
 // noteReturnAddress has a consumer's records give its redrive queue's address where a plain
@@ -92,26 +79,4 @@ func (c *consumer) returnTo() string {
 		return *address
 	}
 	return c.route.RedriveQueue
-}
-
-// sameTopic knows a name and an address for one topic's. Where the account cannot be
-// learnt they differ, so that publishing to an ARN needs nothing but the ARN.
-func (c *Client) sameTopic(ctx context.Context, b *broker, one, other string) bool {
-	locator, ok := b.Broker.(driver.Locator)
-	if !ok || one == other || b.naming.lastPart(one) != b.naming.lastPart(other) {
-		return one == other
-	}
-	var places []awsname.ARN
-	err := c.call(ctx, func(ctx context.Context) error {
-		for _, name := range []string{one, other} {
-			address, err := locator.Locate(ctx, b.naming.canonical(name))
-			if err != nil {
-				return err
-			}
-			place, _ := awsname.Parse(address, "")
-			places = append(places, place)
-		}
-		return nil
-	})
-	return err == nil && places[0].IsBeside(places[1])
 }

@@ -99,7 +99,7 @@ func (q *DeadLetterQueue) checkIsNotLive(ctx context.Context) error {
 	var refusal error
 	for _, c := range q.broker.consumers {
 		for _, name := range []string{c.route.DeadLetterQueue, c.route.Topic, c.route.Queue, c.route.ReceiptQueue, c.route.SuspectQueue} {
-			same, err := q.broker.sameQueue(ctx, name, q.name)
+			same, err := q.broker.sameName(ctx, name, q.name)
 			switch {
 			case err != nil || same && name == c.route.DeadLetterQueue:
 				return err

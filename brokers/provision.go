@@ -55,7 +55,13 @@ func (b *broker) mustPrepare(topic string) bool {
 // its consumers: one that has yet to subscribe would otherwise miss the message.
 func (c *Client) prepareTopic(ctx context.Context, b *broker, topic string) error {
 	for _, cons := range b.consumers {
-		if c.sameTopic(ctx, b, cons.route.Topic, topic) {
+		// Where the account cannot be learnt they differ, so that publishing to an ARN needs nothing but the ARN.
+		same := false
+		_ = c.call(ctx, func(ctx context.Context) (err error) {
+			same, err = b.sameName(ctx, cons.route.Topic, topic)
+			return err
+		})
+		if same {
 			if err := c.prepare(ctx, cons); err != nil {
 				return err
 			}

@@ -106,7 +106,7 @@ func (q *DeadLetterQueue) checkIsElsewhere(ctx context.Context, to driver.Addres
 	if to.Queue == "" && q.broker.Shares(to) {
 		return nil
 	}
-	same, err := q.broker.sameQueue(ctx, cmp.Or(to.Queue, to.Topic), q.name)
+	same, err := q.broker.sameName(ctx, cmp.Or(to.Queue, to.Topic), q.name)
 	if same {
 		return errOwnDestination
 	}

@@ -103,7 +103,7 @@ func (q *DeadLetterQueue) strayOwner(ctx context.Context, record *deadletter.Rec
 	route := &q.owner.route
 	isOwnQueue := func(queue string) bool {
 		// A letter that is in doubt is another's, and so stays.
-		isRedriveQueue, _ := q.broker.sameQueue(ctx, q.broker.naming.beside(q.name, awsname.SQS, queue), route.RedriveQueue)
+		isRedriveQueue, _ := q.broker.sameName(ctx, q.broker.naming.beside(q.name, awsname.SQS, queue), route.RedriveQueue)
 		return isRedriveQueue || driver.IsRetryQueue(queue) && strings.HasPrefix(queue, route.Base+"-retry-")
 	}
 	otherTopic := record.Topic != "" && record.Topic != route.Topic
