@@ -55,6 +55,9 @@ func assertExcerpt(t *testing.T, block passage, files []string) {
 func TestGoBlocksAreCompiled(t *testing.T) {
 	files := compiled(t, "internal/manual/*.go", "examples/*/*.go", "*/example_test.go", "*/*/example_test.go")
 	for _, block := range blocksIn(t, "go", readManual(t)...) {
+		if strings.HasPrefix(block.where, gettingStarted+":") {
+			continue // a whole program, which its own test compiles and runs
+		}
 		assertExcerpt(t, block, files)
 	}
 }

@@ -15,6 +15,8 @@ import (
 // root is absolute, since a test changes the working directory.
 var root, _ = filepath.Abs("../..")
 
+const gettingStarted = "docs/getting-started.md"
+
 // passage is a fenced block, or a line of prose.
 type passage struct {
 	// where is the page and the line, as in docs/reference/kafka.md:12.
