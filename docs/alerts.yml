@@ -1,4 +1,4 @@
-# Prometheus rules for the /metrics of mulligan serve; see serve.md.
+# Prometheus rules for the /metrics of mulligan serve; see reference/serve.md.
 # They expect the scrape job to be named mulligan.
 groups:
   - name: mulligan
@@ -87,7 +87,7 @@ groups:
           summary: No mulligan serve answers
           description: Dead letters are being neither archived nor counted.
 
-  # These read the metrics of the services themselves; see telemetry.md.
+  # These read the metrics of the services themselves; see reference/telemetry.md.
   - name: mulligan-services
     rules:
       # The service has already waited for a minute.

@@ -39,7 +39,7 @@ func _(t *testing.T, setup func(*testing.T) brokertest.Fixture) {
 	})
 }
 
-// client.md
+// add-health-checks.md
 func _(client *brokers.Client) {
 	http.HandleFunc("/ready", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
@@ -50,21 +50,21 @@ func _(client *brokers.Client) {
 	})
 }
 
-// client.md
+// react-to-dead-letters.md
 func _(page func(ctx context.Context, consumer, problem string)) {
 	brokers.OnDeadLetter(func(ctx context.Context, letter deadletter.Letter) {
 		page(ctx, letter.Consumer, letter.Error)
 	})
 }
 
-// console.md
+// embed-the-console.md
 func _(client *brokers.Client, mux *http.ServeMux, requireLogin func(http.Handler) http.Handler) {
 	handler := console.New(client, console.AllowChanges())
 	defer handler.Close()
 	mux.Handle("/dead-letters/", requireLogin(http.StripPrefix("/dead-letters", handler)))
 }
 
-// dead-letters.md
+// dead-letters-from-go.md
 func _(ctx context.Context, client *brokers.Client) (deadletter.Coverage, deadletter.Result, error) {
 	queue, err := client.DeadLetters("billing")
 	check(err)
@@ -76,7 +76,7 @@ func _(ctx context.Context, client *brokers.Client) (deadletter.Coverage, deadle
 	return coverage, result, err
 }
 
-// errors.md
+// choose-errors.md
 func _(errUnknownCurrency error, client *http.Client, req *http.Request) error {
 	middleware.Retry(middleware.WithClassifier(retry.PermanentIf(errUnknownCurrency, strconv.ErrSyntax)))
 
@@ -87,7 +87,7 @@ func _(errUnknownCurrency error, client *http.Client, req *http.Request) error {
 	return retry.HTTP(resp, err)
 }
 
-// errors.md
+// write-a-handler.md
 func _(ctx context.Context, db *sql.DB, order struct{ Number, Cents int }) error {
 	_, err := db.ExecContext(ctx,
 		`INSERT INTO invoices (order_number, cents) VALUES ($1, $2) ON CONFLICT (order_number) DO NOTHING`,
@@ -95,7 +95,7 @@ func _(ctx context.Context, db *sql.DB, order struct{ Number, Cents int }) error
 	return err
 }
 
-// failure-record.md
+// react-to-dead-letters.md
 func _(router *message.Router, sub message.Subscriber, archive func(context.Context, deadletter.Letter) error) {
 	router.AddConsumerHandler("audit", "orders-billing-dlq", sub, func(msg *message.Message) error {
 		letter, err := deadletter.FromMessage(msg)
@@ -106,14 +106,21 @@ func _(router *message.Router, sub message.Subscriber, archive func(context.Cont
 	}).AddMiddleware(middleware.Retry())
 }
 
-// handlers.md
-func _(router *message.Router, countErrors message.HandlerMiddleware, pub message.Publisher, natsSub message.Subscriber, bill message.NoPublishHandlerFunc) {
+// write-a-handler.md
+func _(client *brokers.Client, router *message.Router, countErrors message.HandlerMiddleware, bill message.NoPublishHandlerFunc) {
+	sub, err := client.Subscriber("billing")
+	check(err)
+	router.AddConsumerHandler("billing", "orders", sub, bill).AddMiddleware(middleware.Retry())
+
 	router.AddMiddleware(
 		wmiddleware.CorrelationID,
 		middleware.Retry(),
 		countErrors,
 	)
+}
 
+// use-other-subscribers.md
+func _(router *message.Router, pub message.Publisher, natsSub message.Subscriber, bill message.NoPublishHandlerFunc) {
 	retries, err := middleware.InProcess(middleware.InProcessConfig{Publisher: pub})
 	check(err)
 	router.AddConsumerHandler("billing", "orders", natsSub, bill).AddMiddleware(retries)
@@ -128,12 +135,12 @@ func _(tokens interface {
 	}))
 }
 
-// security.md
+// tls-and-logins.md
 func _() {
 	kafka.Driver(mskiam.WithDefaultCredentials())
 }
 
-// migrating.md
+// move-from-watermill.md
 func _(ctx context.Context, router *message.Router, bill message.NoPublishHandlerFunc) {
 	cfg, err := brokers.LoadConfig("mulligan.yaml")
 	check(err)
@@ -154,7 +161,19 @@ func _(stsClient stscreds.AssumeRoleAPIClient, roleARN string) {
 	}))
 }
 
-// telemetry.md
+// keep-order.md
+func _(pub message.Publisher, msg *message.Message, account string) error {
+	brokers.SetKey(msg, account)
+	return pub.Publish("payments", msg)
+}
+
+// add-telemetry.md
+func _(msg *message.Message, uuid string, payload []byte) *message.Message {
+	next := message.NewMessageWithContext(msg.Context(), uuid, payload)
+	return next
+}
+
+// add-telemetry.md
 func _(ctx context.Context, cfg brokers.Config) message.Publisher {
 	client, err := brokers.Open(ctx, cfg, kafka.Driver(), telemetry.Instrument())
 	check(err)
