@@ -22,7 +22,7 @@ var orders = []struct{ key, payload, end string }{
 	{"order-5", `{"item":"an umbrella","bank":"up"}`, paid},
 }
 
-// batch marks the orders of one run. A durable broker may still hold those of
+// batch labels the orders of one run. A durable broker may still hold those of
 // a run that was interrupted.
 type batch string
 

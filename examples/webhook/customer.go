@@ -13,11 +13,11 @@ type event struct {
 }
 
 // customer stands in for somebody else's server. It throttles invoice.sent
-// once, and fails invoice.voided until it is mended.
+// once, and fails invoice.voided until it is fixed.
 type customer struct {
-	run               string
-	throttled, mended atomic.Bool
-	accepted          func(event)
+	run              string
+	throttled, fixed atomic.Bool
+	accepted         func(event)
 }
 
 func (c *customer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -30,7 +30,7 @@ func (c *customer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case e.Type == "invoice.sent" && !c.throttled.Swap(true):
 		w.Header().Set("Retry-After", "1")
 		w.WriteHeader(http.StatusTooManyRequests)
-	case e.Type == "invoice.voided" && !c.mended.Load():
+	case e.Type == "invoice.voided" && !c.fixed.Load():
 		w.WriteHeader(http.StatusServiceUnavailable)
 	default:
 		c.accepted(e)

@@ -1,6 +1,6 @@
 // Command webhook posts three events to a server of its own on loopback. One is
 // accepted, one is throttled first, and one runs out of attempts. The server is
-// then mended, and the dead letter is redriven.
+// then fixed, and the dead letter is redriven.
 //
 // It runs in memory, or on the broker that BROKER_URL names:
 //

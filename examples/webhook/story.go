@@ -40,8 +40,8 @@ func (s *story) tell(ctx context.Context, client *brokers.Client) error {
 		return err
 	}
 
-	s.log.Print("The customer's server is mended; redriving.")
-	s.customer.mended.Store(true)
+	s.log.Print("The customer's server is fixed; redriving.")
+	s.customer.fixed.Store(true)
 	// This is what `mulligan redrive sender` does.
 	queue, err := client.DeadLetters("sender")
 	if err != nil {

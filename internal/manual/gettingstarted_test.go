@@ -5,6 +5,7 @@ package manual_test
 import (
 	"crypto/rand"
 	"os"
+	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
@@ -21,6 +22,7 @@ func TestGettingStartedWorksAsWritten(t *testing.T) {
 	page := readPage(t, gettingStarted)
 	blocks := blockReader{blocks: page.blocks}
 
+	fillModuleCache(t)
 	term := newTerminal(t)
 	term.run(t, root, blocks.next(t, "sh"))
 	config := blocks.next(t, "yaml")
@@ -70,6 +72,19 @@ func TestGettingStartedWorksAsWritten(t *testing.T) {
 
 			assert.Empty(t, blocks.blocks, "the page has blocks that this test does not run")
 		})
+	}
+}
+
+// fillModuleCache lets the page's commands run with no network. `go get` reads
+// the go.mod of every module in the graph, which a build does not download.
+// With a warm cache this fetches nothing.
+func fillModuleCache(t *testing.T) {
+	t.Helper()
+	for _, args := range [][]string{{"mod", "graph"}, {"list", "-deps", "./cmd/mulligan"}} {
+		cmd := exec.CommandContext(t.Context(), "go", args...)
+		cmd.Dir = root
+		out, err := cmd.CombinedOutput()
+		require.NoError(t, err, "%s", out)
 	}
 }
 
