@@ -31,7 +31,8 @@ func (c *fakeCourier) Send(ctx context.Context, letters []deadletter.Letter) []e
 	time.Sleep(roundTrip)
 	results := make([]error, len(letters))
 	for i, letter := range letters {
-		if c.offered++; c.receive != nil {
+		c.offered++
+		if c.receive != nil {
 			results[i] = c.receive(c.offered, letter)
 		}
 		if results[i] == nil {

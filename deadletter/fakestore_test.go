@@ -49,7 +49,8 @@ func failFrom(method string, n int) func(string) error {
 		if called != method {
 			return nil
 		}
-		if n--; n > 0 {
+		n--
+		if n > 0 {
 			return nil
 		}
 		return errFault

@@ -22,7 +22,7 @@ type Filter struct {
 	// Since and Until bound the time of the last failure: from Since, and before
 	// Until. A letter that does not say when it failed matches neither.
 	Since, Until time.Time
-	// Limit ends a pass after that many matches, if it is above 0.
+	// Limit ends a scan after that many matches, if it is above 0.
 	Limit int
 }
 

@@ -1,7 +1,13 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
+	"hash/maphash"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,10 +31,160 @@ type Group struct {
 
 // Groups sorts the letters that match filter by cause, the largest group first.
 func Groups(ctx context.Context, store Store, filter Filter) ([]Group, Coverage, error) {
-	groups := tally{}
+	groups := groupCounts{}
 	coverage, err := Walk(ctx, store, filter, func(letter Letter) error {
 		groups.add(&letter)
 		return nil
 	})
 	return groups.sorted(), coverage, err
+}
+
+// Limits on the memory that errors with nothing in common can take.
+const (
+	// groupLimit is how many groups are listed. Twice as many are kept.
+	groupLimit = 10_000
+	// counterLimit is how many patterns are counted at once.
+	counterLimit = 250_000
+)
+
+// groupCounts finds the largest groups in one scan and in bounded memory. It counts
+// each pattern by its hash, and keeps the text only of the leaders and of the
+// latest arrivals. When either table is full its smaller half goes, so the work
+// for a letter is constant on average.
+//
+// A pattern that has lost its text gets it back with its next letter. One that
+// has lost its counter starts again, as in the Space-Saving algorithm.
+type groupCounts struct {
+	// groupLimit and counterLimit are zero for the constants of those names.
+	groupLimit, counterLimit int
+
+	counters map[patternHash]counter
+	// texts has the pattern and the example of some of the counters.
+	texts map[patternHash]*Group
+	// dropped sums the counters that have gone.
+	dropped counter
+	// largestDropped is the most letters that a pattern with no counter can have had.
+	largestDropped int
+	letters        int
+}
+
+type patternHash uint64
+
+var patternSeed = maphash.MakeSeed()
+
+type counter struct {
+	count int
+	// missed is the most letters that can have come before the counter was made.
+	missed int
+	// arrival breaks ties, so that the same letters give the same groups.
+	arrival     int
+	first, last time.Time
+}
+
+func (c *counter) merge(other counter) {
+	c.count += other.count
+	if !other.first.IsZero() && (c.first.IsZero() || other.first.Before(c.first)) {
+		c.first = other.first
+	}
+	if other.last.After(c.last) {
+		c.last = other.last
+	}
+}
+
+func (t *groupCounts) add(letter *Letter) {
+	if t.counters == nil {
+		t.groupLimit, t.counterLimit = cmp.Or(t.groupLimit, groupLimit), cmp.Or(t.counterLimit, counterLimit)
+		t.counters, t.texts = map[patternHash]counter{}, map[patternHash]*Group{}
+	}
+	pattern := letter.Pattern()
+	hash := patternHash(maphash.String(patternSeed, pattern))
+	c, counted := t.counters[hash]
+	if !counted {
+		t.makeRoomForCounter()
+		c = counter{missed: t.largestDropped, arrival: t.letters}
+	}
+	c.merge(counter{count: 1, first: letter.FailedAt, last: letter.FailedAt})
+	t.counters[hash] = c
+	t.letters++
+
+	if t.texts[hash] == nil {
+		t.makeRoomForText()
+		// Clones keep the group from pinning the whole of a long error.
+		t.texts[hash] = &Group{Pattern: strings.Clone(pattern), ExampleID: letter.ID, ExampleError: strings.Clone(cut(letter.Error, 1024))}
+	}
+}
+
+func (t *groupCounts) makeRoomForCounter() {
+	if len(t.counters) < t.counterLimit {
+		return
+	}
+	for _, loser := range t.ranked(maps.Keys(t.counters))[t.counterLimit/2:] {
+		t.largestDropped = max(t.largestDropped, loser.most)
+		t.dropped.merge(t.counters[loser.hash])
+		delete(t.counters, loser.hash)
+		delete(t.texts, loser.hash)
+	}
+}
+
+func (t *groupCounts) makeRoomForText() {
+	if len(t.texts) < 2*t.groupLimit {
+		return
+	}
+	for _, loser := range t.ranked(maps.Keys(t.texts))[t.groupLimit:] {
+		delete(t.texts, loser.hash)
+	}
+}
+
+type rank struct {
+	hash patternHash
+	// most is the most letters that the pattern can have.
+	most, arrival int
+}
+
+// ranked puts first the patterns that can have the most letters.
+func (t *groupCounts) ranked(hashes iter.Seq[patternHash]) []rank {
+	var ranks []rank
+	for hash := range hashes {
+		c := t.counters[hash]
+		ranks = append(ranks, rank{hash, c.count + c.missed, c.arrival})
+	}
+	slices.SortFunc(ranks, func(a, b rank) int { return cmp.Or(b.most-a.most, a.arrival-b.arrival) })
+	return ranks
+}
+
+// sorted returns the groups, the largest first.
+func (t *groupCounts) sorted() []Group {
+	ranks := t.ranked(maps.Keys(t.texts))
+	leaders := ranks[:min(len(ranks), t.groupLimit)]
+	groups := make([]Group, 0, len(leaders)+1)
+	listed := make(map[patternHash]bool, len(leaders))
+	for _, leader := range leaders {
+		group, c := *t.texts[leader.hash], t.counters[leader.hash]
+		group.ID, group.Count, group.AtLeast = groupID(group.Pattern), c.count, c.missed > 0
+		group.First, group.Last = c.first, c.last
+		groups = append(groups, group)
+		listed[leader.hash] = true
+	}
+
+	rest := t.dropped
+	for hash, c := range t.counters {
+		if !listed[hash] {
+			rest.merge(c)
+		}
+	}
+	if rest.count > 0 {
+		var group Group
+		if len(ranks) > len(leaders) {
+			group = *t.texts[ranks[len(leaders)].hash]
+		}
+		group.Pattern, group.Count, group.First, group.Last = "(all other errors)", rest.count, rest.first, rest.last
+		if slices.ContainsFunc(groups, func(g Group) bool { return g.AtLeast }) {
+			group.Pattern = "(all letters that no other group counts)"
+		}
+		groups = append(groups, group)
+	}
+	slices.SortFunc(groups, func(a, b Group) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Pattern, b.Pattern))
+	})
+	return groups
 }

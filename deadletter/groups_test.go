@@ -11,8 +11,8 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// spelt writes a number in letters, which no pattern folds.
-func spelt(n int) string {
+// inLetters writes a number in letters, which no pattern folds.
+func inLetters(n int) string {
 	return strings.Map(func(digit rune) rune { return digit - '0' + 'g' }, strconv.Itoa(n))
 }
 
@@ -29,7 +29,7 @@ func groupsOf(t *testing.T, n int, errorOf func(i int) string) []deadletter.Grou
 }
 
 func TestGroupsPastTheLimitAreCountedAsOne(t *testing.T) {
-	groups := groupsOf(t, 10_005, func(i int) string { return spelt(i % 10_003) })
+	groups := groupsOf(t, 10_005, func(i int) string { return inLetters(i % 10_003) })
 	assert.Len(t, groups, 10_001)
 	assert.Equal(t, deadletter.Group{Pattern: "(all other errors)", Count: 3, ExampleError: "hgggg"}, groups[0])
 	assert.Equal(t, 2, groups[1].Count, "a known pattern still joins its group")
@@ -38,7 +38,7 @@ func TestGroupsPastTheLimitAreCountedAsOne(t *testing.T) {
 func TestTheLargestCauseIsFoundBehindManySmallOnes(t *testing.T) {
 	groups := groupsOf(t, 60_000, func(i int) string {
 		if i < 30_000 {
-			return spelt(i)
+			return inLetters(i)
 		}
 		return "status 503"
 	})

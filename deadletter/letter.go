@@ -46,7 +46,7 @@ type Header struct {
 	Name string
 	// Type is empty for plain text or bytes. Otherwise it is a driver's name
 	// for the type, such as "amqp:int32" or "sqs:Number", and Value is a
-	// spelling from which that driver restores the value exactly.
+	// text from which that driver restores the value exactly.
 	Type string
 	// Value is nil for a null.
 	Value []byte

@@ -12,33 +12,34 @@ import (
 // called as they go. If ctx ends, the letters that are left stay. The error wraps
 // [ErrIncomplete] if the purge ran to its end but missed letters.
 func Purge(ctx context.Context, selection *Selection, progress func(Result)) (Result, error) {
-	s := newSweeper(selection, progress)
+	p := newPipeline(selection, progress)
 	if id := selection.sharedID; id != "" {
 		err := fmt.Errorf("different messages have the id %s, so nothing was purged: choose among them by key or payload, or export them and purge the export", id)
-		return s.result, errors.Join(err, selection.Close(ctx))
+		return p.result, errors.Join(err, selection.Close(ctx))
 	}
-	return s.conclude(s.sweep(ctx, func(ctx context.Context) error {
-		for entries := range s.found {
+	err := p.run(ctx, func(ctx context.Context) error {
+		for entries := range p.found {
 			if err := cmp.Or(context.Cause(ctx), lockErr(entries)); err != nil {
 				return err
 			}
-			s.remove(s.skipStrays(entries))
+			p.remove(p.skipStrays(entries))
 		}
 		return nil
-	}))
+	})
+	return p.finish(err)
 }
 
 // Transfer adds the selected letters to another store, and removes each only once
 // that store has it. A fault may leave a letter in both. Letters that are out of
 // reach, or another consumer's, stay: the result tells of them, and they are no error.
 func Transfer(ctx context.Context, selection *Selection, to Store) (Result, error) {
-	s := newSweeper(selection, nil)
-	err := s.sweep(ctx, func(ctx context.Context) error {
-		for entries := range s.found {
+	p := newPipeline(selection, nil)
+	err := p.run(ctx, func(ctx context.Context) error {
+		for entries := range p.found {
 			if err := lockErr(entries); err != nil {
 				return err
 			}
-			entries = s.skipStrays(entries)
+			entries = p.skipStrays(entries)
 			if len(entries) == 0 {
 				continue
 			}
@@ -49,18 +50,18 @@ func Transfer(ctx context.Context, selection *Selection, to Store) (Result, erro
 			if err := to.Add(ctx, letters); err != nil {
 				return err
 			}
-			s.remove(entries)
+			p.remove(entries)
 		}
 		return nil
 	})
-	return s.result, err
+	return p.result, err
 }
 
 // skipStrays returns the rest.
-func (s *sweeper) skipStrays(entries []Entry) []Entry {
+func (p *pipeline) skipStrays(entries []Entry) []Entry {
 	for i := range entries {
 		if entries[i].Stray != "" {
-			s.skip(&entries[i].Letter, errors.New("was left alone: "+entries[i].Stray))
+			p.skip(&entries[i].Letter, errors.New("was left alone: "+entries[i].Stray))
 		}
 	}
 	return slices.DeleteFunc(entries, func(entry Entry) bool { return entry.Stray != "" })

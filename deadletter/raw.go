@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/mulligan/mulligan/deadletter/internal/foreign"
 )
 
 // Raw is a message as a driver finds it in a dead-letter queue, whoever put it there.
@@ -24,7 +26,7 @@ type Raw struct {
 	Move *Move
 }
 
-// Move is a broker's own account of a message that it dead-lettered.
+// Move is a broker's own report on a message that it dead-lettered.
 type Move struct {
 	// Queue is where the message was, or empty if that is not known.
 	Queue string
@@ -48,7 +50,8 @@ func (raw Raw) Letter() Letter {
 	var own Record
 	var damage error
 	if raw.Record != nil {
-		if own, damage = ParseRecord(raw.Record); damage == nil && own.Reason != "" && own.ID != "" {
+		own, damage = ParseRecord(raw.Record)
+		if damage == nil && own.Reason != "" && own.ID != "" {
 			return Letter{Record: own, Message: raw.Message, ExpiresAt: raw.ExpiresAt}
 		}
 	}
@@ -63,28 +66,25 @@ func (raw Raw) Letter() Letter {
 	if r.ID == "" && raw.Identity != "" {
 		r.ID = NewID(raw.Identity)
 	}
-	return Letter{Record: r.tidied(), Message: raw.Message, ExpiresAt: raw.ExpiresAt}
+	return Letter{Record: r.normalized(), Message: raw.Message, ExpiresAt: raw.ExpiresAt}
 }
 
-// lastFailure describes what put the message here. It may bear the marks of
+// lastFailure describes what put the message here. It may have the headers of
 // another tool, of a waiting retry and of the broker, of which the latest decides.
 func (raw Raw) lastFailure(own Record) Record {
-	var other report
-	if reports := reportsOn(raw.Message, raw.Origin); len(reports) > 0 {
-		other = lastOf(reports, raw.Message, raw.Origin)
-	}
+	other := raw.foreignFailure()
 	switch {
-	case raw.Record != nil && (other.tool == nil || raw.retriedSince(other, own)):
+	case raw.Record != nil && (other == nil || raw.retriedSince(other, own)):
 		// A waiting retry, which something other than its consumer has moved here.
 		own.Reason, own.Format, own.RetryAt = cmp.Or(own.Reason, ReasonBroker), FormatBroker, time.Time{}
 		own.ReturnTo = cmp.Or(own.ReturnTo, raw.movedFrom())
 		return own
-	case other.tool != nil && !raw.movedSince(other):
-		return raw.reportedBy(other)
+	case other != nil && !raw.movedSince(other):
+		return raw.recordOf(other)
 	case raw.Move != nil:
 		r := raw.unexplained(FormatBroker, "moved by the broker: "+raw.Move.Why)
 		r.Reason, r.Attempts, r.Displaced = ReasonBroker, raw.Move.Deliveries, string(raw.Record)
-		if other.tool != nil {
+		if other != nil {
 			r.Error += "; before that: " + other.Error
 		}
 		return r
@@ -94,10 +94,10 @@ func (raw Raw) lastFailure(own Record) Record {
 }
 
 // retriedSince reports whether a Mulligan consumer had the message after the other tool.
-func (raw Raw) retriedSince(other report, own Record) bool {
+func (raw Raw) retriedSince(other *foreign.Failure, own Record) bool {
 	if other.FailedAt.IsZero() {
 		// No other tool reads a retry that waits. One may read a redriven message, which has no RetryAt.
-		return other.tool.fresh || !own.RetryAt.IsZero() || raw.Move != nil
+		return other.Fresh || !own.RetryAt.IsZero() || raw.Move != nil
 	}
 	return own.FailedAt.After(other.FailedAt)
 }
@@ -106,21 +106,9 @@ func (raw Raw) retriedSince(other report, own Record) bool {
 const clockSlack = time.Minute
 
 // movedSince reports whether the broker is known to have moved the message after
-// the other tool gave it up. A tool may copy the marks of an earlier move.
-func (raw Raw) movedSince(other report) bool {
-	return raw.Move != nil && (other.tool.fresh || !other.FailedAt.IsZero() && raw.At.After(other.FailedAt.Add(clockSlack)))
-}
-
-func (raw Raw) reportedBy(other report) Record {
-	r := other.Record
-	r.Version, r.Reason, r.Displaced = RecordVersion, ReasonUnknown, string(raw.Record)
-	if r.FailedAt.IsZero() {
-		r.FailedAt, r.ReturnTo = raw.At, cmp.Or(r.ReturnTo, raw.movedFrom())
-	} else {
-		// These are from a move that came before the failure.
-		r.Origin.Exchange, r.Origin.RoutingKey = "", ""
-	}
-	return r
+// the other tool gave it up. A tool may copy the headers of an earlier move.
+func (raw Raw) movedSince(other *foreign.Failure) bool {
+	return raw.Move != nil && (other.Fresh || !other.FailedAt.IsZero() && raw.At.After(other.FailedAt.Add(clockSlack)))
 }
 
 func (raw Raw) unexplained(format Format, why string) Record {
@@ -137,9 +125,9 @@ func (raw Raw) movedFrom() string {
 	return raw.Move.Queue
 }
 
-// tidied returns r as it would be read back once stored, so that a letter is
+// normalized returns r as it would be read back once stored, so that a letter is
 // the same before an export and after the import.
-func (r Record) tidied() Record {
+func (r Record) normalized() Record {
 	r.Truncated = r.Truncated || len(r.Error) > foreignErrorLimit || len(r.Stack) > foreignStackLimit
 	r.Error, r.Stack = cut(r.Error, foreignErrorLimit), cut(r.Stack, foreignStackLimit)
 	if r.FirstFailedAt.IsZero() {
@@ -148,11 +136,11 @@ func (r Record) tidied() Record {
 	if len(r.History) == 0 {
 		r.History = []Failure{{Attempt: r.Attempts, At: r.FailedAt, Error: r.Error}}
 	}
-	tidy, err := ParseRecord(r.Encode(MaxRecordSize - idRoom))
+	stored, err := ParseRecord(r.Encode(MaxRecordSize - idRoom))
 	if err != nil {
 		return Record{Version: RecordVersion, ID: r.ID, Reason: ReasonUnknown, Format: FormatDamaged, Error: fmt.Sprint(err)}
 	}
-	return tidy
+	return stored
 }
 
 // idRoom leaves space for an id that is yet to be given.

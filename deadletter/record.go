@@ -1,9 +1,3 @@
-// Package deadletter describes a message that failed, the [Letter] with its
-// failure [Record], and what an operator does with the letters in a [Store]:
-// [Walk] and [Groups] look, [Redrive] and [Purge] act on a [Selection], and
-// [Export] and [Import] carry them elsewhere.
-//
-// It knows the stored formats, other tools' too, and no broker's protocol.
 package deadletter
 
 import (
@@ -11,6 +5,9 @@ import (
 	"fmt"
 	"time"
 	"unicode/utf8"
+
+	"github.com/mulligan/mulligan/deadletter/internal/foreign"
+	"github.com/mulligan/mulligan/internal/jsonobject"
 )
 
 // RecordHeader names the header, or SQS attribute, that holds a [Record] as JSON.
@@ -32,7 +29,7 @@ const (
 	ReasonUnknown     Reason = "unknown"     // it has no record that says
 )
 
-// Record is the account of one message's failures at one consumer. It rides on
+// Record is the history of one message's failures at one consumer. It travels with
 // each waiting retry, which keeps the count durable, and then on the dead
 // letter. Fields that this version does not know survive [ParseRecord] and
 // [Record.Encode].
@@ -93,7 +90,7 @@ type Record struct {
 	// Truncated reports that something was cut to make the record fit.
 	Truncated bool
 
-	unknown fields
+	unknown jsonobject.Fields
 }
 
 // Failure is one failed attempt.
@@ -104,7 +101,7 @@ type Failure struct {
 	// Redrives is how often the message had been redriven by then.
 	Redrives int
 
-	unknown fields
+	unknown jsonobject.Fields
 }
 
 // Origin is where a message stood on the broker when it first failed.
@@ -120,7 +117,7 @@ type Origin struct {
 	// because the broker would act on them.
 	Withheld map[string]string
 
-	unknown fields
+	unknown jsonobject.Fields
 }
 
 // ErrDamaged is wrapped by the error for a record that cannot be read.
@@ -155,4 +152,4 @@ func (r Record) check() error {
 }
 
 // countLimit keeps a forged count from overflowing when it is next raised.
-const countLimit = 1 << 30
+const countLimit = foreign.CountLimit

@@ -48,15 +48,16 @@ func Redrive(ctx context.Context, selection *Selection, courier Courier, opts Re
 		return Result{}, errors.Join(err, selection.Close(ctx))
 	}
 	opts.CanaryTimeout, opts.Logger = cmp.Or(opts.CanaryTimeout, 30*time.Second), cmp.Or(opts.Logger, slog.Default())
-	r := &redrive{RedriveOptions: opts, courier: courier, run: rand.Text()[:12], step: math.MaxInt, warned: map[string]bool{}, doubles: newDoubles()}
+	r := &redrive{RedriveOptions: opts, courier: courier, run: rand.Text()[:12], stepSize: math.MaxInt, warned: map[string]bool{}, duplicates: newDuplicates()}
 	selection.run = r.run
 	if opts.Rate > 0 {
 		// Small steps keep every second near the cap, not only their average.
-		r.step = int(min(max(opts.Rate/50, 1), 1000))
-		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), r.step)
+		r.stepSize = int(min(max(opts.Rate/50, 1), 1000))
+		r.limiter = rate.NewLimiter(rate.Limit(opts.Rate), r.stepSize)
 	}
-	r.sweeper = newSweeper(selection, opts.Progress)
-	return r.sweeper.conclude(r.sweeper.sweep(ctx, r.act))
+	r.pipeline = newPipeline(selection, opts.Progress)
+	err := r.pipeline.run(ctx, r.act)
+	return r.pipeline.finish(err)
 }
 
 func (o RedriveOptions) check(selection *Selection) error {
@@ -71,20 +72,20 @@ func (o RedriveOptions) check(selection *Selection) error {
 
 type redrive struct {
 	RedriveOptions
-	courier Courier
-	sweeper *sweeper
-	run     string
+	courier  Courier
+	pipeline *pipeline
+	run      string
 
 	limiter *rate.Limiter
-	// step is the most letters to send at once.
-	step int
+	// stepSize is the most letters to send at once.
+	stepSize int
 
 	// watch is nil without canaries, and until the first is about to go.
-	watch *watch
-	// heard is the destination whose receipts it reads.
-	heard   Destination
-	warned  map[string]bool
-	doubles doubles
+	watch *canaryWatch
+	// watchedDestination is the destination whose receipts it reads.
+	watchedDestination Destination
+	warned             map[string]bool
+	duplicates         duplicates
 }
 
 func (r *redrive) act(ctx context.Context) error {
@@ -95,31 +96,32 @@ func (r *redrive) act(ctx context.Context) error {
 	if err == nil && ctx.Err() == nil {
 		err = r.watch.finish(ctx)
 	}
-	if cameBack := r.watch.stop(ctx); cameBack > 0 {
-		r.sweeper.count(func(result *Result) { result.CameBack = cameBack })
-		err = cmp.Or(err, r.watch.alarm())
+	cameBack := r.watch.close(ctx)
+	if cameBack > 0 {
+		r.pipeline.count(func(result *Result) { result.CameBack = cameBack })
+		err = cmp.Or(err, r.watch.stopCause())
 	}
 	return err
 }
 
 func (r *redrive) sendAll(ctx context.Context) error {
-	for entries := range r.sweeper.found {
-		entries = r.deliverable(entries)
+	for entries := range r.pipeline.found {
+		entries = r.onlyDeliverable(entries)
 		if r.Canaries > 0 && len(entries) > 0 {
-			if err := r.listen(ctx, &entries[0].Letter); err != nil {
+			if err := r.startWatching(ctx, &entries[0].Letter); err != nil {
 				return err
 			}
-			entries = r.watched(entries)
+			entries = r.onlyWatched(entries)
 		}
 		for len(entries) > 0 {
 			if r.Payload != nil && !entries[0].Retained {
 				return r.sendEdit(ctx, entries[0])
 			}
-			n := min(len(entries), r.step)
+			n := min(len(entries), r.stepSize)
 			if missing := r.Canaries - r.watch.canariesSent(); missing > 0 {
 				n = min(n, missing)
 			}
-			if err := r.advance(ctx, entries[:n], r.sweeper.remove); err != nil {
+			if err := r.sendStep(ctx, entries[:n], r.pipeline.remove); err != nil {
 				return err
 			}
 			entries = entries[n:]
@@ -128,8 +130,8 @@ func (r *redrive) sendAll(ctx context.Context) error {
 	return nil
 }
 
-// listen starts the watch, before the first letter is sent, so that no receipt is missed.
-func (r *redrive) listen(ctx context.Context, first *Letter) error {
+// startWatching comes before the first letter is sent, so that no receipt is missed.
+func (r *redrive) startWatching(ctx context.Context, first *Letter) error {
 	if r.watch != nil {
 		return nil
 	}
@@ -139,23 +141,23 @@ func (r *redrive) listen(ctx context.Context, first *Letter) error {
 	} else if err != nil {
 		return fmt.Errorf("listen for the canaries' receipts: %w", err)
 	}
-	r.watch = startWatch(ctx, r, receipts)
-	r.heard, err = r.courier.Destination(first)
+	r.watch = startCanaryWatch(ctx, r, receipts)
+	r.watchedDestination, err = r.courier.Destination(first)
 	return err
 }
 
-// watched drops the entries of consumers whose receipts are not being read. The
-// canaries prove nothing of those, and their failures would go unheard.
-func (r *redrive) watched(entries []Entry) []Entry {
-	if r.watch.blind {
+// onlyWatched drops the entries of consumers whose receipts are not being read. The
+// canaries prove nothing of those, and nothing would tell of their failures.
+func (r *redrive) onlyWatched(entries []Entry) []Entry {
+	if r.watch.noReceipts {
 		return entries
 	}
 	kept := entries[:0]
 	for i := range entries {
-		if destination, _ := r.courier.Destination(&entries[i].Letter); destination == r.heard { // deliverable has seen to errors
+		if destination, _ := r.courier.Destination(&entries[i].Letter); destination == r.watchedDestination { // onlyDeliverable has seen to errors
 			kept = append(kept, entries[i])
 		} else {
-			r.skip(&entries[i].Letter, fmt.Errorf("%w with the canaries of %s, being for %s: run the redrive again", ErrUndeliverable, r.heard.Name, destination.Name))
+			r.skip(&entries[i].Letter, fmt.Errorf("%w with the canaries of %s, being for %s: run the redrive again", ErrUndeliverable, r.watchedDestination.Name, destination.Name))
 		}
 	}
 	return kept
@@ -167,7 +169,7 @@ func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
 	if r.Canaries == 0 {
 		receipts, err := r.courier.Receipts(ctx, &original.Letter)
 		if err == nil {
-			r.watch = startWatch(ctx, r, receipts)
+			r.watch = startCanaryWatch(ctx, r, receipts)
 		} else {
 			r.Logger.Warn("nothing will say whether the edit is handled", "cause", err)
 		}
@@ -176,50 +178,51 @@ func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
 		r.Canaries = 1
 	}
 	var kept []Entry
-	err := r.advance(ctx, []Entry{original}, func(sent []Entry) {
+	err := r.sendStep(ctx, []Entry{original}, func(sent []Entry) {
 		kept = sent
-		r.sweeper.count(func(result *Result) { result.Kept = len(kept) })
+		r.pipeline.count(func(result *Result) { result.Kept = len(kept) })
 	})
-	if err == nil && r.watch != nil && !r.watch.blind {
-		r.sweeper.count(func(result *Result) { result.Kept = 0 })
-		r.sweeper.remove(kept)
+	if err == nil && r.watch != nil && !r.watch.noReceipts {
+		r.pipeline.count(func(result *Result) { result.Kept = 0 })
+		r.pipeline.remove(kept)
 	}
 	return err
 }
 
-// advance sends one step's letters, if all is still well, and passes on those
+// sendStep sends one step's letters, if all is still well, and passes on those
 // that the broker has confirmed.
-func (r *redrive) advance(ctx context.Context, entries []Entry, confirmed func([]Entry)) error {
+func (r *redrive) sendStep(ctx context.Context, entries []Entry, confirmed func([]Entry)) error {
 	if r.limiter != nil {
 		// WaitN would give up ahead of a deadline, with an error of its own.
 		wait.Sleep(ctx, r.limiter.ReserveN(time.Now(), len(entries)).Delay())
 	}
-	if err := cmp.Or(context.Cause(ctx), r.watch.alarm(), lockErr(entries)); err != nil {
+	if err := cmp.Or(context.Cause(ctx), r.watch.stopCause(), lockErr(entries)); err != nil {
 		return err
 	}
 
-	var probe Probe
+	var receiptWanted Probe
 	if r.watch != nil {
-		probe = ProbeWatched
+		receiptWanted = ProbeWatched
 	}
 	if r.watch.canariesSent() < r.Canaries {
-		probe = ProbeCanary
+		receiptWanted = ProbeCanary
 	}
-	sent, err := r.send(ctx, entries, probe)
+	sent, err := r.send(ctx, entries, receiptWanted)
 	confirmed(sent)
 	if err != nil {
 		return err
 	}
-	if probe == ProbeCanary && r.watch.canariesSent() == r.Canaries {
+	if receiptWanted == ProbeCanary && r.watch.canariesSent() == r.Canaries {
 		return r.watch.awaitCanaries(ctx)
 	}
 	return nil
 }
 
 // send returns the entries that may now be removed.
-func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (sent []Entry, failure error) {
+func (r *redrive) send(ctx context.Context, entries []Entry, receiptWanted Probe) (sent []Entry, failure error) {
 	sent = make([]Entry, 0, len(entries))
-	for i, err := range r.doubles.sendOnce(entries, func(firsts []*Entry) []error { return r.deliver(ctx, firsts, probe) }) {
+	results := r.duplicates.sendOnce(entries, func(firsts []*Entry) []error { return r.publish(ctx, firsts, receiptWanted) })
+	for i, err := range results {
 		switch {
 		case err == nil:
 			sent = append(sent, entries[i])
@@ -232,11 +235,11 @@ func (r *redrive) send(ctx context.Context, entries []Entry, probe Probe) (sent 
 	return sent, failure
 }
 
-// deliver ignores an interrupt, which would leave it unknown what was stored.
-func (r *redrive) deliver(ctx context.Context, entries []*Entry, probe Probe) []error {
+// publish ignores an interrupt, which would leave it unknown what was stored.
+func (r *redrive) publish(ctx context.Context, entries []*Entry, receiptWanted Probe) []error {
 	letters := make([]Letter, len(entries))
 	for i, entry := range entries {
-		letters[i] = r.renew(entry.Letter, probe)
+		letters[i] = r.forNextRound(entry.Letter, receiptWanted)
 		if r.Payload != nil {
 			entry.Edit = &letters[i]
 		}
@@ -245,16 +248,16 @@ func (r *redrive) deliver(ctx context.Context, entries []*Entry, probe Probe) []
 	defer cancel()
 	results := r.courier.Send(ctx, letters)
 	for i, err := range results {
-		if err == nil && probe == ProbeCanary {
+		if err == nil && receiptWanted == ProbeCanary {
 			r.watch.expect(letters[i].ID)
 		}
 	}
 	return results
 }
 
-// renew starts a letter's next round. What another tool wrote on it goes,
+// forNextRound starts a letter's next round. What another tool wrote on it goes,
 // since that tool would count the old attempts against the new round.
-func (r *redrive) renew(letter Letter, probe Probe) Letter {
+func (r *redrive) forNextRound(letter Letter, receiptWanted Probe) Letter {
 	if r.Payload != nil {
 		letter.EditOf, letter.ID = letter.ID, NewID("")
 		letter.Payload, letter.EditedAt = r.Payload, time.Now().UTC()
@@ -265,13 +268,13 @@ func (r *redrive) renew(letter Letter, probe Probe) Letter {
 		letter.ID = NewID("")
 	}
 	letter.Reason, letter.Attempts, letter.RetryAt = "", 0, time.Time{}
-	letter.Run, letter.Probe = r.run, probe
+	letter.Run, letter.Probe = r.run, receiptWanted
 	letter.Redrives++
 	return letter
 }
 
-// deliverable drops the entries that have nowhere to go.
-func (r *redrive) deliverable(entries []Entry) []Entry {
+// onlyDeliverable drops the entries that have nowhere to go.
+func (r *redrive) onlyDeliverable(entries []Entry) []Entry {
 	kept := entries[:0]
 	for i := range entries {
 		destination, err := r.courier.Destination(&entries[i].Letter)
@@ -292,7 +295,8 @@ func (r *redrive) deliverable(entries []Entry) []Entry {
 }
 
 func (r *redrive) skip(letter *Letter, err error) {
-	if first := r.sweeper.skip(letter, err); first {
+	first := r.pipeline.skip(letter, err)
+	if first {
 		r.Logger.Warn("skipping letters that cannot be sent", "id", letter.ID, "error", err)
 	}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 func TestARedriveStartsANewRoundAndKeepsTheHistory(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		want := store.entries[0].Letter
 		_, err := redriveAll(t, store, courier, deadletter.RedriveOptions{})
 		require.NoError(t, err)
@@ -46,7 +46,7 @@ func TestNoSecondPassesTheRateByMoreThanOneStep(t *testing.T) {
 }
 
 func TestADeadlineUnderARateIsReportedAsOne(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
 		defer cancel()
 		result, err := deadletter.Redrive(ctx, storetest.SelectAll(t, store), courier, deadletter.RedriveOptions{Rate: 1})
@@ -56,7 +56,7 @@ func TestADeadlineUnderARateIsReportedAsOne(t *testing.T) {
 }
 
 func TestLettersThatCannotBeSentStayAndHoldUpNoOthers(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		store.entries[2].Topic = ""
 		first := store.entries[2].ID
 		courier.receive = func(_ int, letter deadletter.Letter) error {
@@ -89,7 +89,7 @@ func TestAnotherToolsLettersGoWithoutItsHeadersAndWithOneWarning(t *testing.T) {
 }
 
 func TestANewPayloadMayBeEmpty(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		selection := storetest.Select(t, store, deadletter.Filter{Limit: 1}, 1)
 		_, err := deadletter.Redrive(t.Context(), selection, courier, deadletter.RedriveOptions{Payload: []byte{}})
 		require.NoError(t, err)
@@ -99,7 +99,7 @@ func TestANewPayloadMayBeEmpty(t *testing.T) {
 }
 
 func TestANewPayloadIsRefusedForTwoLettersWithOneID(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		store.entries[1].ID = store.entries[0].ID
 		selection := storetest.Select(t, store, deadletter.Filter{IDs: []string{store.entries[0].ID}}, 2)
 		_, err := deadletter.Redrive(t.Context(), selection, courier, deadletter.RedriveOptions{Payload: []byte("mended")})
@@ -109,7 +109,7 @@ func TestANewPayloadIsRefusedForTwoLettersWithOneID(t *testing.T) {
 }
 
 func TestBadOptionsSendNothing(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		for _, opts := range []deadletter.RedriveOptions{{Rate: -1}, {Rate: math.NaN()}, {Canaries: -1}, {CanaryTimeout: -1}, {Payload: []byte("x")}} {
 			_, err := redriveAll(t, store, courier, opts)
 			assert.ErrorContains(t, err, "redrive: ", "%+v", opts)

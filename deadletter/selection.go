@@ -16,27 +16,29 @@ import (
 type Selection struct {
 	// Coverage.Matched is the number of letters.
 	Coverage Coverage
-	// Groups is nil for [SelectAll], which reads no letter.
+	// Groups is nil for [SelectAll] and [SelectAmong], which read no letter.
 	Groups []Group
 	// Absent counts the letters that were named, by id or by an export, and not found.
 	Absent int
 
 	store  Store
 	filter Filter
-	// members counts the selected letters by their mark. It is nil for SelectAll,
-	// whose pass has begun instead.
-	members map[mark]int32
+	// members counts the selected letters by their key. It is nil for SelectAll.
+	members map[letterKey]int32
 	seed    maphash.Seed
 	cursor  Cursor
-	spent   bool
+	// unread is set where the letters were not read in advance. The removing scan has
+	// then begun, and Coverage.Matched is only the most that it is expected to find.
+	unread bool
+	used   bool
 	// sharedID is an id in the filter that different messages have.
 	sharedID string
 	// run is the redrive that is using the selection.
 	run string
 }
 
-// mark stands for one message in one round, in less memory than its id.
-type mark uint64
+// letterKey stands for one message in one round, in less memory than its id.
+type letterKey uint64
 
 // Select reads store and fixes the letters that match filter. It changes nothing.
 func Select(ctx context.Context, store Store, filter Filter) (*Selection, error) {
@@ -66,9 +68,9 @@ func Select(ctx context.Context, store Store, filter Filter) (*Selection, error)
 // again since is not among them. A bad line is a [*LineError].
 func SelectExported(ctx context.Context, store Store, filter Filter, export io.Reader) (*Selection, error) {
 	s := newSelection(store, Filter{})
-	exported := map[mark]int32{}
+	exported := map[letterKey]int32{}
 	err := ReadExport(ctx, export, filter, func(letter Letter) error {
-		exported[s.markOf(&letter)]++
+		exported[s.keyOf(&letter)]++
 		s.Absent++
 		return nil
 	})
@@ -76,32 +78,33 @@ func SelectExported(ctx context.Context, store Store, filter Filter, export io.R
 		return s, err
 	}
 	err = s.fill(ctx, Filter{}, func(letter *Letter) bool {
-		m := s.markOf(letter)
-		if exported[m] == 0 {
+		key := s.keyOf(letter)
+		if exported[key] == 0 {
 			return false
 		}
-		exported[m]--
+		exported[key]--
 		return true
 	})
 	if err != nil {
 		return nil, err
 	}
-	if s.Absent -= s.Coverage.Matched; s.Absent == 0 {
+	s.Absent -= s.Coverage.Matched
+	if s.Absent == 0 {
 		s.Coverage.Shortfall = ""
 	}
 	return s, nil
 }
 
 func newSelection(store Store, filter Filter) *Selection {
-	return &Selection{store: store, filter: filter, members: map[mark]int32{}, seed: maphash.MakeSeed()}
+	return &Selection{store: store, filter: filter, members: map[letterKey]int32{}, seed: maphash.MakeSeed()}
 }
 
 // fill adds the letters that match filter and that wanted accepts.
 func (s *Selection) fill(ctx context.Context, filter Filter, wanted func(*Letter) bool) (err error) {
-	groups, members := tally{}, 0
+	groups, members := groupCounts{}, 0
 	s.Coverage, err = Walk(ctx, s.store, filter, func(letter Letter) error {
 		if wanted(&letter) {
-			s.members[s.markOf(&letter)]++
+			s.members[s.keyOf(&letter)]++
 			groups.add(&letter)
 			members++
 		}
@@ -128,22 +131,37 @@ func SelectAll(ctx context.Context, store Store) (*Selection, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Selection{Coverage: Coverage{Size: cursor.Size(), Matched: cursor.Size()}, store: store, cursor: cursor}, nil
+	return &Selection{Coverage: Coverage{Size: cursor.Size(), Matched: cursor.Size()}, store: store, cursor: cursor, unread: true}, nil
+}
+
+// SelectAmong is like [SelectAll] for those of letters that are still in store as
+// they were. One that has been redriven and has failed again since is left out, and
+// one that has gone is no error. It is for letters that a person has been shown.
+func SelectAmong(ctx context.Context, store Store, letters []Letter) (*Selection, error) {
+	s, err := SelectAll(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	s.members, s.seed, s.Coverage.Matched = map[letterKey]int32{}, maphash.MakeSeed(), len(letters)
+	for i := range letters {
+		s.members[s.keyOf(&letters[i])]++
+	}
+	return s, nil
 }
 
 // Close gives up a selection. After a redrive or a purge it does nothing.
 func (s *Selection) Close(ctx context.Context) error {
 	cursor := s.cursor
-	s.cursor, s.spent = nil, true
+	s.cursor, s.used = nil, true
 	if cursor == nil {
 		return nil
 	}
 	return closeCursor(ctx, cursor)
 }
 
-// begin starts the pass that acts on the selection.
-func (s *Selection) begin(ctx context.Context) (err error) {
-	if s.spent {
+// openCursor starts the scan that acts on the selection.
+func (s *Selection) openCursor(ctx context.Context) (err error) {
+	if s.used {
 		return errors.New("the selection has been used or closed: select again")
 	}
 	if s.cursor == nil {
@@ -152,7 +170,7 @@ func (s *Selection) begin(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *Selection) markOf(letter *Letter) mark {
+func (s *Selection) keyOf(letter *Letter) letterKey {
 	type round struct {
 		id       string
 		redrives int
@@ -160,10 +178,10 @@ func (s *Selection) markOf(letter *Letter) mark {
 	}
 	// The letter may get its second id between the selection and the change.
 	content := letter.Fingerprint()
-	return mark(maphash.Comparable(s.seed, round{strings.TrimSuffix(letter.ID, content.idSuffix()), letter.Redrives, content}))
+	return letterKey(maphash.Comparable(s.seed, round{strings.TrimSuffix(letter.ID, content.idSuffix()), letter.Redrives, content}))
 }
 
-// take reports whether letter is in the selection, and strikes it off.
+// take reports whether letter is in the selection, and counts it as found.
 func (s *Selection) take(letter *Letter) bool {
 	if s.members == nil {
 		// A broker with no order cannot always tell a letter that has come back.
@@ -172,12 +190,13 @@ func (s *Selection) take(letter *Letter) bool {
 	if !s.filter.Match(letter) {
 		return false
 	}
-	m := s.markOf(letter)
-	if s.members[m] == 0 {
+	key := s.keyOf(letter)
+	if s.members[key] == 0 {
 		return false
 	}
-	if s.members[m]--; s.members[m] == 0 {
-		delete(s.members, m)
+	s.members[key]--
+	if s.members[key] == 0 {
+		delete(s.members, key)
 	}
 	return true
 }

@@ -9,14 +9,14 @@ import (
 // Store holds dead letters. brokers.Client.DeadLetters returns one for a
 // consumer's dead-letter queue.
 type Store interface {
-	// Scan begins a pass over the letters that are present now.
+	// Scan begins a scan of the letters that are present now.
 	Scan(ctx context.Context, access Access) (Cursor, error)
 	// Add stores letters as they are, and returns once they are safe. It does
 	// not keep the slice.
 	Add(ctx context.Context, letters []Letter) error
 }
 
-// searcher is a [Store] that can pass over letters without reading them.
+// searcher is a [Store] that can skip letters without reading them.
 // [Walk] and [Select] make use of it.
 type searcher interface {
 	Store
@@ -49,25 +49,25 @@ const (
 	// ReadOnly creates and changes nothing.
 	ReadOnly Access = iota
 	// Removing makes Scan fail if letters could not be removed, so that a
-	// redrive finds that out before it has sent any. A store has one such pass at
+	// redrive finds that out before it has sent any. A store has one such scan at
 	// a time: Scan waits for another to be closed, or fails with [ErrBusy].
 	Removing
 )
 
-// Cursor is one pass over a [Store]. It never loses or alters a letter, though
+// Cursor is one scan of a [Store]. It never loses or alters a letter, though
 // it may hide those that it has returned from other readers until it is closed.
 // Remove and Arrivals may run beside Next.
 type Cursor interface {
-	// Size is the number of letters when the pass began. SQS only estimates it.
+	// Size is the number of letters when the scan began. SQS only estimates it.
 	Size() int
 	// Next returns some more letters, or [io.EOF].
 	Next(ctx context.Context) ([]Entry, error)
-	// Shortfall is empty, after io.EOF, if the pass reached every letter. If not
+	// Shortfall is empty, after io.EOF, if the scan reached every letter. If not
 	// it says why, and Next may have more to give once entries have been removed.
 	Shortfall() string
 	// Remove deletes entries that Next returned, and waits for the confirm.
 	Remove(ctx context.Context, entries []Entry) error
-	// Arrivals is how many letters have arrived since the pass began.
+	// Arrivals is how many letters have arrived since the scan began.
 	Arrivals(ctx context.Context) (int, error)
 	// Close gives back the letters that were not removed.
 	Close(ctx context.Context) error
@@ -88,7 +88,7 @@ type Entry struct {
 	Retained bool `json:"-"`
 	// Edit, for [Cursor.Remove], is the edited letter that was sent in this one's place.
 	Edit *Letter `json:"-"`
-	// Lock, unless it is nil, reports an error once another pass may have begun.
+	// Lock, unless it is nil, reports an error once another scan may have begun.
 	Lock interface{ Err() error } `json:"-"`
 }
 

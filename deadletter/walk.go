@@ -7,14 +7,14 @@ import (
 	"io"
 )
 
-// Coverage says how much of a store a pass has seen.
+// Coverage says how much of a store a scan has seen.
 type Coverage struct {
 	// Size is about how many letters the store held.
 	Size    int `json:"size"`
 	Scanned int `json:"scanned"`
 	Matched int `json:"matched"`
 	// Shortfall says why letters were out of reach, and is empty if none were.
-	// A pass that ends at its filter's limit, or finds all its ids, has no shortfall.
+	// A scan that ends at its filter's limit, or finds all its ids, has no shortfall.
 	Shortfall string `json:"shortfall,omitempty"`
 }
 
@@ -67,7 +67,8 @@ func Walk(ctx context.Context, store Store, filter Filter, visit func(Letter) er
 			}
 			coverage.Matched++
 			delete(unseen, entries[i].ID)
-			if err := visit(entries[i].Letter); err != nil || coverage.Matched == filter.Limit {
+			err := visit(entries[i].Letter)
+			if err != nil || coverage.Matched == filter.Limit {
 				return coverage, err
 			}
 		}

@@ -90,7 +90,7 @@ func (b bouncer) Send(_ context.Context, letters []deadletter.Letter) (results [
 func TestLetterThatComesBackDuringItsRedriveStaysOpen(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store *archive.Store) {
 		letters, queue := storetest.Letters("declined", 3), memoryQueue(t)
-		letters[1].Format = deadletter.FormatWatermill
+		letters[1].Format = "watermill"
 		storetest.Add(t, store, letters[:2]...)
 		storetest.Add(t, queue, letters[2])
 		// Another tool counts no redrives, so its letter may come back just as it was.

@@ -122,9 +122,9 @@ func (d desk) record(f failure, sent line) deadletter.Record {
 		Origin: deadletter.Origin{Partition: sent.Partition, Offset: sent.Offset, PublishedAt: time.UnixMilli(sent.Millis).UTC()},
 	}
 	if topic := d.shop.name + "-" + d.topic; d.broker == "kafka" {
-		r.Format, r.Topic, r.Consumer = deadletter.FormatSpringKafka, topic, d.shop.name+d.group
+		r.Format, r.Topic, r.Consumer = "spring-kafka", topic, d.shop.name+d.group
 	} else {
-		r.Format, r.Origin.Exchange, r.Origin.RoutingKey, r.Origin.MessageID = deadletter.FormatSpringAMQP, d.shop.name, topic, f.fault
+		r.Format, r.Origin.Exchange, r.Origin.RoutingKey, r.Origin.MessageID = "spring-amqp", d.shop.name, topic, f.fault
 	}
 	if d.terse {
 		r.ErrorType = ""

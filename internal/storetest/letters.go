@@ -39,7 +39,7 @@ func Add(t *testing.T, store deadletter.Store, letters ...deadletter.Letter) {
 	require.NoError(t, store.Add(t.Context(), letters))
 }
 
-// List returns the letters that one pass reaches.
+// List returns the letters that one scan reaches.
 func List(t *testing.T, store deadletter.Store) (letters []deadletter.Letter) {
 	t.Helper()
 	_, err := deadletter.Walk(t.Context(), store, deadletter.Filter{}, func(letter deadletter.Letter) error {

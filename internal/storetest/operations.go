@@ -10,7 +10,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-func groupsFindTheCauses(t *trial) {
+func groupsFindTheCauses(t *fixture) {
 	declined := Letters("declined", 4)
 	t.add(slices.Concat(Letters("timeout", 2), declined)...)
 
@@ -24,17 +24,17 @@ func groupsFindTheCauses(t *trial) {
 	assert.WithinDuration(t, declined[3].FailedAt, groups[0].Last, 0)
 }
 
-func purgeTakesOnlyWhatWasShown(t *trial) {
-	doomed, others := Letters("declined", 5), Letters("timeout", 2)
-	t.add(others[0], doomed[0], doomed[1], others[1], doomed[2])
+func purgeTakesOnlyWhatWasShown(t *fixture) {
+	unwanted, others := Letters("declined", 5), Letters("timeout", 2)
+	t.add(others[0], unwanted[0], unwanted[1], others[1], unwanted[2])
 
-	selection := Select(t.T, t.store, deadletter.Filter{Groups: []string{doomed[0].GroupID()}}, 3)
-	t.add(doomed[3:]...)
+	selection := Select(t.T, t.store, deadletter.Filter{Groups: []string{unwanted[0].GroupID()}}, 3)
+	t.add(unwanted[3:]...)
 	assert.Equal(t, deadletter.Result{Selected: 3, Done: 3}, t.purge(selection))
-	t.holds(slices.Concat(others, doomed[3:])...)
+	t.requireLetters(slices.Concat(others, unwanted[3:])...)
 }
 
-func purgeOfAllReachesBehindEveryHead(t *trial) {
+func purgeOfAllReachesBehindEveryHead(t *fixture) {
 	letters := Letters("declined", 4)
 	letters[1].Key, letters[2].Key = letters[0].Key, letters[0].Key
 	t.add(letters...)
@@ -42,15 +42,15 @@ func purgeOfAllReachesBehindEveryHead(t *trial) {
 	coverage := Select(t.T, t.store, deadletter.Filter{Error: "no such error"}, 0).Coverage
 	if t.HeadsOnly && coverage.Scanned < len(letters) {
 		assert.GreaterOrEqual(t, coverage.Scanned, 2, "the head of each key")
-		assert.NotEmpty(t, coverage.Shortfall, "a pass says what it has missed")
+		assert.NotEmpty(t, coverage.Shortfall, "a scan says what it has missed")
 	} else {
 		assert.Equal(t, deadletter.Coverage{Size: 4, Scanned: 4}, coverage)
 	}
 	assert.Equal(t, deadletter.Result{Selected: 4, Done: 4}, t.purge(SelectAll(t.T, t.store)))
-	t.holds()
+	t.requireLetters()
 }
 
-func exportThenImportIsIdentical(t *trial) {
+func exportThenImportIsIdentical(t *fixture) {
 	letters := awkwardLetters()
 	t.add(letters...)
 
@@ -58,13 +58,13 @@ func exportThenImportIsIdentical(t *trial) {
 	coverage, err := deadletter.Export(t.Context(), t.store, deadletter.Filter{}, &file)
 	require.NoError(t, err)
 	assert.Equal(t, len(letters), coverage.Matched)
-	t.holds(letters...)
+	t.requireLetters(letters...)
 
 	t.store = t.Open(t.T)
 	added, err := deadletter.Import(t.Context(), t.store, deadletter.Filter{}, bytes.NewReader(file.Bytes()))
 	require.NoError(t, err)
 	assert.Equal(t, len(letters), added)
-	t.holds(letters...)
+	t.requireLetters(letters...)
 }
 
 // awkwardLetters could have come from any broker.
@@ -87,21 +87,21 @@ func awkwardLetters() []deadletter.Letter {
 		deadletter.Header{Name: "price", Type: "sqs:Number", Value: []byte("1.5")})
 	letters[6].Properties = map[string]string{"content_type": "application/json"}
 	letters[7].Error, letters[7].Stack = "größe \x1b[31m \x00 \uffff ☃", "goroutine 1:\n\tmain.go:7"
-	letters[8].Format, letters[8].Reason = deadletter.FormatWatermill, deadletter.ReasonUnknown
+	letters[8].Format, letters[8].Reason = "watermill", deadletter.ReasonUnknown
 	letters[8].Headers = append(letters[8].Headers, deadletter.Header{Name: "reason_poisoned", Value: []byte(letters[8].Error)})
 	return letters
 }
 
 // A broker that deduplicates, or that remembers what was removed, may swallow it.
-func letterThatWasPurgedCanBeAddedBack(t *trial) {
+func letterThatWasPurgedCanBeAddedBack(t *fixture) {
 	letters := Letters("declined", 2)
 	t.add(letters...)
 	assert.Equal(t, 2, t.purge(SelectAll(t.T, t.store)).Done)
 	t.add(letters...)
-	t.holds(letters...)
+	t.requireLetters(letters...)
 }
 
-func (t *trial) purge(selection *deadletter.Selection) deadletter.Result {
+func (t *fixture) purge(selection *deadletter.Selection) deadletter.Result {
 	t.Helper()
 	result, err := deadletter.Purge(t.Context(), selection, nil)
 	require.NoError(t, err)

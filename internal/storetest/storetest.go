@@ -13,19 +13,19 @@ import (
 type Target struct {
 	// Open returns an empty store of the test's own. The tests run in parallel.
 	Open func(t *testing.T) deadletter.Store
-	// Unordered means that a pass need not keep the order of adding.
+	// Unordered means that a scan need not keep the order of adding.
 	Unordered bool
-	// HeadsOnly means that a pass reaches only the oldest letter of each key.
+	// HeadsOnly means that a scan reaches only the oldest letter of each key.
 	HeadsOnly bool
 }
 
 // Run holds target to the promises, each in a parallel subtest.
 func Run(t *testing.T, target Target) {
-	for name, check := range map[string]func(*trial){
+	for name, check := range map[string]func(*fixture){
 		"emptyStoreHasNothingToShow":        emptyStoreHasNothingToShow,
-		"lookingLosesAndAltersNothing":      lookingLosesAndAltersNothing,
-		"passRemovesOnlyWhatItIsTold":       passRemovesOnlyWhatItIsTold,
-		"passEndsAndCountsArrivals":         passEndsAndCountsArrivals,
+		"lookingLosesAndAltersNothing":      scanningLosesAndAltersNothing,
+		"passRemovesOnlyWhatItIsTold":       scanRemovesOnlyWhatItIsTold,
+		"passEndsAndCountsArrivals":         scanEndsAndCountsArrivals,
 		"groupsFindTheCauses":               groupsFindTheCauses,
 		"purgeTakesOnlyWhatWasShown":        purgeTakesOnlyWhatWasShown,
 		"purgeOfAllReachesBehindEveryHead":  purgeOfAllReachesBehindEveryHead,
@@ -34,25 +34,25 @@ func Run(t *testing.T, target Target) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			check(&trial{T: t, Target: target, store: target.Open(t)})
+			check(&fixture{T: t, Target: target, store: target.Open(t)})
 		})
 	}
 }
 
-// trial is one test with its store. It stands in for the test's *testing.T.
-type trial struct {
+// fixture is one test with its store. It stands in for the test's *testing.T.
+type fixture struct {
 	*testing.T
 	Target
 	store deadletter.Store
 }
 
-func (t *trial) add(letters ...deadletter.Letter) {
+func (t *fixture) add(letters ...deadletter.Letter) {
 	t.Helper()
 	Add(t.T, t.store, letters...)
 }
 
-// holds requires that the store has exactly these letters.
-func (t *trial) holds(want ...deadletter.Letter) {
+// requireLetters requires that the store has exactly these letters.
+func (t *fixture) requireLetters(want ...deadletter.Letter) {
 	t.Helper()
 	Same(t.T, want, List(t.T, t.store), t.Unordered)
 }

@@ -1,4 +1,4 @@
-package deadletter
+package foreign
 
 import (
 	"cmp"
@@ -9,10 +9,10 @@ import (
 	"time"
 )
 
-var dotnetTools = []tool{
+var dotnetFormats = []format{
 	{
-		format: FormatMassTransit,
-		wrote:  hasAny("MT-Reason", "MT-Fault-Message", "MT-Fault-ExceptionType", "MT-Fault-InputAddress"),
+		name:  "masstransit",
+		wrote: hasAny("MT-Reason", "MT-Fault-Message", "MT-Fault-ExceptionType", "MT-Fault-InputAddress"),
 		// MT-Fault-Address and MT-Host-Info are the sender's.
 		headers: []string{
 			"MT-Reason", "MT-Redelivery-Count", "MT-Fault-Message", "MT-Fault-ExceptionType", "MT-Fault-StackTrace", "MT-Fault-Timestamp",
@@ -24,8 +24,8 @@ var dotnetTools = []tool{
 		envelope: "MT-",
 	},
 	{
-		format: FormatNServiceBus,
-		wrote:  hasAny("NServiceBus.FailedQ", "NServiceBus.ExceptionInfo.*"),
+		name:  "nservicebus",
+		wrote: hasAny("NServiceBus.FailedQ", "NServiceBus.ExceptionInfo.*"),
 		headers: []string{
 			"NServiceBus.FailedQ", "NServiceBus.ExceptionInfo.*", "NServiceBus.TimeOfFailure",
 			"NServiceBus.Retries", "NServiceBus.Retries.Timestamp", "NServiceBus.FLRetries",
@@ -36,15 +36,15 @@ var dotnetTools = []tool{
 		envelope: "NServiceBus.",
 	},
 	{
-		format:   FormatRebus,
+		name:     "rebus",
 		wrote:    hasAny("rbs2-error-details"),
 		headers:  []string{"rbs2-error-details", "rbs2-source-queue", "rbs2-delivery-count", "rbs2-defer-count"},
 		read:     readRebus,
 		envelope: "rbs2-",
 	},
 	{
-		format: FormatWolverine,
-		wrote:  hasAll("exception-type", "exception-message", "exception-stack", "failed-at"),
+		name:  "wolverine",
+		wrote: hasAll("exception-type", "exception-message", "exception-stack", "failed-at"),
 		headers: []string{
 			"exception-type", "exception-message", "exception-stack", "failed-at", "attempts",
 			"original-destination", "original-partition", "original-offset", "wolverine-kafka-retry-*",
@@ -52,21 +52,21 @@ var dotnetTools = []tool{
 		read: readWolverine,
 	},
 	{
-		format:  FormatBrighter,
+		name:    "brighter",
 		wrote:   hasAll("OriginalTopic", "RejectionTimestamp"),
 		headers: []string{"OriginalTopic", "OriginalType", "RejectionTimestamp", "RejectionReason", "RejectionMessage", "HandledCount"},
 		read:    readBrighterKafka,
 	},
 	{
-		format:  FormatBrighter,
+		name:    "brighter",
 		wrote:   hasAll("bag", "originalTopic", "rejectionTimestamp"),
 		headers: []string{"originalTopic", "originalMessageType", "rejectionTimestamp", "rejectionReason", "rejectionMessage", "handled-count"},
 		read:    readBrighterSQS,
 		bag:     "bag",
 	},
 	{
-		format: FormatSilverback,
-		wrote:  hasAll("x-failure-reason", "x-source-topic"),
+		name:  "silverback",
+		wrote: hasAll("x-failure-reason", "x-source-topic"),
 		headers: []string{
 			"x-failure-reason", "x-failed-attempts",
 			"x-source-topic", "x-source-partition", "x-source-offset", "x-source-timestamp", "x-source-consumer-group-id",
@@ -74,7 +74,7 @@ var dotnetTools = []tool{
 		read: readSilverback,
 	},
 	{
-		format: FormatEasyNetQ,
+		name: "easynetq",
 		wrote: func(msg Message) bool {
 			// The assembly's name follows, after a comma or a colon.
 			assembly, ok := strings.CutPrefix(msg.Properties["type"], "EasyNetQ.SystemMessages.Error")
@@ -85,18 +85,18 @@ var dotnetTools = []tool{
 	},
 }
 
-func readMassTransit(msg Message, r *Record) {
-	r.Host = msg.Header("MT-Host-MachineName")
-	if msg.Header("MT-Reason") == "dead-letter" {
+func readMassTransit(msg Message, r *Failure) {
+	r.Host = msg.header("MT-Host-MachineName")
+	if msg.header("MT-Reason") == "dead-letter" {
 		r.Error = "skipped: the endpoint has no consumer for this type of message"
 		return
 	}
 	const prefix = "MT-Fault-"
-	r.Error, r.ErrorType, r.Stack = msg.Header(prefix+"Message"), msg.Header(prefix+"ExceptionType"), msg.Header(prefix+"StackTrace")
-	r.Consumer, r.FailedAt = msg.Header(prefix+"ConsumerType"), timeIn(msg.Header(prefix+"Timestamp"))
-	r.ReturnTo = queueIn(msg.Header(prefix + "InputAddress"))
+	r.Error, r.ErrorType, r.Stack = msg.header(prefix+"Message"), msg.header(prefix+"ExceptionType"), msg.header(prefix+"StackTrace")
+	r.Consumer, r.FailedAt = msg.header(prefix+"ConsumerType"), timeIn(msg.header(prefix+"Timestamp"))
+	r.ReturnTo = queueIn(msg.header(prefix + "InputAddress"))
 	// The retry count may be of the redeliveries, so a sum could be too high.
-	r.Attempts = max(attemptsAfter(msg.Header(prefix+"RetryCount")), attemptsAfter(msg.Header("MT-Redelivery-Count")))
+	r.Attempts = max(attemptsAfter(msg.header(prefix+"RetryCount")), attemptsAfter(msg.header("MT-Redelivery-Count")))
 }
 
 // queueIn takes a queue's name, or a URL that ends in it or has it in its query.
@@ -111,13 +111,13 @@ func queueIn(address string) string {
 	return cmp.Or(u.Query().Get("queue"), u.Path[strings.LastIndexByte(u.Path, '/')+1:])
 }
 
-func readNServiceBus(msg Message, r *Record) {
+func readNServiceBus(msg Message, r *Failure) {
 	const prefix, exception = "NServiceBus.", "NServiceBus.ExceptionInfo."
-	r.Error, r.ErrorType, r.Stack = msg.Header(exception+"Message"), msg.Header(exception+"ExceptionType"), msg.Header(exception+"StackTrace")
-	r.Consumer, r.Host = msg.Header(prefix+"ProcessingEndpoint"), msg.Header(prefix+"ProcessingMachine")
-	r.ReturnTo, r.Attempts = msg.Header(prefix+"FailedQ"), attemptsAfter(msg.Header(prefix+"Retries"))
+	r.Error, r.ErrorType, r.Stack = msg.header(exception+"Message"), msg.header(exception+"ExceptionType"), msg.header(exception+"StackTrace")
+	r.Consumer, r.Host = msg.header(prefix+"ProcessingEndpoint"), msg.header(prefix+"ProcessingMachine")
+	r.ReturnTo, r.Attempts = msg.header(prefix+"FailedQ"), attemptsAfter(msg.header(prefix+"Retries"))
 	// A colon comes before the microseconds, which no layout can say.
-	stamp := msg.Header(prefix + "TimeOfFailure")
+	stamp := msg.header(prefix + "TimeOfFailure")
 	if i := strings.LastIndexByte(stamp, ':'); i >= 0 {
 		at, _ := time.Parse("2006-01-02 15:04:05.000000 Z", stamp[:i]+"."+stamp[i+1:])
 		r.FailedAt = plausible(at)
@@ -131,8 +131,8 @@ var (
 )
 
 // readRebus takes the last of the exceptions that one header lists.
-func readRebus(msg Message, r *Record) {
-	details := msg.Header("rbs2-error-details")
+func readRebus(msg Message, r *Failure) {
+	details := msg.header("rbs2-error-details")
 	if count := rebusCount.FindStringSubmatch(details); count != nil {
 		r.Attempts, details = countIn(count[1]), details[len(count[0]):]
 		if entries := rebusEntry.FindAllStringIndex(details, -1); entries != nil {
@@ -140,14 +140,14 @@ func readRebus(msg Message, r *Record) {
 		}
 	}
 	readDotnetException(details, r)
-	r.ReturnTo = queueIn(msg.Header("rbs2-source-queue"))
+	r.ReturnTo = queueIn(msg.header("rbs2-source-queue"))
 }
 
 // dotnetHeadline is "TYPE: MESSAGE", where some types put a code in brackets before the colon.
 var dotnetHeadline = regexp.MustCompile(`^([\w.+]*Exception)(?: \(\w+\))?(?:: (.*))?$`)
 
 // readDotnetException takes what an exception's ToString returns, or any other text.
-func readDotnetException(text string, r *Record) {
+func readDotnetException(text string, r *Failure) {
 	r.Error = firstLine(text)
 	if r.Error != strings.TrimSpace(text) {
 		r.Stack = text
@@ -157,17 +157,17 @@ func readDotnetException(text string, r *Record) {
 	}
 }
 
-func readWolverine(msg Message, r *Record) {
-	r.Error, r.ErrorType, r.Stack = msg.Header("exception-message"), msg.Header("exception-type"), msg.Header("exception-stack")
-	r.FailedAt = timeInMillis(msg.Header("failed-at"))
-	r.Attempts = max(countIn(msg.Header("attempts")), countIn(msg.Header("wolverine-kafka-retry-attempt")))
-	if source := msg.Header("wolverine-kafka-retry-source"); source != "" {
+func readWolverine(msg Message, r *Failure) {
+	r.Error, r.ErrorType, r.Stack = msg.header("exception-message"), msg.header("exception-type"), msg.header("exception-stack")
+	r.FailedAt = timeInMillis(msg.header("failed-at"))
+	r.Attempts = max(countIn(msg.header("attempts")), countIn(msg.header("wolverine-kafka-retry-attempt")))
+	if source := msg.header("wolverine-kafka-retry-source"); source != "" {
 		// The other headers name the last retry topic.
 		r.Topic = source
 		return
 	}
-	r.Origin.setPosition(msg.Header("original-partition"), msg.Header("original-offset"))
-	endpoint, err := url.Parse(msg.Header("original-destination"))
+	r.Origin.setPosition(msg.header("original-partition"), msg.header("original-offset"))
+	endpoint, err := url.Parse(msg.header("original-destination"))
 	if err != nil {
 		return
 	}
@@ -179,27 +179,27 @@ func readWolverine(msg Message, r *Record) {
 	}
 }
 
-func readBrighterKafka(msg Message, r *Record) {
-	r.Error, r.ErrorType, r.Topic = msg.Header("RejectionMessage"), msg.Header("RejectionReason"), msg.Header("OriginalTopic")
-	r.FailedAt, r.Attempts = timeIn(msg.Header("RejectionTimestamp")), countIn(msg.Header("HandledCount"))
+func readBrighterKafka(msg Message, r *Failure) {
+	r.Error, r.ErrorType, r.Topic = msg.header("RejectionMessage"), msg.header("RejectionReason"), msg.header("OriginalTopic")
+	r.FailedAt, r.Attempts = timeIn(msg.header("RejectionTimestamp")), countIn(msg.header("HandledCount"))
 }
 
 // readBrighterSQS names no destination, since originalTopic may be a queue or an SNS topic.
-func readBrighterSQS(msg Message, r *Record) {
-	r.Error, r.ErrorType = msg.Header("rejectionMessage"), msg.Header("rejectionReason")
-	r.FailedAt, r.Attempts = timeIn(msg.Header("rejectionTimestamp")), countIn(msg.Header("handled-count"))
+func readBrighterSQS(msg Message, r *Failure) {
+	r.Error, r.ErrorType = msg.header("rejectionMessage"), msg.header("rejectionReason")
+	r.FailedAt, r.Attempts = timeIn(msg.header("rejectionTimestamp")), countIn(msg.header("handled-count"))
 }
 
 // readSilverback gets "TYPE in ASSEMBLY" for an error, and no message.
-func readSilverback(msg Message, r *Record) {
+func readSilverback(msg Message, r *Failure) {
 	readTextOrigin(msg, "x-source-", r)
-	r.Error, r.Consumer, r.Attempts = msg.Header("x-failure-reason"), msg.Header("x-source-consumer-group-id"), countIn(msg.Header("x-failed-attempts"))
+	r.Error, r.Consumer, r.Attempts = msg.header("x-failure-reason"), msg.header("x-source-consumer-group-id"), countIn(msg.header("x-failed-attempts"))
 	r.ErrorType, _, _ = strings.Cut(r.Error, " in ")
-	r.Origin.PublishedAt = timeIn(msg.Header("x-source-timestamp"))
+	r.Origin.PublishedAt = timeIn(msg.header("x-source-timestamp"))
 }
 
 // readEasyNetQ names no destination: the payload is a report, which no consumer of the message could read.
-func readEasyNetQ(msg Message, r *Record) {
+func readEasyNetQ(msg Message, r *Failure) {
 	var body struct{ Queue, Exception, DateTime string }
 	if err := json.Unmarshal(msg.Payload, &body); err != nil {
 		r.Error = "an error report that is not JSON"

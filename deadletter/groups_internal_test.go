@@ -38,13 +38,13 @@ func letterOfCause(cause int) *Letter {
 	return &Letter{Record: Record{Error: strings.Map(func(digit rune) rune { return digit - '0' + 'g' }, strconv.Itoa(cause))}}
 }
 
-func TestATallyAgreesWithAFullCountInAnyOrder(t *testing.T) {
+func TestGroupCountsAgreeWithAFullCountInAnyOrder(t *testing.T) {
 	const listed, counted = 10, 100
 	var exactRuns, lowerBounds int
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		causes := randomCauses(random)
-		summary := tally{groupLimit: listed, counterLimit: counted}
+		summary := groupCounts{groupLimit: listed, counterLimit: counted}
 		times := map[string][]int64{}
 		for _, cause := range causes {
 			letter := letterOfCause(cause)
@@ -52,7 +52,7 @@ func TestATallyAgreesWithAFullCountInAnyOrder(t *testing.T) {
 			times[letter.Error] = append(times[letter.Error], letter.FailedAt.Unix())
 			summary.add(letter)
 			if len(summary.counters) > counted || len(summary.texts) > 2*listed {
-				t.Fatalf("seed %d: %d counters and %d texts are held", seed, len(summary.counters), len(summary.texts))
+				t.Fatalf("seed %d: %d counters and %d texts are kept", seed, len(summary.counters), len(summary.texts))
 			}
 		}
 		slack := len(causes) / (counted / 2)

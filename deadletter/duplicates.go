@@ -3,20 +3,20 @@ package deadletter
 import "hash/maphash"
 
 // maxRemembered bounds memory. A process that is killed leaves its letters at the
-// head of the queue, so the first ones are those that may have a double.
+// head of the queue, so the first ones are those that may have a duplicate.
 const maxRemembered = 250_000
 
-// doubles knows a second copy of a letter that a redrive has sent, such as a kill or a
+// duplicates knows a second copy of a letter that a redrive has sent, such as a kill or a
 // repeated import leaves in a queue. Its record is the same, down to the time of failure.
-type doubles struct {
+type duplicates struct {
 	seed maphash.Seed
 	sent map[uint64]struct{}
 }
 
-func newDoubles() doubles { return doubles{maphash.MakeSeed(), map[uint64]struct{}{}} }
+func newDuplicates() duplicates { return duplicates{maphash.MakeSeed(), map[uint64]struct{}{}} }
 
-// nameOf is 0 for a letter that nothing tells from another that is alike.
-func (d doubles) nameOf(entry *Entry) uint64 {
+// keyOf is 0 for a letter that nothing tells from another that is alike.
+func (d duplicates) keyOf(entry *Entry) uint64 {
 	if entry.Format != "" {
 		return 0
 	}
@@ -29,22 +29,22 @@ func (d doubles) nameOf(entry *Entry) uint64 {
 	return maphash.Comparable(d.seed, failure{entry.ID, entry.Redrives, entry.FailedAt.UnixMilli(), entry.Fingerprint()})
 }
 
-// sendOnce passes to send the entries that are no doubles, and returns a result for
-// every entry. That of a double is the result of its first copy.
-func (d doubles) sendOnce(entries []Entry, send func([]*Entry) []error) []error {
+// sendOnce passes to send the entries that are no duplicates, and returns a result for
+// every entry. That of a duplicate is the result of its first copy.
+func (d duplicates) sendOnce(entries []Entry, send func([]*Entry) []error) []error {
 	const sentBefore = -1
 	var firsts []*Entry
 	places, placeOf := make([]int, len(entries)), make(map[uint64]int, len(entries))
 	for i := range entries {
-		name := d.nameOf(&entries[i])
-		place, inBatch := placeOf[name]
-		_, sent := d.sent[name]
+		key := d.keyOf(&entries[i])
+		place, inBatch := placeOf[key]
+		_, sent := d.sent[key]
 		switch {
 		case sent:
 			place = sentBefore
-		case !inBatch || name == 0:
+		case !inBatch || key == 0:
 			place, firsts = len(firsts), append(firsts, &entries[i])
-			placeOf[name] = place
+			placeOf[key] = place
 		}
 		places[i] = place
 	}
@@ -55,9 +55,9 @@ func (d doubles) sendOnce(entries []Entry, send func([]*Entry) []error) []error 
 			results[i] = outcomes[place]
 		}
 	}
-	for name, place := range placeOf {
-		if name != 0 && outcomes[place] == nil && len(d.sent) < maxRemembered {
-			d.sent[name] = struct{}{}
+	for key, place := range placeOf {
+		if key != 0 && outcomes[place] == nil && len(d.sent) < maxRemembered {
+			d.sent[key] = struct{}{}
 		}
 	}
 	return results

@@ -1,4 +1,4 @@
-package deadletter
+package foreign
 
 import (
 	"strings"
@@ -6,9 +6,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 )
-
-// Stripped lends stripped to the tests outside the package.
-func (f Format) Stripped(msg Message) Message { return f.stripped(msg) }
 
 func TestDroppingJSONMembersKeepsEveryOtherByte(t *testing.T) {
 	for object, want := range map[string]string{

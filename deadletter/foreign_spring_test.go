@@ -27,7 +27,7 @@ func TestWhatSpringWroteIsRead(t *testing.T) {
 			require.NoError(t, json.Unmarshal(data, &want))
 
 			raw := deadletter.Raw{Message: want.Message}
-			if want.Format == deadletter.FormatSpringAMQP {
+			if want.Format == deadletter.Format("spring-amqp") {
 				// The driver reads these from the message's properties.
 				raw.Origin = deadletter.Origin{MessageID: want.Origin.MessageID, PublishedAt: want.Origin.PublishedAt}
 			}

@@ -73,7 +73,7 @@ func TestOfTwoToolsTheLaterFailureDecides(t *testing.T) {
 
 func TestLambdasHeadersYieldToAnyOtherTools(t *testing.T) {
 	letter := deadletter.Raw{Message: headers(slices.Concat(poisoned, lambdaFailed)...)}.Letter()
-	assert.Equal(t, deadletter.FormatWatermill, letter.Format)
+	assert.Equal(t, deadletter.Format("watermill"), letter.Format)
 	assert.Equal(t, headers(lambdaFailed...), letter.Format.Stripped(letter.Message))
 }
 
@@ -85,7 +85,7 @@ func TestTwoToolsInNoKnownOrderNameNoDestination(t *testing.T) {
 		"prepended":   headers(slices.Concat([]string{"dead-letter-reason", "declined", "dead-letter-topic", "payments"}, connect)...),
 	} {
 		letter := deadletter.Raw{Message: msg}.Letter()
-		assert.Equal(t, deadletter.FormatAmbiguous, letter.Format, name)
+		assert.Equal(t, deadletter.Format("ambiguous"), letter.Format, name)
 		assert.Contains(t, letter.Error, "no stock", name)
 		assert.Contains(t, letter.Error, "declined", name)
 		assert.Empty(t, letter.Topic+letter.ReturnTo, name)
@@ -98,7 +98,7 @@ func TestAMoveBeforeTheToolsFailureIsIgnored(t *testing.T) {
 		Message: unordered(massTransitFault(tenOClock)), At: tenOClock.Add(-time.Hour),
 		Move: &deadletter.Move{Queue: "wait", Why: "it expired"}, Origin: deadletter.Origin{Exchange: "delay", RoutingKey: "wait"},
 	}.Letter()
-	assert.Equal(t, deadletter.FormatMassTransit, letter.Format)
+	assert.Equal(t, deadletter.Format("masstransit"), letter.Format)
 	assert.Equal(t, "billing", letter.ReturnTo)
 	assert.Equal(t, tenOClock, letter.FailedAt)
 	assert.Zero(t, letter.Origin)

@@ -106,7 +106,7 @@ func TestADamagedRecordIsKeptAndNamed(t *testing.T) {
 	assert.Contains(t, letter.Error, "damaged failure record")
 }
 
-func TestARetryThatTheBrokerMovedKeepsItsAccount(t *testing.T) {
+func TestARetryThatTheBrokerMovedKeepsItsRecord(t *testing.T) {
 	letter := deadletter.Raw{Record: []byte(golden(t, "waiting.json")), Move: &deadletter.Move{Queue: "orders-billing"}}.Letter()
 	want := waitingRecord()
 	want.Reason, want.Format, want.ReturnTo, want.RetryAt = deadletter.ReasonBroker, deadletter.FormatBroker, "orders-billing", letter.RetryAt
@@ -118,7 +118,7 @@ func TestAHugeStackIsCutInTheRecordAndWholeInTheHeader(t *testing.T) {
 	stack := "java.lang.StackOverflowError\n" + strings.Repeat("\tat shop.Billing.charge(Billing.java:17)\n", 1024)
 	letter := deadletter.Raw{Message: headers("x-exception-stacktrace", stack)}.Letter()
 	assert.Equal(t, "java.lang.StackOverflowError", letter.Error)
-	assert.True(t, strings.HasSuffix(letter.Stack, cutMark))
+	assert.True(t, strings.HasSuffix(letter.Stack, cutSuffix))
 	assert.True(t, letter.Truncated)
 	assert.Equal(t, stack, letter.Header("x-exception-stacktrace"))
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-func emptyStoreHasNothingToShow(t *trial) {
+func emptyStoreHasNothingToShow(t *fixture) {
 	groups, coverage, err := deadletter.Groups(t.Context(), t.store, deadletter.Filter{})
 	require.NoError(t, err)
 	assert.Empty(t, groups)
@@ -24,49 +24,49 @@ func emptyStoreHasNothingToShow(t *trial) {
 // Looks is more than the 20 deliveries after which a quorum queue drops a message.
 const Looks = 22
 
-func lookingLosesAndAltersNothing(t *trial) {
+func scanningLosesAndAltersNothing(t *fixture) {
 	letters := Letters("declined", 3)
 	t.add(letters...)
-	t.holds(letters...)
+	t.requireLetters(letters...)
 
-	for look := range Looks {
-		// The pass ends early, by its limit or by an interrupt, with letters in hand.
+	for scan := range Looks {
+		// The scan ends early, by its limit or by an interrupt, with letters in hand.
 		ctx, interrupt := context.WithCancel(t.Context())
 		coverage, err := deadletter.Walk(ctx, t.store, deadletter.Filter{Limit: len(letters)}, func(deadletter.Letter) error {
-			if look%4 == 0 {
+			if scan%4 == 0 {
 				interrupt()
 			}
 			return ctx.Err()
 		})
 		interrupt()
-		if look%4 == 0 {
+		if scan%4 == 0 {
 			require.ErrorIs(t, err, context.Canceled)
 		} else {
 			require.NoError(t, err)
-			require.Equal(t, len(letters), coverage.Matched, "look %d", look)
+			require.Equal(t, len(letters), coverage.Matched, "look %d", scan)
 		}
 	}
-	t.holds(letters...)
+	t.requireLetters(letters...)
 }
 
-func passRemovesOnlyWhatItIsTold(t *trial) {
+func scanRemovesOnlyWhatItIsTold(t *fixture) {
 	letters := Letters("declined", 12)
 	t.add(letters...)
-	doomed := func(letter deadletter.Letter) bool { return letter.FailedAt.Second()%3 == 1 }
+	unwanted := func(letter deadletter.Letter) bool { return letter.FailedAt.Second()%3 == 1 }
 
 	cursor := t.scan(deadletter.Removing)
 	assert.Equal(t, len(letters), cursor.Size())
 	entries := t.drain(cursor)
 	assert.Empty(t, cursor.Shortfall())
 	require.Len(t, entries, len(letters))
-	entries = slices.DeleteFunc(entries, func(e deadletter.Entry) bool { return !doomed(e.Letter) })
+	entries = slices.DeleteFunc(entries, func(e deadletter.Entry) bool { return !unwanted(e.Letter) })
 	require.NoError(t, cursor.Remove(t.Context(), entries))
 	require.NoError(t, cursor.Close(t.Context()))
 
-	t.holds(slices.DeleteFunc(letters, doomed)...)
+	t.requireLetters(slices.DeleteFunc(letters, unwanted)...)
 }
 
-func passEndsAndCountsArrivals(t *trial) {
+func scanEndsAndCountsArrivals(t *fixture) {
 	early, late := Letters("early", 3), Letters("late", 2)
 	t.add(early...)
 
@@ -86,20 +86,20 @@ func passEndsAndCountsArrivals(t *trial) {
 		time.Sleep(100 * time.Millisecond) // a broker's count may lag
 	}
 	assert.Equal(t, len(late), arrivals())
-	assert.Empty(t, t.drain(cursor), "the pass leaves alone what came after it began")
+	assert.Empty(t, t.drain(cursor), "the scan leaves alone what came after it began")
 	require.NoError(t, cursor.Close(t.Context()))
 
-	t.holds(append([]deadletter.Letter{entries[2].Letter}, late...)...)
+	t.requireLetters(append([]deadletter.Letter{entries[2].Letter}, late...)...)
 }
 
-func (t *trial) scan(access deadletter.Access) deadletter.Cursor {
+func (t *fixture) scan(access deadletter.Access) deadletter.Cursor {
 	t.Helper()
 	cursor, err := t.store.Scan(t.Context(), access)
 	require.NoError(t, err)
 	return cursor
 }
 
-func (t *trial) drain(cursor deadletter.Cursor) (all []deadletter.Entry) {
+func (t *fixture) drain(cursor deadletter.Cursor) (all []deadletter.Entry) {
 	t.Helper()
 	for {
 		entries, err := cursor.Next(t.Context())

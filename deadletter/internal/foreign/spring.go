@@ -1,4 +1,4 @@
-package deadletter
+package foreign
 
 import (
 	"cmp"
@@ -8,22 +8,22 @@ import (
 	"time"
 )
 
-var springTools = []tool{
+var springFormats = []format{
 	{
-		format:  FormatSpringKafka,
+		name:    "spring-kafka",
 		wrote:   hasAny("kafka_dlt-*", "kafka_exception-*", "kafka_key-exception-*"),
 		headers: []string{"kafka_dlt-*", "kafka_original-*", "kafka_exception-*", "kafka_key-exception-*", "retry_topic-*"},
 		read:    readSpringKafka,
 	},
 	{
-		format:  FormatSpringAMQP,
+		name:    "spring-amqp",
 		wrote:   wroteSpringAMQP,
 		headers: []string{"x-exception-message", "x-exception-stacktrace", "x-original-exchange", "x-original-routingKey"},
 		read:    readSpringAMQP,
 	},
 	{
-		format: FormatSpringCloudStream,
-		wrote:  wroteCloudStream,
+		name:  "spring-cloud-stream", // its Kafka binder
+		wrote: wroteCloudStream,
 		headers: []string{
 			"x-exception-message", "x-exception-stacktrace", "x-exception-fqcn",
 			"x-original-topic", "x-original-partition", "x-original-offset", "x-original-timestamp", "x-original-timestamp-type",
@@ -46,7 +46,7 @@ func wroteSpringAMQP(msg Message) bool {
 
 // readSpringKafka takes the origin from the first of any repeated headers, since
 // each recoverer on the way may add its own, and the exception from the last.
-func readSpringKafka(msg Message, r *Record) {
+func readSpringKafka(msg Message, r *Failure) {
 	first := func(name string) []byte {
 		i := slices.IndexFunc(msg.Headers, func(h Header) bool { return h.Name == "kafka_dlt-"+name || h.Name == "kafka_"+name })
 		if i < 0 {
@@ -54,7 +54,7 @@ func readSpringKafka(msg Message, r *Record) {
 		}
 		return msg.Headers[i].Value
 	}
-	last := func(name string) string { return cmp.Or(msg.Header("kafka_dlt-"+name), msg.Header("kafka_"+name)) }
+	last := func(name string) string { return cmp.Or(msg.header("kafka_dlt-"+name), msg.header("kafka_"+name)) }
 
 	r.Topic, r.Consumer = string(first("original-topic")), string(first("original-consumer-group"))
 	// The outer class is Spring's own wrapper around whatever the listener threw.
@@ -66,27 +66,27 @@ func readSpringKafka(msg Message, r *Record) {
 	}
 	r.Stack = unwrappedStack(cmp.Or(last("exception-stacktrace"), last("key-exception-stacktrace")))
 	r.Origin.setBinaryPosition(first("original-partition"), first("original-offset"))
-	for _, value := range [][]byte{first("original-timestamp"), []byte(msg.Header("retry_topic-original-timestamp"))} {
+	for _, value := range [][]byte{first("original-timestamp"), []byte(msg.header("retry_topic-original-timestamp"))} {
 		if millis, ok := bigEndian(value); ok {
 			r.Origin.PublishedAt = time.UnixMilli(millis)
 		}
 	}
 	// Spring stores the number of the attempt that would have come next.
-	if next, ok := bigEndian([]byte(msg.Header("retry_topic-attempts"))); ok && next > 0 && next <= countLimit {
+	if next, ok := bigEndian([]byte(msg.header("retry_topic-attempts"))); ok && next > 0 && next <= CountLimit {
 		r.Attempts = int(next - 1)
 	}
 }
 
 // readCloudStream takes the last of repeated headers, which each failure appends.
-func readCloudStream(msg Message, r *Record) {
-	r.Topic, r.Error, r.ErrorType = msg.Header("x-original-topic"), msg.Header("x-exception-message"), msg.Header("x-exception-fqcn")
-	r.Stack = unwrappedStack(msg.Header("x-exception-stacktrace"))
+func readCloudStream(msg Message, r *Failure) {
+	r.Topic, r.Error, r.ErrorType = msg.header("x-original-topic"), msg.header("x-exception-message"), msg.header("x-exception-fqcn")
+	r.Stack = unwrappedStack(msg.header("x-exception-stacktrace"))
 	// The wrapper's message may quote the whole of the failed message, so the trace is the better source.
 	if class := thrownClass(r.Stack); isSpringWrapper(r.ErrorType) && class != "" && !isSpringWrapper(class) {
 		r.ErrorType, r.Error = class, strings.TrimPrefix(firstLine(r.Stack[len(class):]), ": ")
 	}
-	r.Origin.setBinaryPosition([]byte(msg.Header("x-original-partition")), []byte(msg.Header("x-original-offset")))
-	if millis, ok := bigEndian([]byte(msg.Header("x-original-timestamp"))); ok {
+	r.Origin.setBinaryPosition([]byte(msg.header("x-original-partition")), []byte(msg.header("x-original-offset")))
+	if millis, ok := bigEndian([]byte(msg.header("x-original-timestamp"))); ok {
 		r.Origin.PublishedAt = plausible(time.UnixMilli(millis))
 	}
 }
@@ -111,11 +111,11 @@ func bigEndian(data []byte) (int64, bool) {
 
 // readSpringAMQP finds the exception's class only in the stack trace, which
 // Spring AMQP 4.2 leaves out unless it is asked for it.
-func readSpringAMQP(msg Message, r *Record) {
-	r.Stack = unwrappedStack(msg.Header("x-exception-stacktrace"))
+func readSpringAMQP(msg Message, r *Failure) {
+	r.Stack = unwrappedStack(msg.header("x-exception-stacktrace"))
 	r.ErrorType = thrownClass(r.Stack)
-	r.Error = cmp.Or(msg.Header("x-exception-message"), firstLine(r.Stack), "an exception with no message")
-	r.Origin.Exchange, r.Origin.RoutingKey = msg.Header("x-original-exchange"), msg.Header("x-original-routingKey")
+	r.Error = cmp.Or(msg.header("x-exception-message"), firstLine(r.Stack), "an exception with no message")
+	r.Origin.Exchange, r.Origin.RoutingKey = msg.header("x-original-exchange"), msg.header("x-original-routingKey")
 }
 
 // springWrappers are the exceptions that Spring puts around what a listener threw.

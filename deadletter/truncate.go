@@ -11,7 +11,7 @@ import (
 const MaxRecordSize = 8 << 10
 
 const (
-	cutMark = "…[cut]"
+	cutSuffix = "…[cut]"
 	// nameLimit is the longest name that any supported broker allows.
 	nameLimit = 255
 	tagLimit  = 32
@@ -39,7 +39,7 @@ var budgets = []budget{
 }
 
 // Encode returns the record as JSON of at most limit bytes, and never more
-// than [MaxRecordSize], cutting what it must and marking the cut. Where no cut
+// than [MaxRecordSize], cutting what it must and showing where. Where no cut
 // is enough it returns the minimal record, which may pass a small limit: the
 // names, counts and times, and the start of the error.
 func (r Record) Encode(limit int) []byte {
@@ -68,7 +68,7 @@ func (r Record) encodeWithin(limit int) ([]byte, bool) {
 }
 
 func (r Record) encode() []byte {
-	data := recordObject.marshal(&r)
+	data := recordObject.Marshal(&r)
 	if !bytes.Contains(data, []byte("\xef\xbf")) {
 		return data
 	}
@@ -126,17 +126,17 @@ func cutDisplaced(text string, limit int) string {
 	return cut(text, limit)
 }
 
-// cut shortens text to at most limit bytes, mark included, between characters.
+// cut shortens text to at most limit bytes, suffix included, between characters.
 func cut(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}
-	if limit < len(cutMark) {
+	if limit < len(cutSuffix) {
 		return ""
 	}
-	end := limit - len(cutMark)
+	end := limit - len(cutSuffix)
 	for end > 0 && !utf8.RuneStart(text[end]) {
 		end--
 	}
-	return strings.TrimSuffix(text[:end], cutMark) + cutMark
+	return strings.TrimSuffix(text[:end], cutSuffix) + cutSuffix
 }

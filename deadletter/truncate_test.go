@@ -14,7 +14,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-const cutMark = "…[cut]"
+const cutSuffix = "…[cut]"
 
 // hostileText repeats characters that grow when escaped, or that a broker refuses.
 func hostileText(t *rapid.T, label string) string {
@@ -40,7 +40,7 @@ func drawRecord(t *rapid.T) deadletter.Record {
 // asStored replaces each invalid byte, as JSON does.
 func asStored(text string) string { return string([]rune(text)) }
 
-func TestAnyRecordFitsParsesKeepsItsCountsAndMarksTheCut(t *testing.T) {
+func TestAnyRecordFitsParsesKeepsItsCountsAndShowsTheCut(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		r, limit := drawRecord(t), rapid.SampledFrom([]int{1024, 4096, deadletter.MaxRecordSize, 1 << 20}).Draw(t, "limit")
@@ -59,8 +59,8 @@ func TestAnyRecordFitsParsesKeepsItsCountsAndMarksTheCut(t *testing.T) {
 			assert.Equal(t, []int{1, r.Attempts}, []int{got.History[0].Attempt, got.History[n-1].Attempt})
 		}
 		if got.Error != asStored(r.Error) {
-			start, marked := strings.CutSuffix(got.Error, cutMark)
-			assert.True(t, marked && strings.HasPrefix(asStored(r.Error), start), "the error became %q", got.Error)
+			start, wasCut := strings.CutSuffix(got.Error, cutSuffix)
+			assert.True(t, wasCut && strings.HasPrefix(asStored(r.Error), start), "the error became %q", got.Error)
 		}
 		whole := got.Error == asStored(r.Error) && got.Stack == asStored(r.Stack) && got.Displaced == asStored(r.Displaced) && got.HistoryOmitted == 0
 		assert.True(t, whole || got.Truncated)
@@ -76,7 +76,7 @@ func TestTheLastErrorOutlastsTheHistory(t *testing.T) {
 	got := parse(t, r.Encode(deadletter.MaxRecordSize))
 	assert.Equal(t, r.Error, got.Error)
 	assert.Equal(t, 30, len(got.History)+got.HistoryOmitted)
-	assert.Contains(t, got.History[0].Error, cutMark)
+	assert.Contains(t, got.History[0].Error, cutSuffix)
 }
 
 func TestOversizedUnknownFieldsAreDroppedBeforeTheError(t *testing.T) {

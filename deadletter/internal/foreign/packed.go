@@ -1,4 +1,4 @@
-package deadletter
+package foreign
 
 import (
 	"bytes"
@@ -10,12 +10,12 @@ import (
 // unpack returns msg with the headers that the tool has packed into JSON, as
 // several do to stay within SQS's ten attributes. The plain headers follow
 // them, and so prevail.
-func (t *tool) unpack(msg Message) Message {
+func (f *format) unpack(msg Message) Message {
 	var packed []jsonMember
-	if t.bag != "" {
-		packed = jsonMembers([]byte(msg.Header(t.bag)))
+	if f.bag != "" {
+		packed = jsonMembers([]byte(msg.header(f.bag)))
 	}
-	if headers, ok := t.envelopeHeaders(msg.Payload); ok {
+	if headers, ok := f.envelopeHeaders(msg.Payload); ok {
 		packed = append(packed, jsonMembers(headers.value)...)
 	}
 	if len(packed) == 0 {
@@ -34,22 +34,22 @@ func (t *tool) unpack(msg Message) Message {
 }
 
 // strip returns msg without the headers that the tool adds, packed or not.
-func (t *tool) strip(msg Message) Message {
-	msg.Headers = slices.DeleteFunc(slices.Clone(msg.Headers), func(h Header) bool { return t.adds(h.Name) })
+func (f *format) strip(msg Message) Message {
+	msg.Headers = slices.DeleteFunc(slices.Clone(msg.Headers), func(h Header) bool { return f.adds(h.Name) })
 	for i, header := range msg.Headers {
-		if t.bag != "" && header.Name == t.bag {
-			msg.Headers[i].Value = withoutMembers(header.Value, t.adds)
+		if f.bag != "" && header.Name == f.bag {
+			msg.Headers[i].Value = withoutMembers(header.Value, f.adds)
 		}
 	}
-	if headers, ok := t.envelopeHeaders(msg.Payload); ok {
+	if headers, ok := f.envelopeHeaders(msg.Payload); ok {
 		before, after := msg.Payload[:headers.end-len(headers.value)], msg.Payload[headers.end:]
-		msg.Payload = slices.Concat(before, withoutMembers(headers.value, t.adds), after)
+		msg.Payload = slices.Concat(before, withoutMembers(headers.value, f.adds), after)
 	}
 	return msg
 }
 
-func (t *tool) envelopeHeaders(payload []byte) (jsonMember, bool) {
-	if t.envelope == "" || !bytes.Contains(payload, []byte(t.envelope)) {
+func (f *format) envelopeHeaders(payload []byte) (jsonMember, bool) {
+	if f.envelope == "" || !bytes.Contains(payload, []byte(f.envelope)) {
 		return jsonMember{}, false
 	}
 	for _, member := range jsonMembers(payload) {

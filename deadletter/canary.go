@@ -11,14 +11,14 @@ import (
 )
 
 const (
-	// lastLook is how long the watch goes on after the last letter has been sent,
+	// finalWait is how long the watch goes on after the last letter has been sent,
 	// or the first has come back.
-	lastLook = time.Second
+	finalWait = time.Second
 	// arrivalPoll is how often a watch with no receipts looks at the store.
 	arrivalPoll = 250 * time.Millisecond
 )
 
-// CanaryError is a redrive's refusal to go on. Whatever it had not sent is
+// CanaryError says why a redrive did not go on. Whatever it had not sent is
 // still in the store.
 type CanaryError struct {
 	// CameBack is false when the evidence did not arrive in time.
@@ -29,57 +29,57 @@ type CanaryError struct {
 
 func (e *CanaryError) Error() string { return "the redrive was stopped: " + e.Detail }
 
-// watch gathers the evidence on a redrive's letters: the consumer's receipts
+// canaryWatch gathers the evidence on a redrive's letters: the consumer's receipts
 // or, failing those, new arrivals in the store. A nil watch has seen nothing.
-type watch struct {
+type canaryWatch struct {
 	redrive *redrive
-	// blind is set where there are no receipts.
-	blind  bool
-	cancel context.CancelFunc
+	// noReceipts is set where there are no receipts.
+	noReceipts bool
+	cancel     context.CancelFunc
 	// running counts the goroutine that gathers.
 	running sync.WaitGroup
-	// err says why the redrive must stop, once alarmed is closed.
-	alarmed chan struct{}
-	raised  sync.Once
-	err     error
-	// handled and failed are the sets of ids with such a receipt, and heard signals
+	// err says why the redrive must stop, once stopped is closed.
+	stopped  chan struct{}
+	stopOnce sync.Once
+	err      error
+	// handled and failed are the sets of ids with such a receipt, and gotReceipts signals
 	// that one has grown. failed is read only once the goroutine has ended.
-	handled sync.Map
-	failed  map[string]bool
-	heard   chan struct{}
+	handled     sync.Map
+	failed      map[string]bool
+	gotReceipts chan struct{}
 	// canaries and passed belong to the redrive's goroutine.
 	canaries []string
 	passed   bool
 }
 
-// startWatch takes nil for a consumer that writes no receipts.
-func startWatch(ctx context.Context, r *redrive, receipts Receipts) *watch {
-	w := &watch{redrive: r, blind: receipts == nil, alarmed: make(chan struct{}), failed: map[string]bool{}, heard: make(chan struct{}, 1)}
-	if w.blind {
+// startCanaryWatch takes nil for a consumer that writes no receipts.
+func startCanaryWatch(ctx context.Context, r *redrive, receipts Receipts) *canaryWatch {
+	w := &canaryWatch{redrive: r, noReceipts: receipts == nil, stopped: make(chan struct{}), failed: map[string]bool{}, gotReceipts: make(chan struct{}, 1)}
+	if w.noReceipts {
 		r.Logger.Warn(fmt.Sprintf("this consumer writes no receipts, so there is no proof that it handles the canaries: "+
 			"the redrive can only wait %v and watch for new dead letters", r.CanaryTimeout))
 	}
 	ctx, w.cancel = context.WithCancel(ctx)
 	w.running.Go(func() {
-		if w.blind {
-			w.raise(w.countArrivals(ctx))
+		if w.noReceipts {
+			w.stopRedrive(w.countArrivals(ctx))
 		} else {
-			w.raise(errors.Join(w.readReceipts(ctx, receipts), receipts.Close()))
+			w.stopRedrive(errors.Join(w.readReceipts(ctx, receipts), receipts.Close()))
 		}
 	})
 	return w
 }
 
-// raise keeps the first cause.
-func (w *watch) raise(cause error) {
-	w.raised.Do(func() {
+// stopRedrive keeps the first cause.
+func (w *canaryWatch) stopRedrive(cause error) {
+	w.stopOnce.Do(func() {
 		w.err = cause
-		close(w.alarmed)
+		close(w.stopped)
 	})
 }
 
 // readReceipts goes on after a letter has come back, to count those that follow.
-func (w *watch) readReceipts(ctx context.Context, receipts Receipts) error {
+func (w *canaryWatch) readReceipts(ctx context.Context, receipts Receipts) error {
 	for {
 		batch, err := receipts.Next(ctx)
 		if err != nil {
@@ -92,20 +92,20 @@ func (w *watch) readReceipts(ctx context.Context, receipts Receipts) error {
 				w.handled.Store(receipt.ID, struct{}{})
 			default:
 				w.failed[receipt.ID] = true
-				w.raise(&CanaryError{CameBack: true, Detail: fmt.Sprintf("letter %s came back, with the error: %s", receipt.ID, receipt.Error)})
+				w.stopRedrive(&CanaryError{CameBack: true, Detail: fmt.Sprintf("letter %s came back, with the error: %s", receipt.ID, receipt.Error)})
 			}
 		}
-		wait.Signal(w.heard)
+		wait.Signal(w.gotReceipts)
 	}
 }
 
 // countArrivals returns when any letter arrives, since it cannot tell whose it is.
-func (w *watch) countArrivals(ctx context.Context) error {
+func (w *canaryWatch) countArrivals(ctx context.Context) error {
 	for {
 		if !wait.Sleep(ctx, arrivalPoll) {
 			return context.Cause(ctx)
 		}
-		arrivals, err := w.redrive.sweeper.cursor.Arrivals(ctx)
+		arrivals, err := w.redrive.pipeline.cursor.Arrivals(ctx)
 		if err != nil {
 			return fmt.Errorf("watch for new dead letters: %w", err)
 		}
@@ -115,40 +115,40 @@ func (w *watch) countArrivals(ctx context.Context) error {
 	}
 }
 
-func (w *watch) expect(id string) { w.canaries = append(w.canaries, id) }
+func (w *canaryWatch) expect(id string) { w.canaries = append(w.canaries, id) }
 
-func (w *watch) canariesSent() int {
+func (w *canaryWatch) canariesSent() int {
 	if w == nil {
 		return 0
 	}
 	return len(w.canaries)
 }
 
-// alarm returns why the redrive must stop, or nil.
-func (w *watch) alarm() error {
+// stopCause returns why the redrive must stop, or nil.
+func (w *canaryWatch) stopCause() error {
 	if w == nil {
 		return nil
 	}
 	select {
-	case <-w.alarmed:
+	case <-w.stopped:
 		return w.err
 	default:
 		return nil
 	}
 }
 
-func (w *watch) awaitCanaries(ctx context.Context) error {
+func (w *canaryWatch) awaitCanaries(ctx context.Context) error {
 	log, timeout := w.redrive.Logger, w.redrive.CanaryTimeout
 	log.Info("waiting for the canaries", "sent", len(w.canaries))
 	for deadline := time.After(timeout); w.unanswered() > 0; {
 		select {
-		case <-w.heard:
-		case <-w.alarmed:
+		case <-w.gotReceipts:
+		case <-w.stopped:
 			return w.err
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-deadline:
-			if !w.blind {
+			if !w.noReceipts {
 				return &CanaryError{Detail: fmt.Sprintf("%d of %d canaries had no receipt after %v: is the consumer running, and is it keeping up? "+
 					"They are still on their way to it", w.unanswered(), len(w.canaries), timeout)}
 			}
@@ -162,7 +162,7 @@ func (w *watch) awaitCanaries(ctx context.Context) error {
 	return nil
 }
 
-func (w *watch) unanswered() (count int) {
+func (w *canaryWatch) unanswered() (count int) {
 	for _, id := range w.canaries {
 		if _, handled := w.handled.Load(id); !handled {
 			count++
@@ -171,23 +171,23 @@ func (w *watch) unanswered() (count int) {
 	return count
 }
 
-// finish gives the verdict once every letter has been sent.
-func (w *watch) finish(ctx context.Context) error {
+// finish says whether all went well, once every letter has been sent.
+func (w *canaryWatch) finish(ctx context.Context) error {
 	if !w.passed && len(w.canaries) > 0 {
 		return w.awaitCanaries(ctx) // there were fewer letters than canaries
 	}
 	select {
-	case <-w.alarmed:
+	case <-w.stopped:
 		return w.err
-	case <-time.After(lastLook):
+	case <-time.After(finalWait):
 		return nil
 	}
 }
 
-// stop returns how many letters have come back, by their receipts.
-func (w *watch) stop(ctx context.Context) int {
-	if refusal, ok := errors.AsType[*CanaryError](w.alarm()); ok && refusal.CameBack && !w.blind {
-		wait.Sleep(ctx, lastLook)
+// close returns how many letters have come back, by their receipts.
+func (w *canaryWatch) close(ctx context.Context) int {
+	if stopped, ok := errors.AsType[*CanaryError](w.stopCause()); ok && stopped.CameBack && !w.noReceipts {
+		wait.Sleep(ctx, finalWait)
 	}
 	w.cancel()
 	w.running.Wait()

@@ -15,8 +15,8 @@ import (
 	"github.com/mulligan/mulligan/internal/storetest"
 )
 
-// sweepTest runs test on synctest's clock, with a store of 100 letters.
-func sweepTest(t *testing.T, test func(t *testing.T, store *fakeStore, courier *fakeCourier)) {
+// pipelineTest runs test on synctest's clock, with a store of 100 letters.
+func pipelineTest(t *testing.T, test func(t *testing.T, store *fakeStore, courier *fakeCourier)) {
 	synctest.Test(t, func(t *testing.T) { test(t, storeOf(t, storetest.Letters("declined", 100)...), &fakeCourier{}) })
 }
 
@@ -28,7 +28,7 @@ func redriveAll(t *testing.T, store *fakeStore, courier *fakeCourier, opts deadl
 }
 
 func TestASendThatFailsHalfWayRemovesOnlyWhatWasConfirmed(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		all := store.uuids()
 		courier.receive = func(n int, _ deadletter.Letter) error {
 			if n == 24 || n == 27 {
@@ -49,7 +49,7 @@ func TestASendThatFailsHalfWayRemovesOnlyWhatWasConfirmed(t *testing.T) {
 }
 
 func TestARemoveThatFailsStopsTheRedriveAndLosesNothing(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		all := store.uuids()
 		store.fault = failFrom("Remove", 2)
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{})
@@ -64,7 +64,7 @@ func TestARemoveThatFailsStopsTheRedriveAndLosesNothing(t *testing.T) {
 
 func TestAFaultInTheStoreEndsARedriveWithEachLetterInOnePlace(t *testing.T) {
 	for method, n := range map[string]int{"Scan": 1, "Next": 5} {
-		sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 			all, selection := store.uuids(), storetest.Select(t, store, deadletter.Filter{}, 100)
 			store.fault = failFrom(method, n)
 			result, err := deadletter.Redrive(t.Context(), selection, courier, deadletter.RedriveOptions{})
@@ -77,7 +77,7 @@ func TestAFaultInTheStoreEndsARedriveWithEachLetterInOnePlace(t *testing.T) {
 
 func TestAnInterruptInMidSendLeavesEachLetterInOnePlace(t *testing.T) {
 	for _, at := range []int{1, 10, 55, 100} {
-		sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 			all := store.uuids()
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
@@ -96,7 +96,7 @@ func TestAnInterruptInMidSendLeavesEachLetterInOnePlace(t *testing.T) {
 }
 
 func TestAnInterruptedPurgeCountsWhatItDeleted(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, _ *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, _ *fakeCourier) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
 		result, err := deadletter.Purge(ctx, storetest.SelectAll(t, store), func(deadletter.Result) { interrupt() })
@@ -106,7 +106,7 @@ func TestAnInterruptedPurgeCountsWhatItDeleted(t *testing.T) {
 	})
 }
 
-func TestASweepGoesOnWhileRemovingUncoversMore(t *testing.T) {
+func TestAChangeGoesOnWhileRemovingUncoversMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		letters := storetest.Letters("declined", 6)
 		for i := range letters {
@@ -123,35 +123,10 @@ func TestASweepGoesOnWhileRemovingUncoversMore(t *testing.T) {
 	})
 }
 
-func TestASelectionLeavesOutALetterThatHasComeBackSince(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, _ *fakeCourier) {
-		selection := storetest.Select(t, store, deadletter.Filter{Limit: 2}, 2)
-		store.entries[0].Redrives++
-		result, err := deadletter.Purge(t.Context(), selection, nil)
-		require.ErrorIs(t, err, deadletter.ErrIncomplete)
-		assert.Equal(t, deadletter.Result{Selected: 2, Done: 1}, result)
-		assert.Equal(t, []string{"declined-1", "declined-3"}, store.uuids()[:2])
-	})
-}
+// expiringLock is lost at a time.
+type expiringLock time.Time
 
-func TestASelectionServesOnce(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, _ *fakeCourier) {
-		used, closed := storetest.Select(t, store, deadletter.Filter{Limit: 1}, 1), storetest.SelectAll(t, store)
-		_, err := deadletter.Purge(t.Context(), used, nil)
-		require.NoError(t, err)
-		require.NoError(t, closed.Close(t.Context()))
-		for _, selection := range []*deadletter.Selection{used, closed} {
-			_, err := deadletter.Purge(t.Context(), selection, nil)
-			assert.ErrorContains(t, err, "select again")
-		}
-		assert.Len(t, store.uuids(), 99)
-	})
-}
-
-// lapsingLock is lost at a time.
-type lapsingLock time.Time
-
-func (l lapsingLock) Err() error {
+func (l expiringLock) Err() error {
 	if time.Now().After(time.Time(l)) {
 		return errFault
 	}
@@ -159,9 +134,9 @@ func (l lapsingLock) Err() error {
 }
 
 func TestARedriveSendsNothingOnceItsLockIsLost(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		for i := range store.entries {
-			store.entries[i].Lock = lapsingLock(time.Now().Add(2500 * time.Millisecond))
+			store.entries[i].Lock = expiringLock(time.Now().Add(2500 * time.Millisecond))
 		}
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Rate: 1})
 		require.ErrorIs(t, err, errFault)

@@ -1,4 +1,4 @@
-package deadletter
+package foreign
 
 import (
 	"bytes"
@@ -7,21 +7,21 @@ import (
 	"strings"
 )
 
-// awsTools name no destination. Their letters were for a function or a target,
+// awsFormats name no destination. Their letters were for a function or a target,
 // which no queue leads to.
-var awsTools = []tool{
+var awsFormats = []format{
 	{
-		format: FormatLambda,
+		name: "lambda",
 		// The code is an HTTP status.
 		wrote: func(msg Message) bool {
-			return hasAll("RequestID", "ErrorMessage")(msg) && countIn(msg.Header("ErrorCode")) > 0
+			return hasAll("RequestID", "ErrorMessage")(msg) && countIn(msg.header("ErrorCode")) > 0
 		},
 		headers: []string{"RequestID", "ErrorCode", "ErrorMessage"},
-		read:    func(msg Message, r *Record) { r.Error = msg.Header("ErrorMessage") },
+		read:    func(msg Message, r *Failure) { r.Error = msg.header("ErrorMessage") },
 		fresh:   true,
 	},
 	{
-		format: FormatLambdaDestination,
+		name: "lambda-destination",
 		wrote: func(msg Message) bool {
 			request := awsRecordIn(msg.Payload, "functionArn").RequestContext
 			return request.FunctionArn != "" && request.Condition != "" && request.Condition != "Success"
@@ -30,15 +30,15 @@ var awsTools = []tool{
 		fresh: true,
 	},
 	{
-		format:  FormatEventBridge,
+		name:    "eventbridge",
 		wrote:   hasAll("RULE_ARN", "ERROR_CODE"),
 		headers: []string{"RULE_ARN", "TARGET_ARN", "ERROR_CODE", "ERROR_MESSAGE", "RETRY_ATTEMPTS", "EXHAUSTED_RETRY_CONDITION"},
 		read:    readEventBridge,
 		fresh:   true,
 	},
 	{
-		format: FormatEventBridgeScheduler,
-		wrote:  hasAll("SCHEDULE_ARN", "ERROR_CODE"),
+		name:  "eventbridge-scheduler",
+		wrote: hasAll("SCHEDULE_ARN", "ERROR_CODE"),
 		headers: []string{
 			"SCHEDULE_ARN", "TARGET_ARN", "ERROR_CODE", "ERROR_MESSAGE", "RETRY_ATTEMPTS", "EXHAUSTED_RETRY_CONDITION",
 			"EXECUTION_ID", "SCHEDULED_TIME", "IS_PAYLOAD_TRUNCATED",
@@ -47,7 +47,7 @@ var awsTools = []tool{
 		fresh: true,
 	},
 	{
-		format: FormatEventBridgePipes,
+		name: "eventbridge-pipes",
 		wrote: func(msg Message) bool {
 			pipe := awsRecordIn(msg.Payload, "partnerResourceArn").Context
 			return pipe.PartnerResourceArn != "" && pipe.Condition != ""
@@ -81,7 +81,7 @@ func awsRecordIn(payload []byte, word string) (record awsRecord) {
 	return record
 }
 
-func readLambdaDestination(msg Message, r *Record) {
+func readLambdaDestination(msg Message, r *Failure) {
 	record := awsRecordIn(msg.Payload, "functionArn")
 	request, response := record.RequestContext, record.ResponsePayload
 	r.Error, r.ErrorType = cmp.Or(response.ErrorMessage, response.ErrorType, request.Condition), response.ErrorType
@@ -93,12 +93,12 @@ func readLambdaDestination(msg Message, r *Record) {
 	r.Consumer, r.Attempts, r.FailedAt = request.FunctionArn, countIn(request.ApproximateInvokeCount.String()), timeIn(record.Timestamp)
 }
 
-func readEventBridge(msg Message, r *Record) {
-	r.Error, r.ErrorType = msg.Header("ERROR_MESSAGE"), msg.Header("ERROR_CODE")
-	r.Consumer, r.Attempts = msg.Header("TARGET_ARN"), attemptsAfter(msg.Header("RETRY_ATTEMPTS"))
+func readEventBridge(msg Message, r *Failure) {
+	r.Error, r.ErrorType = msg.header("ERROR_MESSAGE"), msg.header("ERROR_CODE")
+	r.Consumer, r.Attempts = msg.header("TARGET_ARN"), attemptsAfter(msg.header("RETRY_ATTEMPTS"))
 }
 
-func readPipes(msg Message, r *Record) {
+func readPipes(msg Message, r *Failure) {
 	record := awsRecordIn(msg.Payload, "partnerResourceArn")
 	r.Error, r.Consumer, r.FailedAt = record.Context.Condition, record.Context.PartnerResourceArn, timeIn(record.Timestamp)
 }

@@ -23,7 +23,7 @@ func (c *fakeCourier) answer(handled int) {
 	}
 }
 
-func refusal(t *testing.T, err error) (refusal *deadletter.CanaryError) {
+func requireCanaryError(t *testing.T, err error) (refusal *deadletter.CanaryError) {
 	t.Helper()
 	require.ErrorAs(t, err, &refusal)
 	return refusal
@@ -31,7 +31,7 @@ func refusal(t *testing.T, err error) (refusal *deadletter.CanaryError) {
 
 func TestCanariesGoFirstAndTheRestAreWatched(t *testing.T) {
 	for _, canaries := range []int{1, 15, 100, 101} {
-		sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 			courier.answer(100)
 			began := time.Now()
 			result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: canaries})
@@ -47,10 +47,10 @@ func TestCanariesGoFirstAndTheRestAreWatched(t *testing.T) {
 
 func TestOneCanaryThatComesBackStopsTheRedrive(t *testing.T) {
 	for canaries, sent := range map[int]int{3: 3, 200: 100} {
-		sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 			courier.answer(sent - 1)
 			result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: canaries})
-			assert.True(t, refusal(t, err).CameBack)
+			assert.True(t, requireCanaryError(t, err).CameBack)
 			assert.Equal(t, sent, result.Done)
 			assert.Len(t, store.uuids(), 100-sent)
 		})
@@ -58,14 +58,14 @@ func TestOneCanaryThatComesBackStopsTheRedrive(t *testing.T) {
 }
 
 func TestTheReceiptsOfAnotherRedriveAreNoEvidence(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		courier.receipts = make(fakeReceipts, 2)
 		for _, handled := range []bool{true, false} {
 			courier.receipts <- deadletter.Receipt{Version: 1, Run: "another", ID: store.entries[0].ID, Handled: handled}
 		}
 		began := time.Now()
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 1})
-		assert.False(t, refusal(t, err).CameBack)
+		assert.False(t, requireCanaryError(t, err).CameBack)
 		assert.ErrorContains(t, err, "1 of 1 canaries had no receipt after 30s")
 		assert.GreaterOrEqual(t, time.Since(began), 30*time.Second)
 		assert.Equal(t, 1, result.Done)
@@ -73,7 +73,7 @@ func TestTheReceiptsOfAnotherRedriveAreNoEvidence(t *testing.T) {
 }
 
 func TestASkippedLetterIsNoCanary(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		courier.receipts = make(fakeReceipts)
 		courier.receive = func(n int, _ deadletter.Letter) error {
 			if n == 1 {
@@ -82,24 +82,24 @@ func TestASkippedLetterIsNoCanary(t *testing.T) {
 			return nil
 		}
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 1})
-		assert.False(t, refusal(t, err).CameBack)
+		assert.False(t, requireCanaryError(t, err).CameBack)
 		assert.Equal(t, deadletter.Result{Selected: 100, Done: 1, Skipped: 1}, result)
 	})
 }
 
 func TestTheWatchStopsARedriveUpToItsLastLetter(t *testing.T) {
 	for _, handled := range []int{20, 99} {
-		sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+		pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 			courier.answer(handled)
 			result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 2, Rate: 10})
-			assert.True(t, refusal(t, err).CameBack)
+			assert.True(t, requireCanaryError(t, err).CameBack)
 			assert.Equal(t, handled+1, result.Done)
 		})
 	}
 }
 
 func TestARedriveThatCannotHearReceiptsStops(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		courier.receipts = make(fakeReceipts)
 		time.AfterFunc(time.Second, func() { close(courier.receipts) })
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 2})
@@ -109,7 +109,7 @@ func TestARedriveThatCannotHearReceiptsStops(t *testing.T) {
 }
 
 func TestWithNoReceiptsARedriveWaitsOutTheTimeoutAndGoesOn(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 2, CanaryTimeout: time.Minute})
 		require.NoError(t, err)
 		assert.Equal(t, 100, result.Done)
@@ -118,10 +118,10 @@ func TestWithNoReceiptsARedriveWaitsOutTheTimeoutAndGoesOn(t *testing.T) {
 }
 
 func TestWithNoReceiptsAnyArrivalStopsTheRedrive(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		time.AfterFunc(20*time.Second, func() { assert.NoError(t, store.Add(context.Background(), make([]deadletter.Letter, 1))) })
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 2})
-		assert.True(t, refusal(t, err).CameBack)
+		assert.True(t, requireCanaryError(t, err).CameBack)
 		assert.Equal(t, 2, result.Done)
 	})
 }
@@ -135,16 +135,16 @@ func TestReceiptsKeepFormatVersion1(t *testing.T) {
 }
 
 func TestEveryLetterThatComesBackIsCounted(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		courier.answer(0)
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 3})
-		assert.True(t, refusal(t, err).CameBack)
+		assert.True(t, requireCanaryError(t, err).CameBack)
 		assert.Equal(t, deadletter.Result{Selected: 100, Done: 3, CameBack: 3}, result)
 	})
 }
 
 func TestCanariesSpeakForTheirOwnConsumerAlone(t *testing.T) {
-	sweepTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
+	pipelineTest(t, func(t *testing.T, store *fakeStore, courier *fakeCourier) {
 		store.entries[1].Topic, store.entries[50].Topic = "refunds", "refunds"
 		courier.answer(100)
 		result, err := redriveAll(t, store, courier, deadletter.RedriveOptions{Canaries: 3})
