@@ -45,22 +45,22 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// site is a config file, and the variables that the command gets beside the good credentials.
-type site struct {
+// fixture is a config file, and the variables that the command gets beside the good credentials.
+type fixture struct {
 	config string
 	env    []string
 }
 
-func newSite(t *testing.T, addr, more string) site {
+func newFixture(t *testing.T, addr, more string) fixture {
 	path := filepath.Join(t.TempDir(), "mulligan.yaml")
 	text := fmt.Sprintf("consumers: {billing: {topic: orders}}\nbrokers:\n  main:\n    url: kafka://%s\n    sasl: aws-msk-iam\n    provision: true\n%s", addr, more)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	return site{config: path}
+	return fixture{config: path}
 }
 
-func (s site) with(env ...string) site { return site{s.config, env} }
+func (s fixture) with(env ...string) fixture { return fixture{s.config, env} }
 
-func (s site) command(ctx context.Context, args ...string) *exec.Cmd {
+func (s fixture) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, os.Args[0], args...)
 	cmd.Env = append([]string{
 		asCommand + "=1", "MULLIGAN_CONFIG=" + s.config, "HOME=" + filepath.Dir(s.config), "AWS_EC2_METADATA_DISABLED=true",
@@ -69,7 +69,7 @@ func (s site) command(ctx context.Context, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (s site) run(t *testing.T, status int, args ...string) string {
+func (s fixture) run(t *testing.T, status int, args ...string) string {
 	t.Helper()
 	cmd := s.command(t.Context(), args...)
 	out, _ := cmd.CombinedOutput()
@@ -80,7 +80,7 @@ func (s site) run(t *testing.T, status int, args ...string) string {
 }
 
 // startService runs a service that dead-letters each message, and returns the payloads that it is given.
-func (s site) startService(t *testing.T) <-chan string {
+func (s fixture) startService(t *testing.T) <-chan string {
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	t.Setenv("AWS_CONFIG_FILE", os.DevNull)
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", os.DevNull)
@@ -137,10 +137,10 @@ func TestTheIAMLoginOnABrokerThatChecksTheSignature(t *testing.T) {
 	t.Cleanup(func() { require.NoError(t, k.Stop()) })
 	allowAll(t, k.Addr, accessKey)
 	trust := fmt.Sprintf("    tls: {ca_file: %q}\n", files.CA)
-	s := newSite(t, k.IAM, trust)
+	s := newFixture(t, k.IAM, trust)
 
 	t.Run("one config serves a service, the commands and serve", func(t *testing.T) {
-		s := newSite(t, k.IAM, trust+fmt.Sprintf("archive: {url: %q}\n", "sqlite://"+filepath.Join(t.TempDir(), "archive.db")))
+		s := newFixture(t, k.IAM, trust+fmt.Sprintf("archive: {url: %q}\n", "sqlite://"+filepath.Join(t.TempDir(), "archive.db")))
 		s.run(t, 0, "provision")
 		s.run(t, 0, "doctor")
 		seen := s.startService(t)
@@ -169,7 +169,7 @@ func TestTheIAMLoginOnABrokerThatChecksTheSignature(t *testing.T) {
 	})
 
 	t.Run("TLS needs no setting", func(t *testing.T) {
-		newSite(t, k.IAM, "").with("SSL_CERT_FILE="+files.CA).run(t, 0, "provision")
+		newFixture(t, k.IAM, "").with("SSL_CERT_FILE="+files.CA).run(t, 0, "provision")
 	})
 
 	t.Run("the doctor's cure is an IAM action", func(t *testing.T) {
@@ -179,20 +179,20 @@ func TestTheIAMLoginOnABrokerThatChecksTheSignature(t *testing.T) {
 	})
 
 	for name, test := range map[string]struct {
-		site site
-		want string
+		fixture fixture
+		want    string
 	}{
 		"a wrong key":          {s.with("AWS_SECRET_ACCESS_KEY=other"), "refuses the IAM login (allow these AWS credentials kafka-cluster:Connect"},
 		"a wrong region":       {s.with("AWS_REGION=us-east-1"), "that the region is the cluster's"},
 		"no region":            {s.with("AWS_REGION="), "set AWS_REGION"},
 		"no credentials":       {s.with("AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY="), "no AWS credentials for aws-msk-iam (give this program a role"},
-		"a port in the clear":  {newSite(t, k.SASLInTheClear, ""), "does not seem to speak TLS, which aws-msk-iam needs (use port 9098"},
-		"a port with no login": {newSite(t, k.MutualTLS, fmt.Sprintf("    tls: {ca_file: %q, cert_file: %q, key_file: %q}\n", files.CA, files.ClientCert, files.ClientKey)), "takes no IAM login"},
+		"a port in the clear":  {newFixture(t, k.SASLInTheClear, ""), "does not seem to speak TLS, which aws-msk-iam needs (use port 9098"},
+		"a port with no login": {newFixture(t, k.MutualTLS, fmt.Sprintf("    tls: {ca_file: %q, cert_file: %q, key_file: %q}\n", files.CA, files.ClientCert, files.ClientKey)), "takes no IAM login"},
 	} {
-		t.Run(name, func(t *testing.T) { assert.Contains(t, test.site.run(t, 1, "list", "billing"), test.want) })
+		t.Run(name, func(t *testing.T) { assert.Contains(t, test.fixture.run(t, 1, "list", "billing"), test.want) })
 	}
 
 	t.Run("a username", func(t *testing.T) {
-		assert.Contains(t, newSite(t, k.IAM, "    username: pat\n").run(t, 2, "list", "billing"), "has no use with aws-msk-iam")
+		assert.Contains(t, newFixture(t, k.IAM, "    username: pat\n").run(t, 2, "list", "billing"), "has no use with aws-msk-iam")
 	})
 }

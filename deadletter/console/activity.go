@@ -4,7 +4,7 @@ import (
 	"net/http"
 )
 
-var errNoRun = refuse(http.StatusNotFound, "No such redrive or deletion", "Only the process that ran it knows of it, and only of its last %d.", keptRuns)
+var errNoRun = newProblem(http.StatusNotFound, "No such redrive or deletion", "Only the process that ran it knows of it, and only of its last %d.", keptRuns)
 
 func (h *Handler) activity(w http.ResponseWriter, _ *http.Request) error {
 	page := struct {
@@ -26,7 +26,7 @@ func (h *Handler) showRun(w http.ResponseWriter, r *http.Request) error {
 	page := struct {
 		frame
 		Run runState
-	}{h.frame(state.Verdict().Word), state}
+	}{h.frame(state.Headline().Word), state}
 	if state.Running() {
 		page.Refresh = 1
 	}

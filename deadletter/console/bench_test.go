@@ -87,7 +87,8 @@ func fill(b *testing.B, store deadletter.Store, count int) {
 	for i := range count {
 		l := letter(deadletter.NewID(""), fmt.Sprintf(causes[min(bits.TrailingZeros(uint(i+1)), len(causes)-1)], i), "")
 		l.Payload, l.FailedAt = payload, now.Add(-time.Duration(count-i)*spacing(count))
-		if batch = append(batch, l); len(batch) == 10_000 || i == count-1 {
+		batch = append(batch, l)
+		if len(batch) == 10_000 || i == count-1 {
 			require.NoError(b, store.Add(b.Context(), batch))
 			batch = nil
 		}

@@ -45,7 +45,7 @@ func TestEveryPageIsBounded(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, inMemory, true, console.AllowChanges())
+			s := newFixture(t, inMemory, true, console.AllowChanges())
 			l := letter("one", "failed", "{}")
 			swell(&l)
 			s.add(l)
@@ -76,7 +76,7 @@ func firstRow(list page) string {
 
 func TestSearchTextHasALimit(t *testing.T) {
 	t.Parallel()
-	refused := newSite(t, inMemory, true).get("letters?consumer=billing&error=" + url.QueryEscape(strings.Repeat("'", 200_000)))
+	refused := newFixture(t, inMemory, true).get("letters?consumer=billing&error=" + url.QueryEscape(strings.Repeat("'", 200_000)))
 	require.Equal(t, http.StatusBadRequest, refused.StatusCode)
 	require.Contains(t, refused.text(), "at most 4 KiB")
 }

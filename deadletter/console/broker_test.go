@@ -16,10 +16,10 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
 )
 
-// onBroker returns a site with one consumer at address, and billing in memory.
-func onBroker(t *testing.T, address string, archived bool) *site {
+// onBroker returns a fixture with one consumer at address, and billing in memory.
+func onBroker(t *testing.T, address string, archived bool) *fixture {
 	name := "console-" + strings.ToLower(rand.Text()[:10])
-	s := newSite(t, fmt.Sprintf(`
+	s := newFixture(t, fmt.Sprintf(`
 brokers:
   main: {url: "memory://"}
   real: {url: %q, provision: true, partitions: 1}
@@ -31,8 +31,8 @@ consumers:
 	return s
 }
 
-// onRabbitMQ puts a wire between the site and the broker.
-func onRabbitMQ(t *testing.T, archived bool) (*site, *tcpproxy.Proxy) {
+// onRabbitMQ puts a proxy between the console and the broker.
+func onRabbitMQ(t *testing.T, archived bool) (*fixture, *tcpproxy.Proxy) {
 	address, err := url.Parse(testbrokers.RabbitMQ(t))
 	require.NoError(t, err)
 	wire := tcpproxy.New(t, address.Host)
@@ -47,8 +47,8 @@ func TestRedriveAndDeleteOnEveryBroker(t *testing.T) {
 		"RabbitMQ": testbrokers.RabbitMQ,
 		"SQS":      func(t testing.TB) string { return "sqs://us-east-1?endpoint=" + awsfront.New(t).URL },
 	} {
-		for source, archived := range map[string]bool{"archive": true, "scan": false} {
-			t.Run(name+"/"+source, func(t *testing.T) {
+		for backend, archived := range map[string]bool{"archive": true, "scan": false} {
+			t.Run(name+"/"+backend, func(t *testing.T) {
 				t.Parallel()
 				redriveAndDelete(onBroker(t, address(t), archived))
 			})
@@ -56,7 +56,7 @@ func TestRedriveAndDeleteOnEveryBroker(t *testing.T) {
 	}
 }
 
-func redriveAndDelete(s *site) {
+func redriveAndDelete(s *fixture) {
 	s.consume(s.consumer, true)
 	s.add(append(series("declined", 2), series("timeout", 4)...)...)
 	groups := s.get("").follow(s.consumer)

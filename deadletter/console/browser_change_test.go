@@ -41,7 +41,7 @@ func anEditFailsAgain(t tab) {
 }
 
 func anEditIsHandled(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, true, console.AllowChanges(), console.WithUser(onCall)))
+	t := open(newFixture(test, inMemory, true, console.AllowChanges(), console.WithUser(onCall)))
 	t.consume("orders", true)
 	t.add(letter("one", "bad amount", "the old amount"))
 	t.edit("one", "the new amount")
@@ -57,7 +57,7 @@ func anEditIsHandled(test *testing.T, open opener) {
 }
 
 func anotherChangeHasTheLetters(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, false, console.AllowChanges()))
+	t := open(newFixture(test, inMemory, false, console.AllowChanges()))
 	t.add(series("timeout", 2)...)
 	t.visit("groups?consumer=billing")
 	other, err := deadletter.SelectAll(t.Context(), t.queue())

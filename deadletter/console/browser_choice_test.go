@@ -76,8 +76,8 @@ func lettersWithOneIDAreToldApart(t tab) {
 	require.Regexp(t, `(?s)2 letters.*plums.*apples`, t.text())
 }
 
-// hold sends the repeats of a key that went down on the page before.
-func (t tab) hold(key, text string, code int64) {
+// keepDown sends the repeats of a key that went down on the page before.
+func (t tab) keepDown(key, text string, code int64) {
 	t.Helper()
 	t.do(chromedp.Evaluate[chromedp.Void](`addEventListener("submit", event => { event.preventDefault(); window.submitted = true })`))
 	require.Eventually(t, func() bool { return evaluate[bool](t, "document.activeElement !== document.body") }, patience, poll)
@@ -94,14 +94,14 @@ func aHeldKeyConfirmsNothing(t tab) {
 	t.visit("groups?consumer=billing")
 	t.do(chromedp.Evaluate[chromedp.Void](`document.querySelector("[data-row-key=r]").focus()`))
 	t.load(chromedp.KeyEvent(kb.Enter))
-	t.hold("Enter", "\r", 13)
-	t.hold("y", "y", 89)
-	t.strike("y")
+	t.keepDown("Enter", "\r", 13)
+	t.keepDown("y", "y", 89)
+	t.pressKey("y")
 	require.True(t, evaluate[bool](t, "!!window.submitted"), "a key that is pressed anew confirms")
 
 	t.visit("letter?consumer=billing&id=one")
 	t.load(chromedp.KeyEvent("e"))
-	t.hold("e", "e", 69)
+	t.keepDown("e", "e", 69)
 	require.Equal(t, "{}", evaluate[string](t, "document.querySelector('textarea').value"))
 }
 
@@ -148,7 +148,7 @@ func cancelGoesBack(t tab) {
 }
 
 func aBarLeadsToResolvedLetters(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, true, console.AllowChanges()))
+	t := open(newFixture(test, inMemory, true, console.AllowChanges()))
 	letters := series("timeout", 3)
 	for i := range letters {
 		letters[i].FailedAt = time.Now().Add(-time.Hour).Truncate(time.Hour)

@@ -10,7 +10,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter/console"
 )
 
-func TestVerdictsInABrowser(t *testing.T) {
+func TestOutcomesInABrowser(t *testing.T) {
 	inABrowser(t, map[string]func(*testing.T, opener){
 		"all are sent and some come back": allAreSentAndSomeComeBack,
 		"the canaries fail":               withAndWithoutArchive(theCanariesFail),
@@ -26,7 +26,7 @@ consumers:
 `
 
 func allAreSentAndSomeComeBack(test *testing.T, open opener) {
-	t := open(newSite(test, oneAttempt, false, console.AllowChanges()))
+	t := open(newFixture(test, oneAttempt, false, console.AllowChanges()))
 	sub, err := t.client.Subscriber("billing")
 	require.NoError(t, err)
 	msgs, err := sub.Subscribe(context.Background(), "orders")
@@ -78,7 +78,8 @@ func aRunNamesItsLetters(t tab) {
 		"letter?consumer=billing&id=first-id":    "first-id",
 		"letters?consumer=billing&error=refused": "error contains refused",
 	} {
-		if t.visit(path); names == "timeout for order *" {
+		t.visit(path)
+		if names == "timeout for order *" {
 			t.choose(names)
 		}
 		t.choose("Delete")

@@ -39,13 +39,13 @@ func startBrowser(t *testing.T) context.Context {
 	return ctx
 }
 
-// tab is a site in the browser.
+// tab is a console in the browser.
 type tab struct {
-	*site
+	*fixture
 	ctx context.Context
 }
 
-func openTab(browser context.Context, s *site) tab {
+func openTab(browser context.Context, s *fixture) tab {
 	ctx, closeTab := chromedp.NewContext(browser)
 	s.Cleanup(closeTab)
 	require.NoError(s, chromedp.Do(ctx, chromedp.EmulateViewport(1200, 760)))
@@ -83,9 +83,9 @@ func (t tab) see(words string) {
 	}
 }
 
-// strike sends a key and its character as one event, as a keyboard does.
+// pressKey sends a key and its character as one event, as a keyboard does.
 // [chromedp.KeyEvent] sends them apart, so a page cannot cancel the character.
-func (t tab) strike(key string) {
+func (t tab) pressKey(key string) {
 	t.Helper()
 	_, err := chromedp.Call(t.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: kb.KeyDown, Key: key, Text: key})
 	require.NoError(t, err)
@@ -114,22 +114,22 @@ func (t tab) picture(name string) {
 	}
 }
 
-// inABrowser runs each test with a way to open sites in one browser.
+// inABrowser runs each test with a way to open consoles in one browser.
 func inABrowser(t *testing.T, tests map[string]func(*testing.T, opener)) {
 	t.Parallel()
 	browser := startBrowser(t)
 	for name, test := range tests {
-		t.Run(name, func(t *testing.T) { test(t, func(s *site) tab { return openTab(browser, s) }) })
+		t.Run(name, func(t *testing.T) { test(t, func(s *fixture) tab { return openTab(browser, s) }) })
 	}
 }
 
-type opener func(*site) tab
+type opener func(*fixture) tab
 
-// withAndWithoutArchive makes a test of a console that allows changes, on both sources.
+// withAndWithoutArchive makes a test of a console that allows changes, on both backends.
 func withAndWithoutArchive(test func(tab)) func(*testing.T, opener) {
 	return func(t *testing.T, open opener) {
 		for name, archived := range map[string]bool{"archive": true, "scan": false} {
-			t.Run(name, func(t *testing.T) { test(open(newSite(t, inMemory, archived, console.AllowChanges()))) })
+			t.Run(name, func(t *testing.T) { test(open(newFixture(t, inMemory, archived, console.AllowChanges()))) })
 		}
 	}
 }
@@ -142,7 +142,7 @@ func TestInABrowser(t *testing.T) {
 	t.Parallel()
 	browser := startBrowser(t)
 	run := func(name string, test func(tab)) {
-		t.Run(name, func(t *testing.T) { test(openTab(browser, newSite(t, inMemory, true, console.AllowChanges()))) })
+		t.Run(name, func(t *testing.T) { test(openTab(browser, newFixture(t, inMemory, true, console.AllowChanges()))) })
 	}
 
 	run("keys lead to a redrive", func(t tab) {
@@ -153,7 +153,7 @@ func TestInABrowser(t *testing.T) {
 		t.do(chromedp.KeyEvent(kb.Escape + "j"))
 		t.load(chromedp.KeyEvent(kb.Enter))
 		t.load(chromedp.KeyEvent("l"))
-		t.strike("/")
+		t.pressKey("/")
 		t.do(chromedp.KeyEvent("order"))
 		require.Equal(t, "order", evaluate[string](t, "document.activeElement.value"))
 		t.do(chromedp.KeyEvent(kb.Escape + "*"))

@@ -60,7 +60,7 @@ func aBrokerIsDown(test *testing.T, open opener) {
 }
 
 func lettersAreLeftInTheQueue(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, true))
+	t := open(newFixture(test, inMemory, true))
 	require.NoError(t, t.queue().Add(t.Context(), series("timeout", 120)))
 	t.visit("")
 	t.see("120 dead letters at 1 of 4 consumers")
@@ -73,7 +73,7 @@ func lettersAreLeftInTheQueue(test *testing.T, open opener) {
 }
 
 func lettersArriveAfterAnEmptyScan(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, false))
+	t := open(newFixture(test, inMemory, false))
 	t.visit("groups?consumer=billing")
 	t.see("No dead letters")
 	t.picture("all-clear")
@@ -124,7 +124,7 @@ type elsewhere deadletter.Owner
 func (e elsewhere) Owner(context.Context) deadletter.Owner { return deadletter.Owner(e) }
 
 func theArchiveHasLettersFiledApart(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, true))
+	t := open(newFixture(test, inMemory, true))
 	moved := elsewhere{Broker: deadletter.Broker{Kind: "kafka", Address: "old-cluster:9092"}, Topic: "orders", Consumer: "billing"}
 	require.NoError(t, t.archive.StoreOf(moved).Add(t.Context(), series("timeout", 7)))
 	otherService := elsewhere{Broker: moved.Broker, Topic: "invoices", Consumer: "billing"}
@@ -137,11 +137,11 @@ func theArchiveHasLettersFiledApart(test *testing.T, open opener) {
 	t.see("mulligan adopt billing --from")
 	t.requireNotAllClear()
 	require.NotRegexp(t, "timeout|declined|invoices", t.text())
-	t.picture("strays")
+	t.picture("unclaimed")
 }
 
 func aQueueHasAnotherConsumersLetter(test *testing.T, open opener) {
-	t := open(newSite(test, inMemory, false, console.AllowChanges()))
+	t := open(newFixture(test, inMemory, false, console.AllowChanges()))
 	t.add(letter("own", "timeout", "{}"))
 	queue, err := t.client.DeadLettersIn("main", t.queue().Name())
 	require.NoError(t, err)

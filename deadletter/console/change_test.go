@@ -12,7 +12,7 @@ import (
 )
 
 func TestRedriveOfAGroupLeavesLaterArrivals(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.consume("orders", true)
 		s.add(append(series("timeout", 5), letter("other", "declined", "{}"))...)
 		groups := s.get("groups?consumer=billing")
@@ -28,7 +28,7 @@ func TestRedriveOfAGroupLeavesLaterArrivals(t *testing.T) {
 }
 
 func TestCanaryStopsARedriveByDefault(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.consume("orders", false)
 		s.add(series("timeout", 10)...)
 		run := s.get("groups?consumer=billing").follow("Redrive").press("Redrive", url.Values{"canaries": nil}).ended()
@@ -38,7 +38,7 @@ func TestCanaryStopsARedriveByDefault(t *testing.T) {
 }
 
 func TestALetterThatCameBackIsNotTheOneShown(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.add(series("timeout", 2)...)
 		list := s.get("letters?consumer=billing")
 		stale := list.follow("Delete all")
@@ -53,8 +53,8 @@ func TestALetterThatCameBackIsNotTheOneShown(t *testing.T) {
 }
 
 func TestAPageFromAnotherArchiveOrFromNoneActsOnNothing(t *testing.T) {
-	onBothSources(t, func(before *site) {
-		after := newSite(before.T, inMemory, true, console.AllowChanges())
+	onBothBackends(t, func(before *fixture) {
+		after := newFixture(before.T, inMemory, true, console.AllowChanges())
 		before.add(series("timeout", 3)...)
 		after.add(series("declined", 3)...)
 		shown := before.get("letters?consumer=billing").follow("Delete all").Request.URL.RawQuery
@@ -69,7 +69,7 @@ func TestAPageFromAnotherArchiveOrFromNoneActsOnNothing(t *testing.T) {
 }
 
 func TestEmptySelectionIsNotEverything(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.add(series("timeout", 2)...)
 		list := s.get("letters?consumer=billing")
 		for _, button := range []string{"Delete selected", "Redrive selected", "Export selected"} {
@@ -82,7 +82,7 @@ func TestEmptySelectionIsNotEverything(t *testing.T) {
 }
 
 func TestDoubleSubmitSendsOnce(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.consume("orders", true)
 		s.add(series("timeout", 2)...)
 		confirm := s.get("groups?consumer=billing").follow("Redrive")
@@ -105,7 +105,7 @@ func TestDoubleSubmitSendsOnce(t *testing.T) {
 var crawl = url.Values{"rate": {"0.001"}, "canaries": {"0"}}
 
 func TestRedriveShowsProgressAndStops(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.consume("orders", true)
 		s.add(series("timeout", 3)...)
 		groups := s.get("groups?consumer=billing")
@@ -120,7 +120,7 @@ func TestRedriveShowsProgressAndStops(t *testing.T) {
 }
 
 func TestCloseStopsARedriveAndWaits(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.add(series("timeout", 3)...)
 		groups := s.get("groups?consumer=billing")
 		groups.follow("Redrive").press("Redrive", crawl).await(saying("1 of 3 redriven"))
@@ -135,7 +135,7 @@ func onCall(*http.Request) string { return "on-call" }
 
 func TestArchiveNotesWhoResolvedALetter(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true, console.AllowChanges(), console.WithUser(onCall))
+	s := newFixture(t, inMemory, true, console.AllowChanges(), console.WithUser(onCall))
 	s.add(letter("a\nb", "timeout", "{}"), letter("kept", "declined", "{}"))
 	list := s.get("letters?consumer=billing")
 	list.press("Delete selected", list.ticks("a⟦U+000A⟧b")).press("Delete 1 letter", nil).ended()
@@ -146,7 +146,7 @@ func TestArchiveNotesWhoResolvedALetter(t *testing.T) {
 }
 
 func TestEditSendsTheNewPayload(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.consume("orders", true)
 		s.add(letter("one", "bad amount", "{\n\"amount\": -1}"), letter("two", "other", "{}"))
 		editor := s.get("letter?consumer=billing&id=one").follow("Edit")
@@ -163,7 +163,7 @@ func TestEditSendsTheNewPayload(t *testing.T) {
 }
 
 func TestEditOfBinaryIsInHex(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.consume("orders", true)
 		s.add(letter("one", "bad", "\x00\xff\r\n"), letter("two", "bad", ""))
 		editor := s.get("letter?consumer=billing&id=one").follow("Edit")
@@ -176,7 +176,7 @@ func TestEditOfBinaryIsInHex(t *testing.T) {
 
 func TestEditHasALimit(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true, console.AllowChanges())
+	s := newFixture(t, inMemory, true, console.AllowChanges())
 	s.add(letter("one", "bad", string(make([]byte, 1<<20+1))))
 	require.Contains(t, s.get("letter?consumer=billing&id=one").follow("Edit").text(), "The limit is 1 MiB")
 }

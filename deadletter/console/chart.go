@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // window is the stretch of time that a chart covers.
@@ -62,11 +64,12 @@ func (w window) chart(consumer string, arrivals []int) *chart {
 	}
 	c := &chart{Width: 10 * w.bars, Peak: slices.Max(arrivals)}
 	for i, count := range arrivals {
-		if c.Total += count; count > 0 {
+		c.Total += count
+		if count > 0 {
 			height := max(100*count/c.Peak, 3)
 			c.Bars = append(c.Bars, bar{
 				X: 10*i + 1, Y: 100 - height, Height: height,
-				Label: fmt.Sprintf("%s from %s UTC", counted(count, "letter"), w.start(i).Format("2 Jan 15:04")),
+				Label: fmt.Sprintf("%s from %s UTC", words.Counted(count, "letter"), w.start(i).Format("2 Jan 15:04")),
 				Link:  link(consumer, "letters", "bar", "1", "since", w.start(i).Format(inputTime), "until", w.start(i+1).Format(inputTime)),
 			})
 		}

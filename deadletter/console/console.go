@@ -1,8 +1,9 @@
 // Package console is a web console for dead letters: an [http.Handler] that a
 // service can mount under any prefix.
 //
-// It owns pages and forms, and leaves all that is done to a letter to package
-// deadletter. It authenticates nobody: put it behind something that does.
+// It owns pages and forms, and knows no broker's protocol: what is done to a letter
+// is decided in package deadletter. It authenticates nobody: put it behind
+// something that does.
 package console
 
 import (
@@ -15,21 +16,22 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter/archive"
 	database "github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // Handler serves the console. Its links are relative, so it works under any
 // prefix through [http.StripPrefix].
 type Handler struct {
 	options
-	client *brokers.Client
-	queues map[string]*brokers.DeadLetterQueue
-	source source
-	routes map[string]route
+	client  *brokers.Client
+	queues  map[string]*brokers.DeadLetterQueue
+	backend backend
+	routes  map[string]route
 
-	crew   *crew
-	runs   runs
-	health *probe[struct{}]
-	depths map[string]*probe[brokers.Stats]
+	background *wait.Group
+	runs       runs
+	health     *cachedQuery[struct{}]
+	stats      map[string]*cachedQuery[brokers.Stats]
 }
 
 type options struct {
@@ -73,39 +75,40 @@ func WithLogger(logger *slog.Logger) Option { return func(o *options) { o.logger
 // New returns a console for the consumers of client. It is read-only without
 // [AllowChanges]. Close it before the client and the archive.
 func New(client *brokers.Client, opts ...Option) *Handler {
-	h := &Handler{client: client, queues: map[string]*brokers.DeadLetterQueue{}, crew: newCrew(), depths: map[string]*probe[brokers.Stats]{}}
+	h := &Handler{client: client, queues: map[string]*brokers.DeadLetterQueue{}, background: wait.NewGroup(), stats: map[string]*cachedQuery[brokers.Stats]{}}
 	h.options = options{user: func(*http.Request) string { return "" }, logger: slog.Default()}
 	for _, opt := range opts {
 		opt(&h.options)
 	}
-	stores := archived{}
+	stores := archiveBackend{}
 	for _, name := range client.Consumers() {
 		h.queues[name], _ = client.DeadLetters(name) // only an unknown name fails
 		if h.archive != nil {
 			stores[name] = h.archive.StoreOf(h.queues[name])
 		}
 	}
-	if h.source = stores; h.archive == nil {
-		h.source = newScanner(h.queues)
+	h.backend = stores
+	if h.archive == nil {
+		h.backend = newQueueBackend(h.queues)
 	}
-	h.health = &probe[struct{}]{crew: h.crew, ask: h.ping, interval: healthInterval}
+	h.health = &cachedQuery[struct{}]{background: h.background, ask: h.ping, interval: healthInterval}
 	for _, name := range client.Consumers() {
-		h.depths[name] = &probe[brokers.Stats]{crew: h.crew, ask: func(ctx context.Context) (brokers.Stats, error) { return h.measure(ctx, name) }}
+		h.stats[name] = &cachedQuery[brokers.Stats]{background: h.background, ask: func(ctx context.Context) (brokers.Stats, error) { return h.measure(ctx, name) }}
 	}
 	// Every page is one level deep, so that a relative link means the same on all.
 	h.routes = map[string]route{
 		"":            {get: h.overview},
-		"groups":      {get: h.about(h.groups)},
-		"letters":     {get: h.about(h.letters)},
-		"figures":     {get: h.about(h.figures)},
-		"record":      {get: h.about(h.record)},
-		"letter":      {get: h.about(h.letter)},
-		"payload":     {get: h.about(h.payload)},
-		"export":      {get: h.about(h.export)},
-		"rescan":      {post: h.about(h.rescan)},
-		"redrive":     {get: h.about(h.confirm(redriving)), post: h.about(h.submit(redriving)), changes: true},
-		"delete":      {get: h.about(h.confirm(deleting)), post: h.about(h.submit(deleting)), changes: true},
-		"edit":        {get: h.about(h.editor), post: h.about(h.submitEdit), changes: true},
+		"groups":      {get: h.forConsumer(h.groups)},
+		"letters":     {get: h.forConsumer(h.letters)},
+		"figures":     {get: h.forConsumer(h.figures)},
+		"record":      {get: h.forConsumer(h.record)},
+		"letter":      {get: h.forConsumer(h.letter)},
+		"payload":     {get: h.forConsumer(h.payload)},
+		"export":      {get: h.forConsumer(h.export)},
+		"rescan":      {post: h.forConsumer(h.rescan)},
+		"redrive":     {get: h.forConsumer(h.confirm(redriving)), post: h.forConsumer(h.submit(redriving)), changes: true},
+		"delete":      {get: h.forConsumer(h.confirm(deleting)), post: h.forConsumer(h.submit(deleting)), changes: true},
+		"edit":        {get: h.forConsumer(h.editor), post: h.forConsumer(h.submitEdit), changes: true},
 		"activity":    {get: h.activity},
 		"run":         {get: h.showRun},
 		"stop":        {post: h.stopRun, changes: true},
@@ -145,17 +148,17 @@ func (h *Handler) dispatch(w http.ResponseWriter, r *http.Request) error {
 	}
 	route, found := h.routes[strings.TrimPrefix(r.URL.Path, "/")]
 	if !found {
-		return refuse(http.StatusNotFound, "No such page", "The console has nothing at this address.")
+		return newProblem(http.StatusNotFound, "No such page", "The console has nothing at this address.")
 	}
 	serve, err := route.endpointFor(w, r)
 	if err != nil {
 		return err
 	}
 	if route.changes && !h.changes {
-		return refuse(http.StatusForbidden, "This console is read-only",
+		return newProblem(http.StatusForbidden, "This console is read-only",
 			"To make changes here, start mulligan serve without --read-only, or mount the handler with console.AllowChanges().")
 	}
-	if err := admit(w, r); err != nil {
+	if err := readForm(w, r); err != nil {
 		return err
 	}
 	return serve(w, r)
@@ -172,6 +175,6 @@ func redirect(w http.ResponseWriter, to string) error {
 // Close stops the running redrives and deletions, and waits for them. The letters
 // that they had not reached stay where they are.
 func (h *Handler) Close() error {
-	h.crew.dismiss()
+	h.background.Stop()
 	return nil
 }

@@ -10,11 +10,11 @@ import (
 )
 
 func (h *Handler) export(w http.ResponseWriter, r *http.Request, q query) error {
-	found, err := h.look(r, q)
+	found, err := h.shownLetters(r.Context(), q)
 	if err != nil {
 		return err
 	}
-	store, err := h.source.shown(r.Context(), q)
+	store, err := h.backend.shown(r.Context(), q)
 	if err != nil {
 		return err
 	}

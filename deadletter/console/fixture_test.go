@@ -54,8 +54,8 @@ consumers:
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// site is a console that is mounted under a prefix, and the service behind it.
-type site struct {
+// fixture is a console that is mounted under a prefix, and the service behind it.
+type fixture struct {
 	*testing.T
 	client  *brokers.Client
 	archive *archive.Archive
@@ -68,10 +68,10 @@ type site struct {
 	received []string
 }
 
-func newSite(t *testing.T, config string, archived bool, opts ...console.Option) *site {
+func newFixture(t *testing.T, config string, archived bool, opts ...console.Option) *fixture {
 	cfg, err := brokers.ParseConfig("mulligan.yaml", []byte(config))
 	require.NoError(t, err)
-	s := &site{T: t, consumer: "billing"}
+	s := &fixture{T: t, consumer: "billing"}
 	s.client, err = brokers.Open(t.Context(), cfg, memory.Driver(), kafka.Driver(), rabbitmq.Driver(), sqs.Driver(),
 		brokers.WithLogger(quiet), brokers.WithLazyConnect())
 	require.NoError(t, err)
@@ -91,13 +91,13 @@ func newSite(t *testing.T, config string, archived bool, opts ...console.Option)
 	return s
 }
 
-// onBothSources runs test with and without an archive, on a console that allows changes.
-func onBothSources(t *testing.T, test func(*site)) {
+// onBothBackends runs test with and without an archive, on a console that allows changes.
+func onBothBackends(t *testing.T, test func(*fixture)) {
 	t.Parallel()
 	for name, archived := range map[string]bool{"archive": true, "scan": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newSite(t, inMemory, archived, console.AllowChanges()))
+			test(newFixture(t, inMemory, archived, console.AllowChanges()))
 		})
 	}
 }
@@ -123,25 +123,25 @@ func series(name string, count int) (letters []deadletter.Letter) {
 	return letters
 }
 
-func (s *site) queue() *brokers.DeadLetterQueue {
+func (s *fixture) queue() *brokers.DeadLetterQueue {
 	queue, err := s.client.DeadLetters(s.consumer)
 	require.NoError(s, err)
 	return queue
 }
 
 // store is where the console looks.
-func (s *site) store() deadletter.Store {
+func (s *fixture) store() deadletter.Store {
 	if s.archive != nil {
 		return s.archive.StoreOf(s.queue())
 	}
 	return s.queue()
 }
 
-func (s *site) add(letters ...deadletter.Letter) {
+func (s *fixture) add(letters ...deadletter.Letter) {
 	require.NoError(s, s.store().Add(s.Context(), letters))
 }
 
-func (s *site) left() (ids []string) {
+func (s *fixture) left() (ids []string) {
 	_, err := deadletter.Walk(s.Context(), s.store(), deadletter.Filter{}, func(letter deadletter.Letter) error {
 		ids = append(ids, letter.ID)
 		return nil
@@ -151,7 +151,7 @@ func (s *site) left() (ids []string) {
 }
 
 // consume starts the consumer, which handles every message or none.
-func (s *site) consume(topic string, succeed bool) {
+func (s *fixture) consume(topic string, succeed bool) {
 	sub, err := s.client.Subscriber(s.consumer)
 	require.NoError(s, err)
 	msgs, err := sub.Subscribe(context.Background(), topic)
@@ -175,7 +175,7 @@ func (s *site) consume(topic string, succeed bool) {
 	})
 }
 
-func (s *site) requireReceived(payloads ...string) {
+func (s *fixture) requireReceived(payloads ...string) {
 	s.Helper()
 	require.Eventually(s, func() bool {
 		s.mu.Lock()
@@ -187,17 +187,17 @@ func (s *site) requireReceived(payloads ...string) {
 	require.ElementsMatch(s, payloads, s.received)
 }
 
-func (s *site) url(path string) string { return s.server.URL + "/ops/dead/" + path }
+func (s *fixture) url(path string) string { return s.server.URL + "/ops/dead/" + path }
 
 // page is a reply, as a browser without JavaScript has it.
 type page struct {
-	site *site
+	fixture *fixture
 	*http.Response
 	body string
 	root *html.Node
 }
 
-func (s *site) do(method, address string, form url.Values, header ...string) page {
+func (s *fixture) do(method, address string, form url.Values, header ...string) page {
 	s.Helper()
 	request, err := http.NewRequestWithContext(s.Context(), method, address, strings.NewReader(form.Encode()))
 	require.NoError(s, err)
@@ -216,7 +216,7 @@ func (s *site) do(method, address string, form url.Values, header ...string) pag
 	return page{s, reply, string(body), root}
 }
 
-func (s *site) get(path string) page { return s.do(http.MethodGet, s.url(path), nil) }
+func (s *fixture) get(path string) page { return s.do(http.MethodGet, s.url(path), nil) }
 
 func textOf(node *html.Node) string {
 	var text strings.Builder
@@ -251,25 +251,25 @@ func (p page) all(tag string) (nodes []*html.Node) {
 func (p page) address(node *html.Node, name string) string {
 	relative, _ := attribute(node, name)
 	address, err := p.Request.URL.Parse(relative)
-	require.NoError(p.site, err)
+	require.NoError(p.fixture, err)
 	return address.String()
 }
 
 // follow opens the first link whose text starts with label.
 func (p page) follow(label string) page {
-	p.site.Helper()
+	p.fixture.Helper()
 	for _, link := range p.all("a") {
 		if strings.HasPrefix(textOf(link), label) {
-			return p.site.do(http.MethodGet, p.address(link, "href"), nil)
+			return p.fixture.do(http.MethodGet, p.address(link, "href"), nil)
 		}
 	}
-	require.FailNow(p.site, "no link "+label, p.text())
+	require.FailNow(p.fixture, "no link "+label, p.text())
 	return page{}
 }
 
 // press submits the form of the button whose text starts with label. changes replace fields.
 func (p page) press(label string, changes url.Values) page {
-	p.site.Helper()
+	p.fixture.Helper()
 	for _, button := range p.all("button") {
 		for form := range button.Ancestors() {
 			if form.Data != "form" || !strings.HasPrefix(textOf(button), label) {
@@ -283,12 +283,12 @@ func (p page) press(label string, changes url.Values) page {
 				address = p.address(button, "formaction")
 			}
 			if method, _ := attribute(form, "method"); method == "post" {
-				return p.site.do(http.MethodPost, address, fields)
+				return p.fixture.do(http.MethodPost, address, fields)
 			}
-			return p.site.do(http.MethodGet, address+"?"+fields.Encode(), nil)
+			return p.fixture.do(http.MethodGet, address+"?"+fields.Encode(), nil)
 		}
 	}
-	require.FailNow(p.site, "no button "+label, p.text())
+	require.FailNow(p.fixture, "no button "+label, p.text())
 	return page{}
 }
 
@@ -304,7 +304,7 @@ func (p page) ticks(ids ...string) url.Values {
 			}
 		}
 	}
-	require.Len(p.site, fields, len(ids))
+	require.Len(p.fixture, fields, len(ids))
 	return fields
 }
 
@@ -327,10 +327,10 @@ func fieldsOf(form *html.Node) url.Values {
 
 // await reloads the page until its text is as wanted.
 func (p page) await(wanted func(text string) bool) page {
-	p.site.Helper()
+	p.fixture.Helper()
 	for deadline := time.Now().Add(patience); !wanted(p.text()); time.Sleep(poll) {
-		require.True(p.site, time.Now().Before(deadline), p.text())
-		p = p.site.do(http.MethodGet, p.Request.URL.String(), nil)
+		require.True(p.fixture, time.Now().Before(deadline), p.text())
+		p = p.fixture.do(http.MethodGet, p.Request.URL.String(), nil)
 	}
 	return p
 }
@@ -339,9 +339,9 @@ func saying(words string) func(string) bool {
 	return func(text string) bool { return strings.Contains(text, words) }
 }
 
-// ended waits on a run's page for its verdict.
+// ended waits on a run's page for its outcome.
 func (p page) ended() page {
-	p.site.Helper()
-	require.Equal(p.site, "/ops/dead/run", p.Request.URL.Path, p.text())
+	p.fixture.Helper()
+	require.Equal(p.fixture, "/ops/dead/run", p.Request.URL.Path, p.text())
 	return p.await(func(text string) bool { return !strings.Contains(text, " Stop Back to") })
 }

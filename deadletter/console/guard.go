@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-// maxBody has room for a payload of maxEditable bytes, as a form spells it.
+// maxBody has room for a payload of maxEditable bytes, as a form encodes it.
 const maxBody = 8 << 20
 
 const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -53,18 +53,18 @@ func (route route) endpointFor(w http.ResponseWriter, r *http.Request) (endpoint
 	}
 	allowed := slices.DeleteFunc([]string{http.MethodGet, http.MethodHead, http.MethodPost}, func(method string) bool { return offered[method] == nil })
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	return nil, refuse(http.StatusMethodNotAllowed, "Wrong method", "This address takes only %s.", w.Header().Get("Allow"))
+	return nil, newProblem(http.StatusMethodNotAllowed, "Wrong method", "This address takes only %s.", w.Header().Get("Allow"))
 }
 
 var origins = http.NewCrossOriginProtection()
 
-// admit checks where a request comes from, and reads its form.
-func admit(w http.ResponseWriter, r *http.Request) error {
+// readForm checks where a request comes from, and reads its form.
+func readForm(w http.ResponseWriter, r *http.Request) error {
 	if err := origins.Check(r); err != nil {
-		return refuse(http.StatusForbidden, "This request came from another site",
+		return newProblem(http.StatusForbidden, "This request came from another site",
 			"Nothing was changed. Use the console's own pages; if you did, have your proxy pass the Host header on as it is.")
 	}
-	tooLarge := refuse(http.StatusRequestEntityTooLarge, "This request is too large",
+	tooLarge := newProblem(http.StatusRequestEntityTooLarge, "This request is too large",
 		"The limit is %s. For a large payload, use mulligan redrive --payload.", byteSize(maxBody))
 	if r.ContentLength > maxBody {
 		return tooLarge

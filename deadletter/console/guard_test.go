@@ -16,13 +16,13 @@ import (
 
 func TestReadOnlyUnlessAsked(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true)
+	s := newFixture(t, inMemory, true)
 	s.add(series("timeout", 1)...)
 	for _, path := range []string{"groups?consumer=billing", "letters?consumer=billing", "letter?consumer=billing&id=timeout-0"} {
 		require.NotRegexp(t, `(href|action)="(redrive|delete|edit)`, s.get(path).body)
 	}
 	for _, path := range []string{"redrive", "delete", "edit", "stop"} {
-		p := s.do(http.MethodPost, s.url(path+"?consumer=billing&id=timeout-0&mark=1"), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}})
+		p := s.do(http.MethodPost, s.url(path+"?consumer=billing&id=timeout-0&snapshot=1"), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}})
 		require.Equal(t, http.StatusForbidden, p.StatusCode)
 		require.Contains(t, p.text(), "AllowChanges")
 	}
@@ -31,7 +31,7 @@ func TestReadOnlyUnlessAsked(t *testing.T) {
 
 func TestChangeNeedsAPostFromTheConsole(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true, console.AllowChanges())
+	s := newFixture(t, inMemory, true, console.AllowChanges())
 	s.add(series("timeout", 1)...)
 	address, form := s.get("letters?consumer=billing").follow("Delete all").Request.URL.String(), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}}
 
@@ -48,9 +48,9 @@ func TestChangeNeedsAPostFromTheConsole(t *testing.T) {
 
 func TestHosts(t *testing.T) {
 	t.Parallel()
-	open, named := newSite(t, inMemory, false), newSite(t, inMemory, false, console.WithHosts("Ops.Example:8443"))
+	open, named := newFixture(t, inMemory, false), newFixture(t, inMemory, false, console.WithHosts("Ops.Example:8443"))
 	for _, c := range []struct {
-		site          *site
+		fixture       *fixture
 		arrives, host string
 		allowed       bool
 	}{
@@ -66,7 +66,7 @@ func TestHosts(t *testing.T) {
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(c.arrives)})
 		request, reply := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil), httptest.NewRecorder()
 		request.Host = c.host
-		c.site.handler.ServeHTTP(reply, request)
+		c.fixture.handler.ServeHTTP(reply, request)
 		require.Equal(t, c.allowed, reply.Code == http.StatusOK, "%s at %s", c.host, c.arrives)
 		require.Equal(t, !c.allowed, strings.Contains(reply.Body.String(), "WithHosts"))
 	}
@@ -74,7 +74,7 @@ func TestHosts(t *testing.T) {
 
 func TestBodyHasALimit(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, false, console.AllowChanges())
+	s := newFixture(t, inMemory, false, console.AllowChanges())
 	for _, declared := range []int64{8<<20 + 1, -1} {
 		request, reply := httptest.NewRequest(http.MethodPost, "/edit?consumer=billing", strings.NewReader(strings.Repeat("a", 8<<20+1))), httptest.NewRecorder()
 		request.ContentLength = declared
@@ -86,7 +86,7 @@ func TestBodyHasALimit(t *testing.T) {
 }
 
 func TestBadInputIsNamed(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.add(series("timeout", 1)...)
 		for path, want := range map[string]string{
 			"nothing":                                "No such page",
@@ -95,7 +95,7 @@ func TestBadInputIsNamed(t *testing.T) {
 			"letter?consumer=billing":                "about one letter",
 			"letters?consumer=billing&since=tuesday": "is not a time",
 			"letters?consumer=billing&next=-x":       "no such page of letters",
-			"letters?consumer=billing&mark=-1":       "open the list again",
+			"letters?consumer=billing&snapshot=-1":   "open the list again",
 			"letters?consumer=billing&error=%zz":     "damaged",
 			"run?id=none":                            "No such redrive",
 		} {
@@ -114,7 +114,7 @@ func TestBadInputIsNamed(t *testing.T) {
 
 func TestPrefixMayEndInASlash(t *testing.T) {
 	t.Parallel()
-	mounted := http.StripPrefix("/dead/", newSite(t, inMemory, false).handler)
+	mounted := http.StripPrefix("/dead/", newFixture(t, inMemory, false).handler)
 	for _, path := range []string{"/dead/", "/dead/console.css", "/dead/groups?consumer=billing"} {
 		reply := httptest.NewRecorder()
 		mounted.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))

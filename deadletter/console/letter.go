@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"time"
 )
 
 const (
@@ -14,19 +15,19 @@ const (
 	maxShownBlock   = 16 << 10
 )
 
-func (h *Handler) get(r *http.Request, q query) (row, extent, error) {
+func (h *Handler) oneLetter(r *http.Request, q query) (row, snapshot, error) {
 	if len(q.values["id"])+len(q.refs) != 1 {
-		return row{}, extent{}, badInput("This page is about one letter: open it from a list.")
+		return row{}, snapshot{}, badInput("This page is about one letter: open it from a list.")
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
 	defer cancel()
-	return h.source.get(ctx, q)
+	return h.backend.get(ctx, q)
 }
 
 type letterPage struct {
 	frame
 	Q        query
-	From     extent
+	From     snapshot
 	Letter   row
 	Payload  payloadView
 	Timeline []event
@@ -37,7 +38,7 @@ type letterPage struct {
 }
 
 func (h *Handler) letter(w http.ResponseWriter, r *http.Request, q query) error {
-	letter, from, err := h.get(r, q)
+	letter, from, err := h.oneLetter(r, q)
 	if errors.Is(err, errManyLetters) {
 		return redirect(w, q.Link("letters"))
 	}
@@ -46,7 +47,8 @@ func (h *Handler) letter(w http.ResponseWriter, r *http.Request, q query) error 
 	}
 	page := letterPage{frame: h.frame("Letter of " + q.Consumer), Q: q, From: from, Letter: letter, Payload: viewPayload(letter.Payload), Timeline: timeline(&letter.Item)}
 	page.Headers = headersOf(&letter)
-	if page.MoreHeaders = max(len(page.Headers)-maxShownHeaders, 0); page.MoreHeaders > 0 {
+	page.MoreHeaders = max(len(page.Headers)-maxShownHeaders, 0)
+	if page.MoreHeaders > 0 {
 		page.Headers = page.Headers[:maxShownHeaders]
 	}
 	if page.Edits, err = h.editsOf(r.Context(), q.Consumer, letter); err != nil {
@@ -85,7 +87,7 @@ func excerptOf(limit int, text string) excerpt {
 }
 
 func (h *Handler) payload(w http.ResponseWriter, r *http.Request, q query) error {
-	letter, _, err := h.get(r, q)
+	letter, _, err := h.oneLetter(r, q)
 	if err != nil {
 		return err
 	}
@@ -96,7 +98,7 @@ func (h *Handler) payload(w http.ResponseWriter, r *http.Request, q query) error
 
 // record downloads a whole letter, resolved or not, as a line of an export.
 func (h *Handler) record(w http.ResponseWriter, r *http.Request, q query) error {
-	letter, _, err := h.get(r, q)
+	letter, _, err := h.oneLetter(r, q)
 	if err != nil {
 		return err
 	}
@@ -107,4 +109,50 @@ func (h *Handler) record(w http.ResponseWriter, r *http.Request, q query) error 
 	file := &download{w: w, name: "letter.jsonl", kind: "application/jsonl"}
 	_, _ = file.Write(append(line, '\n')) // only a reader who has gone can fail it
 	return nil
+}
+
+// editView is another letter that an edit ties to the one on the page.
+type editView struct {
+	// Earlier is set if the other letter is the original.
+	Earlier bool
+	// By is empty where no archive noted it.
+	By string
+	At time.Time
+	// Other is nil if that letter cannot be found.
+	Other   *row
+	Payload payloadView
+}
+
+// editsOf returns the original of letter, and its edit, where it has them.
+func (h *Handler) editsOf(ctx context.Context, consumer string, letter row) (views []editView, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	original, edit, err := h.backend.relatives(ctx, consumer, letter)
+	if err != nil {
+		return nil, err
+	}
+	if letter.EditOf != "" {
+		view := viewOther(original)
+		view.Earlier, view.At = true, letter.EditedAt
+		if original != nil && original.Note != nil {
+			view.By = original.Note.By
+		}
+		views = append(views, view)
+	}
+	if edit != nil {
+		view := viewOther(edit)
+		view.At = edit.EditedAt
+		if letter.Note != nil {
+			view.By = letter.Note.By
+		}
+		views = append(views, view)
+	}
+	return views, nil
+}
+
+func viewOther(other *row) editView {
+	if other == nil {
+		return editView{}
+	}
+	return editView{Other: other, Payload: viewPayload(other.Payload)}
 }

@@ -11,11 +11,11 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 )
 
-// glanceTimeout is how long a database may hang before the overview calls it down.
-const glanceTimeout = 3 * time.Second
+// summaryTimeout is how long a database may hang before the overview calls it down.
+const summaryTimeout = 3 * time.Second
 
 // identify has the brokers say who they are, which the archive needs to know. It
-// comes before [glanceTimeout] starts, or a slow broker would pass for a dead database.
+// comes before [summaryTimeout] starts, or a slow broker would pass for a dead database.
 func (h *Handler) identify(ctx context.Context, consumers ...string) {
 	if h.archive == nil {
 		return
@@ -30,28 +30,28 @@ func (h *Handler) identify(ctx context.Context, consumers ...string) {
 type overviewPage struct {
 	frame
 	Window    window
-	Consumers []standing
+	Consumers []consumerStatus
 	// Letters counts those of the Troubled consumers, and Unknown the consumers that may have more.
-	Letters, Troubled, Unknown int
-	HealthErr, ArchiveErr      error
+	Letters, WithLetters, Unknown int
+	HealthErr, ArchiveErr         error
 }
 
 func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 	names := h.client.Consumers()
-	health := h.health.begin()
-	depths := make([]func() reading[brokers.Stats], len(names))
+	health := h.health.start()
+	stats := make([]func() answer[brokers.Stats], len(names))
 	for i, name := range names {
-		depths[i] = h.depths[name].begin()
+		stats[i] = h.stats[name].start()
 	}
-	page := overviewPage{frame: h.frame("Consumers"), Window: windowNamed(r.FormValue("range")), Consumers: make([]standing, len(names))}
+	page := overviewPage{frame: h.frame("Consumers"), Window: windowNamed(r.FormValue("range")), Consumers: make([]consumerStatus, len(names))}
 	h.identify(r.Context(), names...)
-	ctx, cancel := context.WithTimeout(r.Context(), glanceTimeout)
+	ctx, cancel := context.WithTimeout(r.Context(), summaryTimeout)
 	defer cancel()
 	var readers errgroup.Group
 	readers.SetLimit(4)
 	for i, name := range names {
 		readers.Go(func() error {
-			page.Consumers[i] = h.standing(ctx, name, depths[i](), page.Window)
+			page.Consumers[i] = h.statusOf(ctx, name, stats[i](), page.Window)
 			return page.Consumers[i].ArchiveErr
 		})
 	}
@@ -62,9 +62,9 @@ func (h *Handler) overview(w http.ResponseWriter, r *http.Request) error {
 			page.Refresh = quickRefresh
 		}
 		if s.Letters > 0 {
-			page.Letters, page.Troubled = page.Letters+s.Letters, page.Troubled+1
+			page.Letters, page.WithLetters = page.Letters+s.Letters, page.WithLetters+1
 		}
-		if s.Uncounted || len(s.Strays) > 0 {
+		if s.Uncounted || len(s.Unclaimed) > 0 {
 			page.Unknown++
 		}
 	}

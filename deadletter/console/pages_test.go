@@ -16,7 +16,7 @@ import (
 )
 
 func TestLinksLeadFromTheOverviewToALetter(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		recent := letter("recent", "card declined", "{}")
 		recent.FailedAt = time.Now()
 		s.add(append(series("timeout", 3), recent)...)
@@ -33,7 +33,7 @@ func TestLinksLeadFromTheOverviewToALetter(t *testing.T) {
 }
 
 func TestSearch(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		late := letter("late", "it's 100% Broken", "needle")
 		late.FailedAt = noon.Add(time.Hour)
 		s.add(append(series("timeout", 2), late)...)
@@ -49,7 +49,7 @@ func TestSearch(t *testing.T) {
 }
 
 func TestPagesHoldEveryLetterOnce(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.add(series("timeout", 120)...)
 		first := s.get("letters?consumer=billing")
 		second := first.follow("Older")
@@ -70,7 +70,7 @@ func TestPagesHoldEveryLetterOnce(t *testing.T) {
 
 func TestPayloadsAreShownAsTheyAre(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true)
+	s := newFixture(t, inMemory, true)
 	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
 	for payload, want := range map[string]string{
 		`{"z":12345678901234567890,"a":[1.10,1e400,"\u00e9:"]}`: "{\n  \"z\": 12345678901234567890,\n  \"a\": [\n    1.10,\n    1e400,\n    \"\\u00e9:\"\n  ]\n}",
@@ -89,7 +89,7 @@ func TestPayloadsAreShownAsTheyAre(t *testing.T) {
 
 func TestTimelineShowsRoundsAndGaps(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true)
+	s := newFixture(t, inMemory, true)
 	l := letter("one", "refused", "{}")
 	l.Redrives, l.HistoryOmitted, l.History = 1, 2, []deadletter.Failure{
 		{Attempt: 1, At: noon, Error: "slow"},
@@ -103,7 +103,7 @@ func TestTimelineShowsRoundsAndGaps(t *testing.T) {
 }
 
 func TestLettersStayText(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		const markup = "</textarea></pre>\"'><marquee>\u202e"
 		l := letter(markup, markup, markup)
 		l.Headers, l.Host, l.Stack = []deadletter.Header{{Name: markup, Value: []byte(markup)}}, markup, markup
@@ -119,7 +119,7 @@ func TestLettersStayText(t *testing.T) {
 }
 
 func TestExportHoldsWhatWasShown(t *testing.T) {
-	onBothSources(t, func(s *site) {
+	onBothBackends(t, func(s *fixture) {
 		s.add(append(series("timeout", 2), letter("other", "declined", "{}"))...)
 		groups := s.get("groups?consumer=billing")
 		s.add(letter("late", "timeout for order 9", "{}"))
@@ -137,7 +137,7 @@ func TestExportHoldsWhatWasShown(t *testing.T) {
 
 func TestPagesShareAScanUntilAskedForAnother(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, false, console.AllowChanges())
+	s := newFixture(t, inMemory, false, console.AllowChanges())
 	s.add(series("timeout", 2)...)
 	require.Contains(t, s.get("groups?consumer=billing").text(), "This covers the whole queue, 2 letters")
 	s.add(series("declined", 2100)...)
@@ -151,7 +151,7 @@ func TestPagesShareAScanUntilAskedForAnother(t *testing.T) {
 
 func TestScansAreBoundedInMemory(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, false, console.AllowChanges())
+	s := newFixture(t, inMemory, false, console.AllowChanges())
 	letters := series("timeout", 40)
 	for i := range letters {
 		letters[i].Payload = make([]byte, 512<<10)
@@ -168,7 +168,7 @@ func TestScansAreBoundedInMemory(t *testing.T) {
 
 func TestArchiveSaysWhatIsStillInTheQueue(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true)
+	s := newFixture(t, inMemory, true)
 	require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
 	s.get("").await(saying("2 in the queue"))
 	require.Contains(t, s.get("groups?consumer=billing").text(), "not shown until archived: 2 letters")
@@ -179,13 +179,13 @@ func TestSlowSearchIsNotAnOutage(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 0)
 	defer cancel()
 	reply := httptest.NewRecorder()
-	newSite(t, inMemory, true).handler.ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodGet, "/letters?consumer=billing&payload=x", nil))
+	newFixture(t, inMemory, true).handler.ServeHTTP(reply, httptest.NewRequestWithContext(ctx, http.MethodGet, "/letters?consumer=billing&payload=x", nil))
 	require.Contains(t, reply.Body.String(), "narrow it")
 }
 
 func TestLostArchiveIsShownAsDown(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, inMemory, true)
+	s := newFixture(t, inMemory, true)
 	require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
 	require.NoError(t, s.archive.Close())
 	overview := s.get("").await(saying("2 in the queue"))

@@ -17,15 +17,15 @@ type problem struct {
 
 func (p *problem) Error() string { return p.Heading + ". " + p.Advice }
 
-func refuse(status int, heading, advice string, args ...any) error {
+func newProblem(status int, heading, advice string, args ...any) error {
 	return &problem{status: status, Heading: heading, Advice: fmt.Sprintf(advice, args...)}
 }
 
 func badInput(advice string, args ...any) error {
-	return refuse(http.StatusBadRequest, "That cannot be done", advice, args...)
+	return newProblem(http.StatusBadRequest, "That cannot be done", advice, args...)
 }
 
-// problemOf takes whatever is not a refusal for a fault of the source.
+// problemOf takes any other error for a fault of the backend.
 func (h *Handler) problemOf(r *http.Request, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
@@ -48,7 +48,7 @@ func (h *Handler) problemOf(r *http.Request, err error) *problem {
 func (h *Handler) showProblem(w http.ResponseWriter, r *http.Request, err error) {
 	p := h.problemOf(r, err)
 	consumer := r.URL.Query().Get("consumer")
-	if h.depths[consumer] == nil {
+	if h.stats[consumer] == nil {
 		consumer = ""
 	}
 	err = render(w, p.status, "problem", struct {

@@ -19,32 +19,32 @@ type query struct {
 	// A letter must match all the filters and, if there are any, one of the refs.
 	filters []deadletter.Filter
 	refs    []string
-	// mark fixes them to what a page showed: see [extent]. It is empty for the present.
-	mark     string
+	// snapshot fixes them to what a page showed: see [snapshot]. It is empty for the present.
+	snapshot string
 	Resolved bool
 	next     string
 	// values are what links carry on.
 	values url.Values
 }
 
-// about adapts an endpoint that concerns one consumer.
-func (h *Handler) about(serve func(http.ResponseWriter, *http.Request, query) error) endpoint {
+// forConsumer adapts an endpoint that concerns one consumer.
+func (h *Handler) forConsumer(serve func(http.ResponseWriter, *http.Request, query) error) endpoint {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		q, err := parseQuery(r.URL.Query())
 		if err != nil {
 			return err
 		}
-		if h.depths[q.Consumer] == nil {
-			return refuse(http.StatusNotFound, "No such consumer", "The config has no consumer named %.100q.", q.Consumer)
+		if h.stats[q.Consumer] == nil {
+			return newProblem(http.StatusNotFound, "No such consumer", "The config has no consumer named %.100q.", q.Consumer)
 		}
 		return serve(w, r, q)
 	}
 }
 
 func parseQuery(form url.Values) (q query, err error) {
-	q = query{Consumer: form.Get("consumer"), mark: form.Get("mark"), Resolved: form.Has("resolved"), next: form.Get("next"), values: url.Values{}}
+	q = query{Consumer: form.Get("consumer"), snapshot: form.Get("snapshot"), Resolved: form.Has("resolved"), next: form.Get("next"), values: url.Values{}}
 	// from and page say where Cancel leads.
-	for _, name := range []string{"consumer", "group", "error", "key", "payload", "since", "until", "mark", "all", "resolved", "from", "page"} {
+	for _, name := range []string{"consumer", "group", "error", "key", "payload", "since", "until", "snapshot", "all", "resolved", "from", "page"} {
 		value := form.Get(name)
 		if name == "error" || name == "since" || name == "until" {
 			value = strings.TrimSpace(value)
@@ -56,7 +56,8 @@ func parseQuery(form url.Values) (q query, err error) {
 	if q.refs, err = refsIn(form); err != nil {
 		return q, err
 	}
-	if q.values["id"], q.values["letter"] = form["id"], q.refs; len(form["id"])+len(q.refs) > pageSize {
+	q.values["id"], q.values["letter"] = form["id"], q.refs
+	if len(form["id"])+len(q.refs) > pageSize {
 		return q, badInput("At most %d letters can be named at once: act on a group or a search.", pageSize)
 	}
 	for _, texts := range form {
@@ -86,9 +87,9 @@ func refsIn(form url.Values) ([]string, error) {
 }
 
 func filtersOf(values url.Values) (_ []deadletter.Filter, err error) {
-	filter := deadletter.Filter{IDs: values["id"], Groups: values["group"], Contains: unspell(values.Get("payload"))}
+	filter := deadletter.Filter{IDs: values["id"], Groups: values["group"], Contains: unescape(values.Get("payload"))}
 	if key := values.Get("key"); key != "" {
-		filter.Keys = []string{unspell(key)}
+		filter.Keys = []string{unescape(key)}
 	}
 	if filter.Since, err = parseTime(values.Get("since")); err != nil {
 		return nil, err
@@ -100,7 +101,7 @@ func filtersOf(values url.Values) (_ []deadletter.Filter, err error) {
 	return append(filters, filter), err
 }
 
-// inputTime is how a datetime-local field spells a time.
+// inputTime is how a datetime-local field writes a time.
 const inputTime = "2006-01-02T15:04"
 
 // parseTime takes no time ago, which would mean other letters on each page.
@@ -121,8 +122,8 @@ func parseTime(text string) (time.Time, error) {
 func (q query) checkFixed() error {
 	switch {
 	case !q.named() && !q.values.Has("all"):
-		return refuse(http.StatusBadRequest, "No letter is selected", "Tick at least one letter, and try again.")
-	case q.mark == "" || q.Resolved:
+		return newProblem(http.StatusBadRequest, "No letter is selected", "Tick at least one letter, and try again.")
+	case q.snapshot == "" || q.Resolved:
 		return badInput("The address does not say which letters were shown: open the list again.")
 	}
 	return nil
@@ -158,8 +159,10 @@ func (q query) Searching() bool { return q.with("group", "").Narrowed() }
 func (q query) with(changes ...string) query {
 	q.values = maps.Clone(q.values)
 	for i := 0; i < len(changes); i += 2 {
-		if q.values.Set(changes[i], changes[i+1]); changes[i+1] == "" {
+		if changes[i+1] == "" {
 			q.values.Del(changes[i])
+		} else {
+			q.values.Set(changes[i], changes[i+1])
 		}
 	}
 	return q
@@ -176,9 +179,9 @@ func (q query) Back() string {
 	case "groups":
 		return q.Tab("groups")
 	case "letter":
-		return q.Link("letter", "mark", "", "from", "")
+		return q.Link("letter", "snapshot", "", "from", "")
 	default:
-		return q.Link("letters", "id", "", "letter", "", "all", "", "mark", "", "page", "", "next", q.Get("page"))
+		return q.Link("letters", "id", "", "letter", "", "all", "", "snapshot", "", "page", "", "next", q.Get("page"))
 	}
 }
 
@@ -189,7 +192,7 @@ func link(consumer, page string, changes ...string) string {
 	return query{values: url.Values{"consumer": {consumer}}}.Link(page, changes...)
 }
 
-// Field spells the time "since" or "until" for a datetime-local field, which shows no other form.
+// Field writes the time "since" or "until" for a datetime-local field, which shows no other form.
 func (q query) Field(name string) string {
 	at, _ := parseTime(q.Get(name))
 	if at.IsZero() {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/internal/shell"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 //go:embed templates assets
@@ -19,7 +20,7 @@ var files embed.FS
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"ago": ago, "stamp": stamp, "number": number, "counted": counted, "byteSize": byteSize,
+		"ago": ago, "stamp": stamp, "number": words.Number, "counted": words.Counted, "byteSize": byteSize,
 		"clip": clip, "firstLine": firstLine, "title": title, "span": span, "within": within, "visible": visible, "visibleBlock": visibleBlock,
 		"link": link, "preview": preview, "resolution": resolution, "escape": url.QueryEscape,
 		"string":  func(data []byte) string { return string(data) },
@@ -50,7 +51,7 @@ func (h *Handler) frame(title string) frame {
 func render(w http.ResponseWriter, status int, name string, page any) error {
 	var html bytes.Buffer
 	if err := templates().ExecuteTemplate(&html, name+".html", page); err != nil {
-		return refuse(http.StatusInternalServerError, "This page cannot be drawn", "%v", err)
+		return newProblem(http.StatusInternalServerError, "This page cannot be drawn", "%v", err)
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)

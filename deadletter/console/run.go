@@ -3,11 +3,14 @@ package console
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // run is a redrive or a deletion in the background.
@@ -22,27 +25,26 @@ type run struct {
 type runFacts struct {
 	ID, Consumer, By string
 	Verb             verb
-	Total, Canaries  int
+	Canaries         int
 	Subject          subject
 	Edited           bool
 	Began            time.Time
 }
 
 type runProgress struct {
-	Result deadletter.Result
-	// Notes are what the redrive has had to say.
-	Notes []note
+	operate.Report
+	// Log is what the redrive has had to say.
+	Log []logLine
 	// Underway is set once no other change is in the way.
 	Underway bool
 	Stopping bool
 	Ended    time.Time
-	Err      error
 }
 
-// maxNotes is far more than a redrive has to say.
-const maxNotes = 50
+// maxLogLines is far more than a redrive has to say.
+const maxLogLines = 50
 
-type note struct {
+type logLine struct {
 	At   time.Time
 	Text string
 }
@@ -53,11 +55,11 @@ type runState struct {
 	runProgress
 }
 
-func newRun(id string, o order, by string, found listing) *run {
-	r := &run{runFacts: runFacts{ID: id, Consumer: o.letters.Consumer, By: by, Verb: o.verb, Total: found.Count, Began: time.Now()}}
-	r.Subject = subjectOf(o.letters, found)
-	if o.verb == redriving {
-		r.Canaries, r.Edited = min(o.redrive.Canaries, r.Total), o.redrive.Payload != nil
+func newRun(id string, c confirmedChange, by string, found listing) *run {
+	r := &run{runFacts: runFacts{ID: id, Consumer: c.letters.Consumer, By: by, Verb: c.verb, Began: time.Now()}}
+	r.Total, r.Subject = found.Count, subjectOf(c.letters, found)
+	if c.verb == redriving {
+		r.Canaries, r.Edited = min(c.redrive.Canaries, r.Total), c.isEdit()
 	}
 	return r
 }
@@ -77,22 +79,126 @@ func (r *run) state() (s runState) {
 	return s
 }
 
-func (r *run) logger() *slog.Logger { return slog.New(notebook{r}) }
+func (r *run) logger() *slog.Logger { return slog.New(runLog{r}) }
 
-// notebook is a [slog.Handler] that keeps messages as a run's notes.
-type notebook struct{ run *run }
+// runLog is a [slog.Handler] that keeps messages in a run's Log.
+type runLog struct{ run *run }
 
-func (notebook) Enabled(context.Context, slog.Level) bool { return true }
-func (n notebook) WithAttrs([]slog.Attr) slog.Handler     { return n }
-func (n notebook) WithGroup(string) slog.Handler          { return n }
+func (runLog) Enabled(context.Context, slog.Level) bool { return true }
+func (l runLog) WithAttrs([]slog.Attr) slog.Handler     { return l }
+func (l runLog) WithGroup(string) slog.Handler          { return l }
 
-func (n notebook) Handle(_ context.Context, record slog.Record) error {
-	n.run.update(func() {
-		if len(n.run.Notes) < maxNotes {
-			n.run.Notes = append(slices.Clip(n.run.Notes), note{record.Time.UTC(), clip(1000, record.Message)})
+func (l runLog) Handle(_ context.Context, record slog.Record) error {
+	l.run.update(func() {
+		if len(l.run.Log) < maxLogLines {
+			l.run.Log = append(slices.Clip(l.run.Log), logLine{record.Time.UTC(), clip(1000, record.Message)})
 		}
 	})
 	return nil
 }
 
 func (s runState) Running() bool { return s.Ended.IsZero() }
+
+// keptRuns is how many runs are remembered once they have ended.
+const keptRuns = 100
+
+// runs are this handler's changes, the latest first.
+type runs struct {
+	mu  sync.Mutex
+	all []*run
+}
+
+// start allows one run for each consumer: two could both send the same letter.
+func (rs *runs) start(background *wait.Group, r *run, work func(context.Context) error) error {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, other := range rs.all {
+		if other.ID == r.ID || other.Consumer == r.Consumer && other.state().Running() {
+			return newProblem(http.StatusConflict, "Another change is under way",
+				"A consumer has one redrive or deletion at a time. Wait for that one, or stop it under Activity, and try again.")
+		}
+	}
+	ctx, stop := context.WithCancel(background.Context())
+	r.stop = stop
+	started := background.Go(func() {
+		defer stop()
+		err := work(ctx)
+		r.update(func() { r.Ended, r.Err = time.Now(), err })
+	})
+	if !started {
+		return newProblem(http.StatusServiceUnavailable, "The console is shutting down", "Nothing was done. Try again when it is back.")
+	}
+	ended := 0
+	rs.all = slices.DeleteFunc(slices.Insert(rs.all, 0, r), func(r *run) bool {
+		if r.state().Running() {
+			return false
+		}
+		ended++
+		return ended > keptRuns
+	})
+	return nil
+}
+
+func (rs *runs) find(id string) *run {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	if i := slices.IndexFunc(rs.all, func(r *run) bool { return r.ID == id }); i >= 0 {
+		return rs.all[i]
+	}
+	return nil
+}
+
+func (rs *runs) states() (states []runState) {
+	rs.mu.Lock()
+	defer rs.mu.Unlock()
+	for _, r := range rs.all {
+		states = append(states, r.state())
+	}
+	return states
+}
+
+func (rs *runs) running() int {
+	return len(slices.DeleteFunc(rs.states(), func(s runState) bool { return !s.Running() }))
+}
+
+func (rs *runs) activeAt(consumer string) *runState {
+	for _, s := range rs.states() {
+		if s.Consumer == consumer && s.Running() {
+			return &s
+		}
+	}
+	return nil
+}
+
+// start makes a change in the background, as the run with that id.
+func (h *Handler) start(ctx context.Context, id, by string, c confirmedChange) error {
+	found, err := h.shownLetters(ctx, c.letters)
+	if err != nil {
+		return err
+	}
+	r := newRun(id, c, by, found)
+	return h.runs.start(h.background, r, func(ctx context.Context) error {
+		defer h.stats[r.Consumer].invalidate()
+		log := h.logger.With("action", c.verb.Path, "consumer", r.Consumer, "by", by)
+		log.Info("a change has begun", "letters", found.Count)
+		err := h.backend.change(ctx, c, by, func(selection *deadletter.Selection) error { return h.apply(ctx, c, selection, r) })
+		if err != nil {
+			log = log.With("error", err)
+		}
+		log.Info("a change has ended", "done", r.state().Result.Done)
+		return err
+	})
+}
+
+func (h *Handler) apply(ctx context.Context, c confirmedChange, selection *deadletter.Selection, r *run) error {
+	// An edit may wait for its turn only as it is sent, and says so by its progress.
+	r.update(func() { r.Underway = !c.isEdit() })
+	change := operate.Change{Action: c.verb.action, Courier: h.queues[r.Consumer], Options: c.redrive}
+	change.Options.Logger = r.logger()
+	result, err := change.Apply(ctx, selection, r.progress)
+	r.progress(result)
+	if err == nil && c.isEdit() && result.Selected == 0 {
+		return errOutdated
+	}
+	return err
+}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // A scan ends at the first of these bounds.
@@ -26,36 +28,49 @@ type scan struct {
 	At time.Time
 
 	consumer string
-	mark     string
+	token    string
 	// rows has the latest failure first.
 	rows  []row
 	bytes int
 }
 
-// emptyMark is shared by the scans that found nothing, since no action can tell them apart.
-const emptyMark = "empty"
+// round is one message between two redrives. Different messages may share an id.
+type round struct {
+	id       string
+	message  deadletter.Fingerprint
+	redrives int
+}
+
+// emptyToken is shared by the scans that found nothing, since no action can tell them apart.
+const emptyToken = "empty"
 
 func takeScan(ctx context.Context, consumer string, queue deadletter.Store) (*scan, error) {
-	// A random mark means nothing to another process, or to this one after a restart.
-	s := &scan{consumer: consumer, mark: rand.Text()}
+	// A random token means nothing to another process, or to this one after a restart.
+	s := &scan{consumer: consumer, token: rand.Text()}
 	bounded, cancel := context.WithTimeout(ctx, scanTime)
 	defer cancel()
-	tooMany, tooLarge := errors.New("a scan stops at "+counted(scanLetters, "letter")), errors.New("a scan stops at "+byteSize(scanBytes))
+	tooMany, tooLarge := errors.New("a scan stops at "+words.Counted(scanLetters, "letter")), errors.New("a scan stops at "+byteSize(scanBytes))
 	copies := map[round]int{}
-	strays := strayNoter{queue, map[round]string{}}
+	// strays has an element for each letter that is read, since Walk does not say whose a letter is.
+	var strays []string
+	queue = operate.Observe(queue, operate.Observer{Found: func(entries []deadletter.Entry) {
+		for i := range entries {
+			strays = append(strays, entries[i].Stray)
+		}
+	}})
 	var err error
 	// Only a letter beyond a bound shows that there are more: the queue's size may be an estimate.
-	s.Coverage, err = deadletter.Walk(bounded, strays, deadletter.Filter{}, func(letter deadletter.Letter) error {
+	s.Coverage, err = deadletter.Walk(bounded, queue, deadletter.Filter{}, func(letter deadletter.Letter) error {
 		switch {
 		case len(s.rows) == scanLetters:
 			return tooMany
 		case s.bytes >= scanBytes:
 			return tooLarge
 		}
-		r := roundOf(&letter)
+		r := round{letter.ID, letter.Fingerprint(), letter.Redrives}
 		copies[r]++
-		s.rows = append(s.rows, row{archive.Item{Letter: letter, PayloadSize: len(letter.Payload)}, digest(r, copies[r]), strays.whose[r]})
-		s.bytes += weigh(letter)
+		s.rows = append(s.rows, row{archive.Item{Letter: letter, PayloadSize: len(letter.Payload)}, digest(r, copies[r]), strays[len(s.rows)]})
+		s.bytes += memorySize(letter)
 		return nil
 	})
 	switch {
@@ -68,11 +83,13 @@ func takeScan(ctx context.Context, consumer string, queue deadletter.Store) (*sc
 	case err != nil:
 		return nil, err
 	}
-	if s.Size = max(s.Size, s.Scanned); s.Shortfall == "" {
+	s.Size = max(s.Size, s.Scanned)
+	if s.Shortfall == "" {
 		s.Size = s.Scanned
 	}
-	if s.Scanned = len(s.rows); s.Scanned == 0 {
-		s.mark = emptyMark
+	s.Scanned = len(s.rows)
+	if s.Scanned == 0 {
+		s.token = emptyToken
 	}
 	slices.Reverse(s.rows)
 	slices.SortStableFunc(s.rows, func(a, b row) int { return b.FailedAt.Compare(a.FailedAt) })
@@ -80,8 +97,8 @@ func takeScan(ctx context.Context, consumer string, queue deadletter.Store) (*sc
 	return s, nil
 }
 
-// weigh estimates the memory that a letter takes.
-func weigh(letter deadletter.Letter) int {
+// memorySize estimates the memory that a letter takes.
+func memorySize(letter deadletter.Letter) int {
 	const fixed, perPart = 1024, 80
 	size := fixed + len(letter.Payload) + perPart*(len(letter.Headers)+len(letter.History))
 	letter.Payload = nil
@@ -103,6 +120,14 @@ func (s *scan) where(q query) *scan {
 	return &part
 }
 
+func (s *scan) letters() []deadletter.Letter {
+	letters := make([]deadletter.Letter, len(s.rows))
+	for i := range s.rows {
+		letters[i] = s.rows[i].Letter
+	}
+	return letters
+}
+
 // FirstExpiry is when the broker will first delete one of the letters, or zero.
 func (s *scan) FirstExpiry() (first time.Time) {
 	for i := range s.rows {
@@ -113,33 +138,34 @@ func (s *scan) FirstExpiry() (first time.Time) {
 	return first
 }
 
-func (s *scan) extent() extent { return extent{s.mark, s} }
+func (s *scan) snapshot() snapshot { return snapshot{s.token, s} }
 
 func (*scan) Add(context.Context, []deadletter.Letter) error { return errors.ErrUnsupported }
 
 // Scan gives the earliest failure first, so that an import of an export keeps the order.
 func (s *scan) Scan(context.Context, deadletter.Access) (deadletter.Cursor, error) {
-	c := &replay{size: len(s.rows)}
+	c := &sliceCursor{size: len(s.rows)}
 	for _, r := range slices.Backward(s.rows) {
 		c.unread = append(c.unread, deadletter.Entry{Letter: r.Letter})
 	}
 	return c, nil
 }
 
-type replay struct {
+type sliceCursor struct {
 	unread []deadletter.Entry
 	size   int
 }
 
-func (c *replay) Next(context.Context) (entries []deadletter.Entry, err error) {
-	if entries, c.unread = c.unread, nil; entries == nil {
+func (c *sliceCursor) Next(context.Context) (entries []deadletter.Entry, err error) {
+	entries, c.unread = c.unread, nil
+	if entries == nil {
 		return nil, io.EOF
 	}
 	return entries, nil
 }
 
-func (c *replay) Size() int                                      { return c.size }
-func (*replay) Shortfall() string                                { return "" }
-func (*replay) Remove(context.Context, []deadletter.Entry) error { return errors.ErrUnsupported }
-func (*replay) Arrivals(context.Context) (int, error)            { return 0, nil }
-func (*replay) Close(context.Context) error                      { return nil }
+func (c *sliceCursor) Size() int                                      { return c.size }
+func (*sliceCursor) Shortfall() string                                { return "" }
+func (*sliceCursor) Remove(context.Context, []deadletter.Entry) error { return errors.ErrUnsupported }
+func (*sliceCursor) Arrivals(context.Context) (int, error)            { return 0, nil }
+func (*sliceCursor) Close(context.Context) error                      { return nil }

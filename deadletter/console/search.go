@@ -18,11 +18,11 @@ const (
 
 var (
 	escapedByte = regexp.MustCompile(`⟦0x([0-9A-Fa-f]{2})⟧`)
-	cutMark     = regexp.MustCompile(`…(\[cut\])?…?$`)
+	cutSuffix   = regexp.MustCompile(`…(\[cut\])?…?$`)
 )
 
-// unspell turns text that was copied from a page into what the letter holds.
-func unspell(text string) string {
+// unescape turns text that was copied from a page into what the letter holds.
+func unescape(text string) string {
 	return readEscapes(escapedByte.ReplaceAllStringFunc(text, func(escape string) string {
 		code, _ := strconv.ParseUint(escapedByte.FindStringSubmatch(escape)[1], 16, 8)
 		return string([]byte{byte(code)})
@@ -35,7 +35,7 @@ func errorFilters(text string) (filters []deadletter.Filter, err error) {
 	if text == noError {
 		return []deadletter.Filter{{Groups: []string{deadletter.Record{}.GroupID()}}}, nil
 	}
-	parts := strings.FieldsFunc(unspell(cutMark.ReplaceAllString(text, "")), func(r rune) bool { return r == '*' })
+	parts := strings.FieldsFunc(unescape(cutSuffix.ReplaceAllString(text, "")), func(r rune) bool { return r == '*' })
 	switch {
 	case len(parts) > maxErrorParts:
 		return nil, badInput("A search may have at most %d stars.", maxErrorParts)

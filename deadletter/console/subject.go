@@ -2,6 +2,8 @@ package console
 
 import (
 	"strings"
+
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // subject says which letters a run is for. It holds little, since runs are kept.
@@ -41,7 +43,7 @@ func (s subject) String() string {
 	case len(s.Letters) == 1:
 		return "Letter " + s.Letters[0].ID + ": " + s.Letters[0].Error
 	case len(s.Letters) > 1:
-		return "Letter " + s.Letters[0].ID + " and " + number(len(s.Letters)-1) + " more"
+		return "Letter " + s.Letters[0].ID + " and " + words.Number(len(s.Letters)-1) + " more"
 	case s.Group != "" && s.Search != "":
 		return "Group: " + s.Group + "; search: " + s.Search
 	case s.Group != "":

@@ -3,11 +3,12 @@ package console
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // visible spells out what a browser would obey or hide, such as ⟦U+202E⟧, and
@@ -45,7 +46,7 @@ func isInvisible(r rune) bool {
 // maxShownField bounds a name, an id or a header's value on a page.
 const maxShownField = 1 << 10
 
-// clip cuts text between characters, and marks the cut. What is left takes at
+// clip cuts text between characters, and shows the cut. What is left takes at
 // most limit bytes once [visibleBlock] has spelled it out.
 func clip(limit int, text string) string {
 	if end := fitting(limit, text); end < len(text) {
@@ -62,7 +63,8 @@ func fitting(limit int, text string) (end int) {
 		if r < ' ' || r > '~' {
 			width = len(visibleBlock(text[end : end+size]))
 		}
-		if limit -= width; limit < 0 {
+		limit -= width
+		if limit < 0 {
 			break
 		}
 		end += size
@@ -78,31 +80,17 @@ func firstLine(text string) string {
 	return clip(300, strings.TrimSpace(line))
 }
 
-func number(n int) string {
-	if n < 1000 {
-		return strconv.Itoa(n)
-	}
-	return fmt.Sprintf("%s,%03d", number(n/1000), n%1000)
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return number(n) + " " + noun + "s"
-}
-
 func byteSize(n int) string {
 	size, unit := float64(n)/(1<<10), " KiB"
 	if n < 1<<10 {
-		return counted(n, "byte")
+		return words.Counted(n, "byte")
 	} else if n >= 1<<20 {
 		size, unit = size/(1<<10), " MiB"
 	}
 	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + unit
 }
 
-// span spells a duration in one unit.
+// span writes a duration in one unit.
 func span(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
@@ -115,7 +103,7 @@ func span(d time.Duration) string {
 	case d < 2*day:
 		return fmt.Sprint(int(d/time.Hour), " h")
 	default:
-		return counted(int(d/day), "day")
+		return words.Counted(int(d/day), "day")
 	}
 }
 

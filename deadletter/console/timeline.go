@@ -6,6 +6,7 @@ import (
 
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // event is one point on a letter's timeline.
@@ -36,13 +37,13 @@ func timeline(item *archive.Item) (events []event) {
 	omitted := item.HistoryOmitted
 	noteOmitted := func() {
 		if omitted > 0 {
-			events, omitted = append(events, event{Kind: "plain", Title: counted(omitted, "failure") + " not recorded"}), 0
+			events, omitted = append(events, event{Kind: "plain", Title: words.Counted(omitted, "failure") + " not recorded"}), 0
 		}
 	}
 	for i, failure := range item.History {
 		if i >= firstFailures && i < len(item.History)-lastFailures {
 			if i == firstFailures {
-				events = append(events, event{Kind: "plain", Title: counted(len(item.History)-firstFailures-lastFailures, "failure") + " left out of this page"})
+				events = append(events, event{Kind: "plain", Title: words.Counted(len(item.History)-firstFailures-lastFailures, "failure") + " left out of this page"})
 			}
 			before = deadletter.Failure{Attempt: failure.Attempt, At: failure.At, Redrives: failure.Redrives}
 			continue

@@ -38,7 +38,7 @@ func tour(t tab) {
 		"overview": t.get(""), "groups": groups, "letters": list, "resolved": list.follow("Resolved"), "letter": letter, "edit": letter.follow("Edit"),
 		"confirm": groups.follow("Redrive"), "run": run, "activity": t.get("activity"), "empty": t.get("groups?consumer=emails"), "problem": t.get("nothing"),
 	}
-	unarchived, lost := newSite(t.T, inMemory, false), newSite(t.T, inMemory, true)
+	unarchived, lost := newFixture(t.T, inMemory, false), newFixture(t.T, inMemory, true)
 	unarchived.add(badDay(time.Now())...)
 	require.NoError(t, lost.archive.Close())
 	down, wire := onRabbitMQ(t.T, true)

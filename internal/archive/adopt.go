@@ -14,10 +14,10 @@ func (s *Store) Namesakes(ctx context.Context) ([]Consumer, error) {
 	return others, err
 }
 
-// Strays returns the namesakes whose unresolved letters may be this consumer's:
+// Unclaimed returns the namesakes whose unresolved letters may be this consumer's:
 // those that no config has claimed, and those of its topic on another broker, for which
 // nothing is archiving any more.
-func (s *Store) Strays(ctx context.Context) ([]Consumer, error) {
+func (s *Store) Unclaimed(ctx context.Context) ([]Consumer, error) {
 	owner, others, err := s.namesakes(ctx)
 	return where(others, func(c Consumer) bool {
 		return c.Unresolved > 0 && (!c.claimed || c.Topic == owner.Topic && !c.Running())
@@ -74,7 +74,7 @@ func (s *Store) Adopt(ctx context.Context, key string) (int, error) {
 	if err != nil {
 		return result.Done, err
 	}
-	return result.Done, s.write(ctx, func(l *ledger) error {
+	return result.Done, s.write(ctx, func(l *writeTx) error {
 		var last int64
 		if err := l.one(ctx, "SELECT last_seq FROM mulligan_consumers WHERE name = ?", []any{key}, &last); err != nil {
 			return err

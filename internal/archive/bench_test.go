@@ -115,7 +115,7 @@ func benchmarkRead(b *testing.B, location string) {
 		run("DeepPage"+suffix, page(deep))
 	}
 	views("", store, group)
-	views("AsOf", store.AsOf(all.Mark-1000), group.AsOf(all.Mark-1000))
+	views("AsOf", store.AsOf(all.Seq-1000), group.AsOf(all.Seq-1000))
 }
 
 // BenchmarkCollect starts with an empty file, or with -archive.

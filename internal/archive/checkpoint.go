@@ -8,11 +8,11 @@ import (
 )
 
 // Checkpoint is a consumer's unresolved letters at one moment, in a form that a
-// page can carry. A [Mark] alone would name other letters in an archive that has
+// page can carry. A [Seq] alone would name other letters in an archive that has
 // been restored or replaced.
 type Checkpoint struct {
-	// Mark is that of the last letter to arrive, and Unresolved counts them.
-	Mark       Mark
+	// Seq is that of the last letter to arrive, and Unresolved counts them.
+	Seq        Seq
 	Unresolved int
 	// arrivedAt and digest are that letter's.
 	arrivedAt, digest int64
@@ -26,7 +26,7 @@ var ErrDiverged = errors.New("the archive is not as it was")
 const checkpointForm = "%d.%d.%x.%x.%x"
 
 func (c Checkpoint) String() string {
-	return fmt.Sprintf(checkpointForm, c.Mark, c.Unresolved, c.arrivedAt, c.digest, c.resolvedAt)
+	return fmt.Sprintf(checkpointForm, c.Seq, c.Unresolved, c.arrivedAt, c.digest, c.resolvedAt)
 }
 
 // Checkpoint ignores [Store.Where] and [Store.AsOf].
@@ -39,18 +39,18 @@ func (s *Store) Checkpoint(ctx context.Context) (c Checkpoint, err error) {
 			(SELECT unresolved FROM mulligan_consumers WHERE name = ?),
 			coalesce((SELECT max(resolved_at) FROM mulligan_letters WHERE consumer = ? AND resolved_at IS NOT NULL), 0)
 		FROM mulligan_letters WHERE consumer = ? AND `+string(byArrival)+` ORDER BY seq DESC LIMIT 1`,
-		[]any{s.key, s.key, s.key}, &c.Mark, &c.arrivedAt, &c.digest, &c.Unresolved, &c.resolvedAt)
+		[]any{s.key, s.key, s.key}, &c.Seq, &c.arrivedAt, &c.digest, &c.Unresolved, &c.resolvedAt)
 	return c, fault("read", err)
 }
 
 // Resume reads what [Checkpoint.String] wrote, and checks that [Store.AsOf] its
-// mark holds no letter that it did not hold then. The error is [ErrDiverged] if it
+// Seq holds no letter that it did not hold then. The error is [ErrDiverged] if it
 // may, and also if the checkpoint's last letter has since come back or been trimmed.
 func (s *Store) Resume(ctx context.Context, text string) (c Checkpoint, err error) {
-	if _, err := fmt.Sscanf(text, checkpointForm, &c.Mark, &c.Unresolved, &c.arrivedAt, &c.digest, &c.resolvedAt); err != nil {
+	if _, err := fmt.Sscanf(text, checkpointForm, &c.Seq, &c.Unresolved, &c.arrivedAt, &c.digest, &c.resolvedAt); err != nil {
 		return Checkpoint{}, ErrDiverged
 	}
-	if c.Mark == 0 {
+	if c.Seq == 0 {
 		return c, nil
 	}
 	if s, err = s.bound(ctx, reading); err != nil {
@@ -58,7 +58,7 @@ func (s *Store) Resume(ctx context.Context, text string) (c Checkpoint, err erro
 	}
 	const letters = " FROM mulligan_letters WHERE consumer = ? AND "
 	const last = " AND seq = ? AND arrived_at = ? AND digest = ?)"
-	isLast := []any{s.key, int64(c.Mark), c.arrivedAt, c.digest}
+	isLast := []any{s.key, int64(c.Seq), c.arrivedAt, c.digest}
 	// Each letter that is open now, or has been resolved since, was open then. A
 	// backup in which resolved letters are open again has too many.
 	var sameArrivals bool
@@ -66,7 +66,7 @@ func (s *Store) Resume(ctx context.Context, text string) (c Checkpoint, err erro
 	err = s.reader().one(ctx, "SELECT EXISTS (SELECT 1"+letters+string(byArrival)+last+" OR EXISTS (SELECT 1"+letters+"resolved_at IS NOT NULL"+last+
 		", unresolved - (SELECT count(*)"+letters+string(byArrival)+" AND seq > ?) + (SELECT count(*)"+letters+"resolved_at > ? AND seq <= ?)"+
 		" FROM mulligan_consumers WHERE name = ?",
-		slices.Concat(isLast, isLast, []any{s.key, int64(c.Mark), s.key, c.resolvedAt, int64(c.Mark), s.key}), &sameArrivals, &openThen)
+		slices.Concat(isLast, isLast, []any{s.key, int64(c.Seq), s.key, c.resolvedAt, int64(c.Seq), s.key}), &sameArrivals, &openThen)
 	if err != nil {
 		return Checkpoint{}, fault("read", err)
 	}

@@ -29,7 +29,7 @@ func TestCheckpointOutlastsArrivalsAndResolutions(t *testing.T) {
 		resumed, err := store.Resume(t.Context(), at.String())
 		require.NoError(t, err)
 		require.Equal(t, at, resumed)
-		holds(t, store.AsOf(resumed.Mark), letters[2])
+		requireLetters(t, store.AsOf(resumed.Seq), letters[2])
 	})
 }
 

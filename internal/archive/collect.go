@@ -31,20 +31,20 @@ func (s *Store) forLettersOf(ctx context.Context, queue deadletter.Store) (*Stor
 	if owned, ok := queue.(deadletter.Owned); ok && s.queue == nil {
 		if owner := owned.Owner(ctx); owner.Consumer == s.name {
 			into.queue = owned
-			s.archive.noteCollected(owner, owned)
+			s.archive.addCollected(owner, owned)
 		}
 	}
 	if into.queue != nil && into.queue.Owner(ctx).Broker.Unreachable {
 		return nil, errors.New("the broker has not said who it is, so its letters could be filed as another's")
 	}
-	bound, err := into.bound(ctx, keeping)
+	bound, err := into.bound(ctx, collecting)
 	if err == nil {
-		s.archive.noteWritten(bound.key)
+		s.archive.addWritten(bound.key)
 	}
 	return bound, err
 }
 
-func (a *Archive) noteCollected(owner deadletter.Owner, queue deadletter.Owned) {
+func (a *Archive) addCollected(owner deadletter.Owner, queue deadletter.Owned) {
 	if owner.Broker.Unreachable {
 		return
 	}
@@ -67,7 +67,7 @@ func (a *Archive) collectedAs(consumer string) (queues []deadletter.Owned) {
 	return queues
 }
 
-func (a *Archive) noteWritten(key string) {
+func (a *Archive) addWritten(key string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.written == nil {

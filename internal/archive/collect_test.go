@@ -48,11 +48,11 @@ func TestCollectCommitsBeforeItRemoves(t *testing.T) {
 			return crash
 		}})
 		require.ErrorIs(t, err, crash)
-		holds(t, store.With(queue), letters...)
+		requireLetters(t, store.With(queue), letters...)
 
 		assert.Equal(t, 3, collect(t, store, queue))
-		holds(t, store, letters...)
-		holds(t, queue)
+		requireLetters(t, store, letters...)
+		requireLetters(t, queue)
 	})
 }
 
@@ -96,12 +96,12 @@ func outage(t *testing.T, store *archive.Store, queue deadletter.Store, set func
 	moved, err := store.Collect(t.Context(), queue)
 	require.ErrorContains(t, err, "write to the archive")
 	assert.Zero(t, moved.Done)
-	holds(t, queue, letters...)
+	requireLetters(t, queue, letters...)
 
 	set(false)
 	assert.Equal(t, len(letters), collect(t, store, queue))
-	holds(t, store, letters...)
-	holds(t, queue)
+	requireLetters(t, store, letters...)
+	requireLetters(t, queue)
 	countsMatchRows(t, store)
 	return err
 }
@@ -170,7 +170,7 @@ func TestSeveralPoolsShareOneArchive(t *testing.T) {
 
 		store := open(t, location).Store("billing")
 		countsMatchRows(t, store)
-		holds(t, store.Where(only(kept...)), kept...)
+		requireLetters(t, store.Where(only(kept...)), kept...)
 		assert.EqualValues(t, 1, alerts.Load())
 	})
 }

@@ -47,7 +47,7 @@ func TestWhereAgreesWithFilterMatch(t *testing.T) {
 					want = append(want, letter.ID)
 				}
 			}
-			require.ElementsMatch(t, want, leaf(t, view.Page, 100), "%#v", filters)
+			require.ElementsMatch(t, want, allPages(t, view.Page, 100), "%#v", filters)
 		}
 		for _, text := range awkward {
 			agree(t, deadletter.Filter{Keys: []string{text}})

@@ -21,19 +21,19 @@ type Consumer struct {
 	// claimed is false until a config has said where it is. Till then its topic and
 	// its kind of broker are what its letters say, and may be empty.
 	claimed bool
-	// keptAt is when a process that fills the archive last worked for it.
-	keptAt int64
+	// heartbeatAt is when a process that fills the archive last worked for it.
+	heartbeatAt int64
 	// filedUnder is the name that version 1 had its letters under, if that is another.
 	filedUnder string
 }
 
-// A process that fills the archive says so once in keepEvery, and counts as
+// A process that fills the archive says so once in heartbeatEvery, and counts as
 // running for runningFor after that.
-const keepEvery, runningFor = time.Minute, 3 * time.Minute
+const heartbeatEvery, runningFor = time.Minute, 3 * time.Minute
 
 // Running reports whether another process has just been archiving for c, which is
 // then a service of its own and not one that has moved.
-func (c Consumer) Running() bool { return time.Since(time.UnixMilli(c.keptAt)) < runningFor }
+func (c Consumer) Running() bool { return time.Since(time.UnixMilli(c.heartbeatAt)) < runningFor }
 
 func (c Consumer) String() string {
 	text := "consumer " + c.Consumer
@@ -51,12 +51,12 @@ func (c Consumer) String() string {
 
 // consumersNamed returns the consumers with that name, and then the unclaimed ones
 // that were filed under it.
-func (s session) consumersNamed(ctx context.Context, name string) (all []Consumer, err error) {
+func (s executor) consumersNamed(ctx context.Context, name string) (all []Consumer, err error) {
 	var c Consumer
 	var topic, address, id []byte
 	err = s.each(ctx, `SELECT name, consumer, topic, broker_kind, broker_address, broker_id, broker_id_changeable, claimed, kept_at, filed_under, unresolved
 		FROM mulligan_consumers WHERE consumer = ? OR filed_under = ? AND filed_under <> '' AND NOT claimed ORDER BY filed_under, name`, []any{name, name},
-		[]any{&c.Key, &c.Consumer, &topic, &c.Broker.Kind, &address, &id, &c.Broker.Changeable, &c.claimed, &c.keptAt, &c.filedUnder, &c.Unresolved}, func() error {
+		[]any{&c.Key, &c.Consumer, &topic, &c.Broker.Kind, &address, &id, &c.Broker.Changeable, &c.claimed, &c.heartbeatAt, &c.filedUnder, &c.Unresolved}, func() error {
 			c.Topic, c.Broker.Address, c.Broker.ID = string(topic), string(address), string(id)
 			all = append(all, c)
 			return nil
@@ -65,14 +65,14 @@ func (s session) consumersNamed(ctx context.Context, name string) (all []Consume
 }
 
 // save adds c, or changes whose it is.
-func (s session) save(ctx context.Context, c Consumer) error {
+func (s executor) save(ctx context.Context, c Consumer) error {
 	_, err := s.exec(ctx, "INSERT INTO mulligan_consumers (name) VALUES (?) ON CONFLICT (name) DO NOTHING", c.Key)
 	if err != nil {
 		return err
 	}
 	_, err = s.exec(ctx, `UPDATE mulligan_consumers SET consumer = ?, topic = ?, broker_kind = ?, broker_address = ?, broker_id = ?,
 		broker_id_changeable = ?, claimed = ?, kept_at = ?, filed_under = ? WHERE name = ?`,
-		c.Consumer, asBytes(c.Topic), c.Broker.Kind, asBytes(c.Broker.Address), asBytes(c.Broker.ID), c.Broker.Changeable, c.claimed, c.keptAt, c.filedUnder, c.Key)
+		c.Consumer, asBytes(c.Topic), c.Broker.Kind, asBytes(c.Broker.Address), asBytes(c.Broker.ID), c.Broker.Changeable, c.claimed, c.heartbeatAt, c.filedUnder, c.Key)
 	return err
 }
 
@@ -94,7 +94,7 @@ func choose(all []Consumer, owner deadletter.Owner, p purpose) (Consumer, error)
 	withID := where(known, func(c Consumer) bool {
 		// Two clusters can have one default name. An operator at another address is taken
 		// to be using a tunnel, but a second process that fills the archive is not.
-		elsewhere := broker.Changeable && c.Broker.Address != broker.Address && p == keeping && c.keptAt != 0
+		elsewhere := broker.Changeable && c.Broker.Address != broker.Address && p == collecting && c.heartbeatAt != 0
 		return broker.ID != "" && c.Broker.ID == broker.ID && !elsewhere
 	})
 	atAddress := where(known, func(c Consumer) bool {
@@ -140,9 +140,9 @@ const (
 	reading purpose = iota
 	// writing adds the consumer, or claims it.
 	writing
-	// keeping also notes the broker's address. That is left to the process that fills
+	// collecting also notes the broker's address. That is left to the process that fills
 	// the archive, since an operator's may be a tunnel that leads elsewhere tomorrow.
-	keeping
+	collecting
 )
 
 // updated returns what c, which may be the zero value, must become for owner's purpose.
@@ -151,12 +151,12 @@ func (c Consumer) updated(owner deadletter.Owner, p purpose) Consumer {
 	case p == reading:
 	case owner.Topic == "":
 		c.Consumer = owner.Consumer
-	case !c.claimed || p == keeping && !owner.Broker.Unreachable:
+	case !c.claimed || p == collecting && !owner.Broker.Unreachable:
 		c.Owner, c.claimed = owner, true
 		c.Broker.Unreachable = false
 	}
-	if p == keeping && time.Since(time.UnixMilli(c.keptAt)) >= keepEvery {
-		c.keptAt = time.Now().UnixMilli()
+	if p == collecting && time.Since(time.UnixMilli(c.heartbeatAt)) >= heartbeatEvery {
+		c.heartbeatAt = time.Now().UnixMilli()
 	}
 	return c
 }
@@ -201,7 +201,7 @@ func (a *Archive) find(ctx context.Context, owner deadletter.Owner, p purpose) (
 	if err := a.file.check(); err != nil {
 		return Consumer{}, fault("read", err)
 	}
-	lookUp := func(on session) (Consumer, error) {
+	lookUp := func(on executor) (Consumer, error) {
 		all, err := on.consumersNamed(ctx, owner.Consumer)
 		if err != nil {
 			return Consumer{}, err
@@ -215,7 +215,7 @@ func (a *Archive) find(ctx context.Context, owner deadletter.Owner, p purpose) (
 	if err != nil || found.updated(owner, p) == found {
 		return found, fault("read", err)
 	}
-	err = a.transact(ctx, func(tx session) error {
+	err = a.transact(ctx, func(tx executor) error {
 		// This lock keeps two processes from each adding the consumer.
 		var version int
 		if err := tx.one(ctx, "UPDATE mulligan_schema SET version = version RETURNING version", nil, &version); err != nil {
@@ -232,9 +232,9 @@ func (a *Archive) find(ctx context.Context, owner deadletter.Owner, p purpose) (
 	return found, fault("write to", err)
 }
 
-// Keep says that this process fills the archive for the consumer. Call it at least once a minute.
-func (s *Store) Keep(ctx context.Context) error {
-	_, err := s.bound(ctx, keeping)
+// Heartbeat says that this process fills the archive for the consumer. Call it at least once a minute.
+func (s *Store) Heartbeat(ctx context.Context) error {
+	_, err := s.bound(ctx, collecting)
 	return err
 }
 

@@ -16,13 +16,13 @@ const batchSize, batchBytes = 500, 4 << 20
 
 // cursor holds no connection between its calls.
 type cursor struct {
-	// store has the pass's filter.
+	// store has the scan's filter.
 	store *Store
-	// lock is nil for a pass that only reads.
+	// lock is nil for a scan that only reads.
 	lock *lease.Lease
 	// size counts the letters, and read those that Next has returned.
 	size, read int
-	// The pass began at one seq, has read up to another, and ends at a third.
+	// The scan began at one seq, has read up to another, and ends at a third.
 	began, after, end int64
 	// limit shrinks for large letters, since PostgreSQL sends all that is asked for.
 	limit int
@@ -49,8 +49,8 @@ func (s *Store) openCursor(ctx context.Context, access deadletter.Access, filter
 	return c, nil
 }
 
-// sequel returns a pass over the letters that have arrived since c began.
-func (c *cursor) sequel(ctx context.Context) (*cursor, error) {
+// continuation returns a scan of the letters that have arrived since c began.
+func (c *cursor) continuation(ctx context.Context) (*cursor, error) {
 	store, err := c.store.bound(ctx, reading)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,8 @@ func (c *cursor) Next(ctx context.Context) (entries []deadletter.Entry, err erro
 				entry.Lock = c.lock
 			}
 			entries = append(entries, entry)
-			if size += len(envelope) + len(payload); size >= batchBytes {
+			size += len(envelope) + len(payload)
+			if size >= batchBytes {
 				return errEnough
 			}
 			return nil
@@ -118,11 +119,11 @@ func (c *cursor) Remove(ctx context.Context, entries []deadletter.Entry) (err er
 			return fault("write to", err)
 		}
 	}
-	return c.store.write(ctx, func(l *ledger) error {
+	return c.store.write(ctx, func(l *writeTx) error {
 		err := l.resolve(ctx, seqs, c.store.note)
 		for i := 0; err == nil && i < len(entries); i++ {
 			if entries[i].Edit != nil {
-				err = l.noteEdit(ctx, entries[i].ID, &entries[i], c.store.note.By)
+				err = l.linkEdit(ctx, entries[i].ID, &entries[i], c.store.note.By)
 			}
 		}
 		return err

@@ -99,7 +99,7 @@ func get(t *testing.T, store *archive.Store, id string) archive.Item {
 	return item
 }
 
-func holds(t *testing.T, store deadletter.Store, want ...deadletter.Letter) {
+func requireLetters(t *testing.T, store deadletter.Store, want ...deadletter.Letter) {
 	t.Helper()
 	storetest.Same(t, want, storetest.List(t, store), true)
 }

@@ -31,7 +31,7 @@ func (b lockBoard) Read(ctx context.Context) (map[string]string, error) {
 
 // Write fails as a write of letters would, so that a redrive finds out before it sends.
 func (b lockBoard) Write(ctx context.Context, name, note string) error {
-	return b.store.write(ctx, func(l *ledger) error {
+	return b.store.write(ctx, func(l *writeTx) error {
 		_, err := l.exec(ctx, "INSERT INTO mulligan_locks (consumer, purpose, name, note) VALUES (?, ?, ?, ?) ON CONFLICT (consumer, name) DO UPDATE SET note = excluded.note",
 			b.store.key, b.purpose, name, note)
 		return err

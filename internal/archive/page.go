@@ -16,8 +16,8 @@ type Item struct {
 	deadletter.Letter
 	PayloadSize int
 	ArrivedAt   time.Time
-	// Mark is that of this arrival, so [Store.AsOf] leaves out a later one.
-	Mark Mark
+	// Seq is that of this arrival, so [Store.AsOf] leaves out a later one.
+	Seq Seq
 	// Note is nil for an unresolved letter.
 	Note *Note
 	// EditID is the id of the letter that was sent in this one's place, with another payload.
@@ -58,6 +58,31 @@ func (s *Store) Get(ctx context.Context, id string) (_ Item, err error) {
 	return item, fault("read", err)
 }
 
+// Edits returns the letter that item is an edit of, and item's own edit. Each is nil
+// if there is none, or it has been trimmed.
+func (s *Store) Edits(ctx context.Context, item Item) (original, edit *Item, err error) {
+	if original, err = s.getIfAny(ctx, item.EditOf); err != nil {
+		return nil, nil, err
+	}
+	edit, err = s.getIfAny(ctx, item.EditID)
+	return original, edit, err
+}
+
+func (s *Store) getIfAny(ctx context.Context, id string) (*Item, error) {
+	if id == "" {
+		return nil, nil
+	}
+	item, err := s.Get(ctx, id)
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	default:
+		return &item, nil
+	}
+}
+
 // Page returns up to size unresolved letters, by their last failure. next is
 // empty for the first page.
 func (s *Store) Page(ctx context.Context, next string, size int) (_ Page, err error) {
@@ -65,7 +90,7 @@ func (s *Store) Page(ctx context.Context, next string, size int) (_ Page, err er
 		return Page{}, err
 	}
 	return s.page(ctx, s.unresolved(byTime), "failed_at", next, size, func(last Item) string {
-		return fmt.Sprint(row{Letter: &last.Letter}.failedAt(), ":", int64(last.Mark))
+		return fmt.Sprint(row{Letter: &last.Letter}.failedAt(), ":", int64(last.Seq))
 	})
 }
 
@@ -75,12 +100,13 @@ func (s *Store) Resolved(ctx context.Context, next string, size int) (_ Page, er
 		return Page{}, err
 	}
 	return s.page(ctx, s.matching("resolved_at IS NOT NULL"), "resolved_at", next, size, func(last Item) string {
-		return fmt.Sprint(last.Note.At.UnixMilli(), ":", int64(last.Mark))
+		return fmt.Sprint(last.Note.At.UnixMilli(), ":", int64(last.Seq))
 	})
 }
 
 func (s *Store) page(ctx context.Context, where condition, by, next string, size int, placeOf func(Item) string) (page Page, err error) {
-	if size = max(size, 1); next != "" {
+	size = max(size, 1)
+	if next != "" {
 		var at, seq int64
 		if _, err := fmt.Sscanf(next, "%d:%d", &at, &seq); err != nil {
 			return Page{}, ErrBadPage
@@ -102,8 +128,9 @@ func (s *Store) items(ctx context.Context, payloadPart string, where condition, 
 	var resolution sql.NullString
 	err = s.reader().each(ctx,
 		"SELECT seq, arrived_at, resolved_at, resolution, resolved_by, edit_id, coalesce(length(payload), 0), letter, "+payloadPart+" FROM mulligan_letters WHERE "+where.text+order,
-		where.args, []any{&item.Mark, &arrivedAt, &resolvedAt, &resolution, &by, &editID, &item.PayloadSize, &envelope, &payload}, func() (err error) {
-			if item.ArrivedAt, item.Note = timeOf(arrivedAt), nil; resolvedAt.Valid {
+		where.args, []any{&item.Seq, &arrivedAt, &resolvedAt, &resolution, &by, &editID, &item.PayloadSize, &envelope, &payload}, func() (err error) {
+			item.ArrivedAt, item.Note = timeOf(arrivedAt), nil
+			if resolvedAt.Valid {
 				item.Note = &Note{Resolution(resolution.String), timeOf(resolvedAt.Int64), string(by)}
 			}
 			item.EditID = string(editID)

@@ -97,16 +97,16 @@ func TestEachQueryUsesItsIndex(t *testing.T) {
 	groups, _, err := store.Groups(ctx, 1)
 	require.NoError(t, err)
 	group := store.Where(deadletter.Filter{Groups: []string{groups[0].ID}})
-	shown := group.AsOf(summary(t, store).Mark)
+	shown := group.AsOf(summary(t, store).Seq)
 	page, err := group.Page(ctx, "", 1)
 	require.NoError(t, err)
-	pass := func(store *archive.Store) deadletter.Cursor {
+	scan := func(store *archive.Store) deadletter.Cursor {
 		cursor, err := store.Scan(ctx, deadletter.ReadOnly)
 		require.NoError(t, err)
 		return cursor
 	}
 	byID, hour := shown.Where(only(letters...)), deadletter.Filter{Since: time.Now().Add(-time.Hour), Until: time.Now()}
-	overAll, overGroup, overShown, overIDs, overHour := pass(store), pass(group), pass(shown), pass(byID), pass(group.Where(hour))
+	overAll, overGroup, overShown, overIDs, overHour := scan(store), scan(group), scan(shown), scan(byID), scan(group.Where(hour))
 	absent := slices.Repeat([]deadletter.Entry{{Handle: "-1"}, {Handle: "-2"}}, 100)
 	many := append(slices.Repeat([]deadletter.Letter{get(t, store, page.Items[0].ID).Letter}, 199), get(t, store, groups[0].ExampleID).Letter)
 
@@ -122,12 +122,12 @@ func TestEachQueryUsesItsIndex(t *testing.T) {
 		"get":             {run: func() { get(t, store, page.Items[0].ID) }, indexes: []string{primary}},
 		"add":             {run: func() { storetest.Add(t, store, many...) }, indexes: []string{primary}},
 		"resolve":         {run: func() { require.NoError(t, overAll.Remove(ctx, absent)) }, indexes: []string{arrival}},
-		"pass":            {run: func() { _, _ = overAll.Next(ctx) }, indexes: []string{arrival}},
-		"pass of a group": {run: func() { _, _ = overGroup.Next(ctx) }, indexes: []string{arrival}},
-		"pass as of":      {run: func() { _, _ = overShown.Next(ctx) }, indexes: []string{arrival}},
-		"pass of ids":     {run: func() { _, _ = overIDs.Next(ctx) }, indexes: []string{primary}, sorts: true},
-		"pass of an hour": {run: func() { _, _ = overHour.Next(ctx) }, indexes: []string{arrival}},
-		"count of ids":    {run: func() { pass(byID) }, indexes: []string{primary}},
+		"scan":            {run: func() { _, _ = overAll.Next(ctx) }, indexes: []string{arrival}},
+		"scan of a group": {run: func() { _, _ = overGroup.Next(ctx) }, indexes: []string{arrival}},
+		"scan as of":      {run: func() { _, _ = overShown.Next(ctx) }, indexes: []string{arrival}},
+		"scan of ids":     {run: func() { _, _ = overIDs.Next(ctx) }, indexes: []string{primary}, sorts: true},
+		"scan of an hour": {run: func() { _, _ = overHour.Next(ctx) }, indexes: []string{arrival}},
+		"count of ids":    {run: func() { scan(byID) }, indexes: []string{primary}},
 		"page of ids":     {run: func() { must(byID.Page(ctx, "", 50)) }, indexes: []string{primary}, sorts: true},
 		"summary":         {run: func() { summary(t, store) }, indexes: []string{arrival, byTime}},
 		"summary as of":   {run: func() { summary(t, shown) }, indexes: []string{arrival, byGroup}},
@@ -140,7 +140,8 @@ func TestEachQueryUsesItsIndex(t *testing.T) {
 		e.plans = nil
 		c.run()
 		plan := strings.ReplaceAll(strings.Join(e.plans, "\n"), "sqlite_autoindex_mulligan_letters_1", "mulligan_letters_pkey")
-		if t.Logf("%s:\n%s", name, plan); !isSQLite(location) {
+		t.Logf("%s:\n%s", name, plan)
+		if !isSQLite(location) {
 			continue
 		}
 		var used []string

@@ -12,8 +12,8 @@ import (
 // lookupSize is how many values go into one IN list.
 const lookupSize = 200
 
-// incumbent is the row that an id has already.
-type incumbent struct {
+// existingRow is the row that an id has already.
+type existingRow struct {
 	group            string
 	seq, digest      int64
 	resolvedAt       int64
@@ -24,19 +24,19 @@ type incumbent struct {
 
 // put stores rows, as resolved if there is a note. It changes the id of any whose
 // own is taken.
-func (l *ledger) put(ctx context.Context, rows []row, note *Note) error {
+func (l *writeTx) put(ctx context.Context, rows []row, note *Note) error {
 	ids := make([]string, len(rows))
 	for i := range rows {
 		ids[i] = rows[i].ID
 	}
-	incumbents, err := l.incumbents(ctx, l.consumer, ids)
+	existing, err := l.existingRows(ctx, l.consumer, ids)
 	if err != nil {
 		return err
 	}
 	// latest has one row for each id, since one statement cannot write a row twice.
 	latest := map[string][]any{}
 	for i := range rows {
-		if ids[i], err = l.place(ctx, l.consumer, incumbents, rows[i].Letter); err != nil {
+		if ids[i], err = l.idFor(ctx, l.consumer, existing, rows[i].Letter); err != nil {
 			return err
 		}
 		if ids[i] != rows[i].ID {
@@ -45,10 +45,12 @@ func (l *ledger) put(ctx context.Context, rows []row, note *Note) error {
 				return err
 			}
 		}
-		r, old := rows[i], incumbents[ids[i]]
-		if open := old.stored && !old.resolved; open && (old.redrives > r.Redrives || r.repeats(old) && note == nil) {
+		r, old := rows[i], existing[ids[i]]
+		open := old.stored && !old.resolved
+		if open && (old.redrives > r.Redrives || r.repeats(old) && note == nil) {
 			continue
-		} else if open {
+		}
+		if open {
 			l.closed(old.group)
 		}
 		if old.digest != r.digest || note == nil {
@@ -58,7 +60,7 @@ func (l *ledger) put(ctx context.Context, rows []row, note *Note) error {
 		if note == nil {
 			l.opened(r)
 		}
-		incumbents[r.ID] = incumbent{group: r.group, digest: r.digest, redrives: r.Redrives, resolved: note != nil, stored: true, content: r.Fingerprint}
+		existing[r.ID] = existingRow{group: r.group, digest: r.digest, redrives: r.Redrives, resolved: note != nil, stored: true, content: r.Fingerprint}
 		latest[r.ID] = r.values(l.consumer, l.lastSeq, l.now, note)
 	}
 	var values [][]any
@@ -71,32 +73,32 @@ func (l *ledger) put(ctx context.Context, rows []row, note *Note) error {
 	return l.upsert(ctx, values)
 }
 
-// place returns the id under which letter is, or would be, stored. incumbents has
+// idFor returns the id under which letter is, or would be, stored. existing has
 // the row of its own id, and gains that of the other.
-func (s session) place(ctx context.Context, consumer string, incumbents map[string]incumbent, letter *deadletter.Letter) (string, error) {
+func (s executor) idFor(ctx context.Context, consumer string, existing map[string]existingRow, letter *deadletter.Letter) (string, error) {
 	id := storedID(letter.ID)
-	if old := incumbents[id]; !old.stored || old.content() == letter.Fingerprint() {
+	if old := existing[id]; !old.stored || old.content() == letter.Fingerprint() {
 		return id, nil
 	}
 	id = secondID(letter)
-	if _, known := incumbents[id]; known {
+	if _, known := existing[id]; known {
 		return id, nil
 	}
-	found, err := s.incumbents(ctx, consumer, []string{id})
-	incumbents[id] = found[id]
+	found, err := s.existingRows(ctx, consumer, []string{id})
+	existing[id] = found[id]
 	return id, err
 }
 
 // secondID is for a letter whose own id a different message has.
 func secondID(letter *deadletter.Letter) string { return storedID(letter.SecondID()) }
 
-func (s session) incumbents(ctx context.Context, consumer string, ids []string) (map[string]incumbent, error) {
-	found := make(map[string]incumbent, len(ids))
+func (s executor) existingRows(ctx context.Context, consumer string, ids []string) (map[string]existingRow, error) {
+	found := make(map[string]existingRow, len(ids))
 	for chunk := range slices.Chunk(ids, lookupSize) {
 		where := among(condition{"consumer = ?", []any{consumer}}, "id", chunk, asBytes)
 		var id string
 		var envelope, payload []byte
-		old := incumbent{stored: true}
+		old := existingRow{stored: true}
 		err := s.each(ctx, "SELECT id, group_id, seq, digest, redrives, resolved_at IS NOT NULL, coalesce(resolved_at, 0), letter, payload FROM mulligan_letters WHERE "+where.text,
 			where.args, []any{&id, &old.group, &old.seq, &old.digest, &old.redrives, &old.resolved, &old.resolvedAt, &envelope, &payload}, func() error {
 				letter, _ := restore(envelope, payload) // a row that has been altered is not this letter's
@@ -112,7 +114,7 @@ func (s session) incumbents(ctx context.Context, consumer string, ids []string) 
 	return found, nil
 }
 
-func (s session) upsert(ctx context.Context, rows [][]any) (err error) {
+func (s executor) upsert(ctx context.Context, rows [][]any) (err error) {
 	if s.embedded {
 		// The transaction ends with ctx, and watching it for each row as well is slow.
 		ctx = context.WithoutCancel(ctx)

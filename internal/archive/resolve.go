@@ -17,7 +17,7 @@ type Note struct {
 
 // resolve goes by seq and not by id: a redriven letter may have come back
 // already, and must then stay open.
-func (l *ledger) resolve(ctx context.Context, seqs []int64, note Note) error {
+func (l *writeTx) resolve(ctx context.Context, seqs []int64, note Note) error {
 	for chunk := range slices.Chunk(seqs, lookupSize) {
 		where := among(condition{"consumer = ? AND resolved_at IS NULL", []any{l.consumer}}, "seq", chunk, func(seq int64) any { return seq })
 		var group string
@@ -33,9 +33,9 @@ func (l *ledger) resolve(ctx context.Context, seqs []int64, note Note) error {
 	return nil
 }
 
-// noteEdit ties the resolved letter with the given id to the edit that was sent in its
+// linkEdit ties the resolved letter with the given id to the edit that was sent in its
 // place, and stores that as redriven, unless it has failed and come back already.
-func (l *ledger) noteEdit(ctx context.Context, id string, original *deadletter.Entry, by string) error {
+func (l *writeTx) linkEdit(ctx context.Context, id string, original *deadletter.Entry, by string) error {
 	edit := *original.Edit
 	edit.Reason, edit.Attempts = original.Reason, original.Attempts
 	r, err := newRow(edit)
@@ -47,7 +47,7 @@ func (l *ledger) noteEdit(ctx context.Context, id string, original *deadletter.E
 	if err != nil {
 		return err
 	}
-	stored, err := l.incumbents(ctx, l.consumer, []string{r.ID})
+	stored, err := l.existingRows(ctx, l.consumer, []string{r.ID})
 	if err != nil || stored[r.ID].stored {
 		return err
 	}

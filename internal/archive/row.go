@@ -44,11 +44,11 @@ func newRow(letter deadletter.Letter) (row, error) {
 		}
 	}
 	letter.ID = storedID(letter.ID)
-	hollow := letter
-	if hollow.Payload != nil {
-		hollow.Payload = []byte{}
+	withoutPayload := letter
+	if withoutPayload.Payload != nil {
+		withoutPayload.Payload = []byte{}
 	}
-	envelope, err := hollow.MarshalJSON()
+	envelope, err := withoutPayload.MarshalJSON()
 	hash := sha256.New()
 	hash.Write(envelope)
 	hash.Write(letter.Payload)
@@ -65,7 +65,7 @@ func storedID(id string) string {
 // repeats reports whether r is known to be a second copy of the arrival in old.
 // Another tool's letter can come back from a redrive alike in every byte, and
 // to take that for a copy would let the redrive resolve it.
-func (r row) repeats(old incumbent) bool { return r.digest == old.digest && r.Format == "" }
+func (r row) repeats(old existingRow) bool { return r.digest == old.digest && r.Format == "" }
 
 func (r row) failedAt() int64 {
 	if year := r.FailedAt.UTC().Year(); year <= 1 || year > 9999 { // the record leaves these out

@@ -18,7 +18,7 @@ var (
 type migration struct {
 	sql string
 	// then, unless it is nil, does what SQL alone cannot.
-	then func(context.Context, session) error
+	then func(context.Context, executor) error
 }
 
 // migrations bring the schema from the version of their index to the next. One
@@ -26,7 +26,8 @@ type migration struct {
 var migrations = []migration{{sql: firstSchema}, {ownersSchema, splitConsumers}}
 
 func (a *Archive) checkSchema(ctx context.Context, migrate bool) error {
-	switch version, err := a.version(ctx, a.pool()); {
+	version, err := a.version(ctx, a.pool())
+	switch {
 	case err != nil || version == len(a.migrations):
 		return err
 	case migrate:
@@ -38,7 +39,8 @@ func (a *Archive) checkSchema(ctx context.Context, migrate bool) error {
 		}
 		for {
 			// SQLite gives up waiting for another process's migration.
-			if err := a.transact(ctx, func(tx session) error { return a.migrate(ctx, tx) }); !isBusy(err) || ctx.Err() != nil {
+			err := a.transact(ctx, func(tx executor) error { return a.migrate(ctx, tx) })
+			if !isBusy(err) || ctx.Err() != nil {
 				return err
 			}
 		}
@@ -49,9 +51,10 @@ func (a *Archive) checkSchema(ctx context.Context, migrate bool) error {
 	}
 }
 
-func (a *Archive) version(ctx context.Context, s session) (version int, err error) {
+func (a *Archive) version(ctx context.Context, s executor) (version int, err error) {
 	var tables int
-	if err = s.one(ctx, s.hasSchema, nil, &tables); err == nil && tables > 0 {
+	err = s.one(ctx, s.hasSchema, nil, &tables)
+	if err == nil && tables > 0 {
 		err = s.one(ctx, "SELECT version FROM mulligan_schema", nil, &version)
 	}
 	return version, cmp.Or(err, a.refuseNewer(version))
@@ -64,7 +67,7 @@ func (a *Archive) refuseNewer(version int) error {
 	return nil
 }
 
-func (a *Archive) migrate(ctx context.Context, tx session) error {
+func (a *Archive) migrate(ctx context.Context, tx executor) error {
 	if tx.lockSchema != "" {
 		if _, err := tx.exec(ctx, tx.lockSchema); err != nil {
 			return err

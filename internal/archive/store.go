@@ -23,12 +23,12 @@ type Store struct {
 	key string
 
 	filters []deadletter.Filter
-	asOf    Mark
+	asOf    Seq
 	note    Note
 }
 
-// Mark is a point in the order of one consumer's arrivals.
-type Mark int64
+// Seq is a point in the order of one consumer's arrivals.
+type Seq int64
 
 // Resolution is what became of a letter.
 type Resolution string
@@ -63,11 +63,11 @@ func (s *Store) Where(filter deadletter.Filter) *Store {
 	return &view
 }
 
-// AsOf leaves out the letters that arrived, or came back, after mark. With the
-// mark of a [Summary], it holds what that summary counted, or less.
-func (s *Store) AsOf(mark Mark) *Store {
+// AsOf leaves out the letters that arrived, or came back, after seq. With the
+// Seq of a [Summary], it holds what that summary counted, or less.
+func (s *Store) AsOf(seq Seq) *Store {
 	view := *s
-	view.asOf = min(mark, s.asOf)
+	view.asOf = min(seq, s.asOf)
 	return &view
 }
 
@@ -107,15 +107,15 @@ func (s *Store) Add(ctx context.Context, letters []deadletter.Letter) error {
 	if err != nil {
 		return fault("write to", err)
 	}
-	return s.write(ctx, func(l *ledger) error { return l.put(ctx, rows, nil) })
+	return s.write(ctx, func(l *writeTx) error { return l.put(ctx, rows, nil) })
 }
 
 // CheckWritable makes a write that changes nothing.
 func (s *Store) CheckWritable(ctx context.Context) error {
-	return s.write(ctx, func(*ledger) error { return nil })
+	return s.write(ctx, func(*writeTx) error { return nil })
 }
 
-func (s *Store) reader() session { return s.archive.pool() }
+func (s *Store) reader() executor { return s.archive.pool() }
 
 // fault names the archive, since the letters are in two places.
 func fault(doing string, err error) error {

@@ -30,14 +30,14 @@ func TestEachIDHasOneRow(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store *archive.Store) {
 		letters := storetest.Letters("declined", 2)
 		storetest.Add(t, store, letters[0], letters[1], letters[0])
-		mark := summary(t, store).Mark
+		seq := summary(t, store).Seq
 		storetest.Add(t, store, letters...)
-		holds(t, store.AsOf(mark), letters...)
+		requireLetters(t, store.AsOf(seq), letters...)
 
 		back := again(letters[0], "timeout")
 		storetest.Add(t, store, back, letters[0])
 		storetest.Add(t, store, letters[0])
-		holds(t, store, back, letters[1])
+		requireLetters(t, store, back, letters[1])
 	})
 }
 
@@ -47,7 +47,7 @@ func TestConsumersKeepTheirLettersApart(t *testing.T) {
 		storetest.Add(t, a.Store("billing"), letters...)
 		storetest.Add(t, a.Store("shipping"), letters...)
 		purge(t, storetest.SelectAll(t, a.Store("billing")))
-		holds(t, a.Store("shipping"), letters...)
+		requireLetters(t, a.Store("shipping"), letters...)
 		countsMatchRows(t, a.Store("shipping"))
 	})
 }
@@ -57,7 +57,7 @@ func TestResolvedLetterKeepsANoteUntilItArrivesAgain(t *testing.T) {
 		letter, began := storetest.Letters("declined", 1)[0], time.Now().Truncate(time.Millisecond)
 		storetest.Add(t, store, letter)
 		purge(t, storetest.SelectAll(t, store.Noting(archive.Purged, "o'neil\x00\xff")))
-		holds(t, store)
+		requireLetters(t, store)
 		item := get(t, store, letter.ID)
 		require.NotNil(t, item.Note)
 		assert.Equal(t, archive.Note{Resolution: archive.Purged, At: item.Note.At, By: "o'neil\x00\xff"}, *item.Note)
@@ -65,22 +65,22 @@ func TestResolvedLetterKeepsANoteUntilItArrivesAgain(t *testing.T) {
 		assert.Equal(t, letter.Payload, item.Payload)
 
 		storetest.Add(t, store, again(letter, "timeout"))
-		holds(t, store, again(letter, "timeout"))
+		requireLetters(t, store, again(letter, "timeout"))
 		assert.Nil(t, get(t, store, letter.ID).Note)
 	})
 }
 
-// bouncer is a courier whose letters are dead again before it has confirmed them.
-type bouncer struct {
+// failingAgainCourier is a courier whose letters are dead again before it has confirmed them.
+type failingAgainCourier struct {
 	deadletter.Courier
 	bounce func(deadletter.Letter) error
 }
 
-func (bouncer) Destination(*deadletter.Letter) (deadletter.Destination, error) {
+func (failingAgainCourier) Destination(*deadletter.Letter) (deadletter.Destination, error) {
 	return deadletter.Destination{Name: "consumer billing"}, nil
 }
 
-func (b bouncer) Send(_ context.Context, letters []deadletter.Letter) (results []error) {
+func (b failingAgainCourier) Send(_ context.Context, letters []deadletter.Letter) (results []error) {
 	for _, letter := range letters {
 		results = append(results, b.bounce(letter))
 	}
@@ -96,14 +96,14 @@ func TestLetterThatComesBackDuringItsRedriveStaysOpen(t *testing.T) {
 		// Another tool counts no redrives, so its letter may come back just as it was.
 		back := []deadletter.Letter{again(letters[0], "timeout"), letters[1], again(letters[2], "timeout")}
 
-		result, err := deadletter.Redrive(t.Context(), storetest.SelectAll(t, store.With(queue)), bouncer{bounce: func(sent deadletter.Letter) error {
+		result, err := deadletter.Redrive(t.Context(), storetest.SelectAll(t, store.With(queue)), failingAgainCourier{bounce: func(sent deadletter.Letter) error {
 			i := slices.IndexFunc(back, func(l deadletter.Letter) bool { return bytes.Equal(l.Key, sent.Key) })
 			return store.Add(t.Context(), back[i:i+1])
 		}}, deadletter.RedriveOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, deadletter.Result{Selected: 3, Done: 3}, result)
-		holds(t, store, back...)
-		holds(t, queue)
+		requireLetters(t, store, back...)
+		requireLetters(t, queue)
 	})
 }
 
@@ -111,7 +111,7 @@ func TestAsOfLeavesOutWhatCameLater(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store *archive.Store) {
 		letters, other := storetest.Letters("declined", 4), storetest.Letters("timeout", 2)
 		storetest.Add(t, store, letters[0], letters[1], letters[2], other[0])
-		shown := store.AsOf(summary(t, store).Mark)
+		shown := store.AsOf(summary(t, store).Seq)
 		storetest.Add(t, store, letters[3], other[1], again(letters[0], letters[0].Error))
 
 		group := shown.Where(deadletter.Filter{Groups: []string{letters[0].GroupID()}})
@@ -119,12 +119,12 @@ func TestAsOfLeavesOutWhatCameLater(t *testing.T) {
 		assert.Equal(t, 2, summary(t, group).Unresolved)
 		assert.Equal(t, letters[1].FailedAt, summary(t, group).Oldest)
 		assert.Equal(t, deadletter.Result{Selected: 2, Done: 2}, purge(t, storetest.SelectAll(t, group)))
-		holds(t, shown, other[0])
+		requireLetters(t, shown, other[0])
 		assert.Equal(t, 4, summary(t, store).Unresolved)
 	})
 }
 
-func TestPassReadsLargeLettersInSmallBatches(t *testing.T) {
+func TestAScanReadsLargeLettersInSmallBatches(t *testing.T) {
 	onEachStore(t, func(t *testing.T, store *archive.Store) {
 		letters := storetest.Letters("declined", 2)
 		letters[0].Payload = bytes.Repeat([]byte("x"), 4<<20)
@@ -179,8 +179,8 @@ func TestTrimSparesUnresolvedAndRecentLetters(t *testing.T) {
 		assert.Equal(t, 2, trim(time.Now().AddDate(100, 0, 0)))
 		_, err := billing.Get(t.Context(), letters[0].ID)
 		require.ErrorIs(t, err, archive.ErrNotFound)
-		holds(t, billing, letters[1:]...)
-		holds(t, shipping, letters[:2]...)
+		requireLetters(t, billing, letters[1:]...)
+		requireLetters(t, shipping, letters[:2]...)
 		countsMatchRows(t, billing)
 	})
 }

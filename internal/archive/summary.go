@@ -15,8 +15,8 @@ type Summary struct {
 	// Oldest is the earliest last failure or, where no letter says, the earliest
 	// arrival. It is zero if there is no letter.
 	Oldest time.Time
-	// Mark is for [Store.AsOf].
-	Mark Mark
+	// Seq is for [Store.AsOf].
+	Seq Seq
 }
 
 // Summary is quick for a store with no filter, or with that of one group alone.
@@ -24,7 +24,8 @@ func (s *Store) Summary(ctx context.Context) (summary Summary, err error) {
 	if s, err = s.bound(ctx, reading); err != nil {
 		return summary, err
 	}
-	if summary.Unresolved, summary.Mark, err = s.count(ctx); err != nil || summary.Unresolved == 0 {
+	summary.Unresolved, summary.Seq, err = s.count(ctx)
+	if err != nil || summary.Unresolved == 0 {
 		return summary, err
 	}
 	oldest := int64(never)
@@ -48,18 +49,18 @@ func (s *Store) CountResolved(ctx context.Context) (count int, err error) {
 }
 
 // count returns the number of letters, and the consumer's last arrival when they were counted.
-func (s *Store) count(ctx context.Context) (count int, last Mark, err error) {
+func (s *Store) count(ctx context.Context) (count int, last Seq, err error) {
 	if err := s.archive.file.check(); err != nil {
 		return 0, 0, fault("read", err)
 	}
-	counter := s.counter()
+	counter := s.countExpression()
 	err = s.reader().one(ctx, "SELECT "+counter.text+", last_seq FROM mulligan_consumers WHERE name = ?", append(counter.args, s.key), &count, &last)
 	return count, last, fault("read", err)
 }
 
-// counter is an expression for the number of letters. Where the ledger has that
-// number, it reads only the letters that came after the mark.
-func (s *Store) counter() condition {
+// countExpression is an expression for the number of letters. Where the counters have that
+// number, it reads only the letters that came after s.asOf.
+func (s *Store) countExpression() condition {
 	ever := *s
 	ever.asOf = math.MaxInt64
 	later := condition{"consumer = ? AND resolved_at IS NULL AND seq > ?", []any{s.key, int64(s.asOf)}}
@@ -98,7 +99,8 @@ func (s *Store) Groups(ctx context.Context, limit int) (groups []deadletter.Grou
 			groups = append(groups, group)
 			return err
 		})
-	if total = len(groups); err == nil && total >= limit {
+	total = len(groups)
+	if err == nil && total >= limit {
 		err = s.reader().one(ctx, "SELECT count(*) FROM mulligan_groups WHERE consumer = ?", []any{s.key}, &total)
 	}
 	return groups, total, fault("read", err)

@@ -24,7 +24,8 @@ func (a *Archive) Trim(ctx context.Context, before time.Time) (trimmed int, err 
 		store := a.Store("")
 		store.key = key
 		some, err := store.Trim(ctx, before)
-		if trimmed += some; err != nil {
+		trimmed += some
+		if err != nil {
 			return trimmed, err
 		}
 	}
@@ -37,11 +38,11 @@ func (s *Store) Trim(ctx context.Context, before time.Time) (trimmed int, err er
 	if s.key == "" && s.queue != nil && s.queue.Owner(ctx).Broker.Unreachable {
 		return 0, nil // the letters at this address may be another broker's
 	}
-	if s, err = s.bound(ctx, keeping); err != nil {
+	if s, err = s.bound(ctx, collecting); err != nil {
 		return 0, err
 	}
 	for deleted := int64(1); deleted > 0; trimmed += int(deleted) {
-		err = s.write(ctx, func(l *ledger) (err error) {
+		err = s.write(ctx, func(l *writeTx) (err error) {
 			deleted, err = l.exec(ctx, `DELETE FROM mulligan_letters WHERE consumer = ? AND id IN
 				(SELECT id FROM mulligan_letters l WHERE consumer = ? AND resolved_at < ? AND (edit_id IS NULL OR
 					NOT EXISTS (SELECT 1 FROM mulligan_letters edit WHERE edit.consumer = l.consumer AND edit.id = l.edit_id)) LIMIT ?)`,

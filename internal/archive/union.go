@@ -27,9 +27,9 @@ func (u union) Scan(ctx context.Context, access deadletter.Access) (deadletter.C
 }
 
 // Search takes the queue first. Letters move from there to the archive, so in the
-// other order one could be in neither. A pass that only reads follows those that
+// other order one could be in neither. A scan that only reads follows those that
 // move meanwhile, and so may also return some that arrived after it began. None
-// moves during a pass that removes, which has the queue's lock.
+// moves during a scan that removes, which has the queue's lock.
 func (u union) Search(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (deadletter.Cursor, error) {
 	queued, err := u.queue.Scan(ctx, access)
 	if err != nil {
@@ -40,12 +40,12 @@ func (u union) Search(ctx context.Context, access deadletter.Access, filter dead
 		return nil, errors.Join(err, queued.Close(context.WithoutCancel(ctx)))
 	}
 	if access == deadletter.ReadOnly {
-		c.seen = newSightings()
+		c.seen = newSeenSet()
 	}
 	return c, nil
 }
 
-// queuedPrefix marks the handles of the queue's cursor.
+// queuedPrefix starts the handles of the queue's cursor.
 const queuedPrefix = "q"
 
 // unionCursor reads the archive, then the queue, then what was archived meanwhile.
@@ -60,10 +60,10 @@ type unionCursor struct {
 	fromQueue, followed int
 	// meanwhile is set when the queue first ends.
 	meanwhile *cursor
-	// seen is nil for a pass that removes.
-	seen *sightings
-	// twins are the queue's copies of archived letters, in a pass that removes.
-	twins []deadletter.Entry
+	// seen is nil for a scan that removes.
+	seen *seenSet
+	// duplicates are the queue's copies of archived letters, in a scan that removes.
+	duplicates []deadletter.Entry
 	// resolvedSome is set once a letter has been removed from the archive.
 	resolvedSome atomic.Bool
 	queueEnded   bool
@@ -81,33 +81,34 @@ func (c *unionCursor) Shortfall() string {
 }
 
 func (c *unionCursor) Close(ctx context.Context) error {
-	return errors.Join(c.removeTwins(ctx), c.archived.Close(ctx), c.Cursor.Close(ctx))
+	return errors.Join(c.removeDuplicates(ctx), c.archived.Close(ctx), c.Cursor.Close(ctx))
 }
 
-// twinReach is more letters than a crash leaves between the commit and the removal.
+// duplicateReach is more letters than a crash leaves between the commit and the removal.
 // They are at the head of the queue.
-const twinReach = 5000
+const duplicateReach = 5000
 
-// removeTwins takes the queue's copy of each letter that this pass has resolved in the
+// removeDuplicates takes the queue's copy of each letter that this scan has resolved in the
 // archive. It would otherwise be sent again.
-func (c *unionCursor) removeTwins(ctx context.Context) error {
+func (c *unionCursor) removeDuplicates(ctx context.Context) error {
 	if !c.resolvedSome.Swap(false) {
 		return nil
 	}
-	for !c.queueEnded && c.fromQueue < min(c.Cursor.Size(), twinReach) {
-		if _, err := c.nextQueued(ctx); err != nil && !c.queueEnded {
+	for !c.queueEnded && c.fromQueue < min(c.Cursor.Size(), duplicateReach) {
+		_, err := c.nextQueued(ctx)
+		if err != nil && !c.queueEnded {
 			return err
 		}
 	}
-	ids := make([]string, len(c.twins))
-	for i := range c.twins {
-		ids[i] = c.twins[i].ID
+	ids := make([]string, len(c.duplicates))
+	for i := range c.duplicates {
+		ids[i] = c.duplicates[i].ID
 	}
-	rows, err := c.archived.store.reader().incumbents(ctx, c.archived.store.key, ids)
+	rows, err := c.archived.store.reader().existingRows(ctx, c.archived.store.key, ids)
 	if err != nil {
 		return fault("read", err)
 	}
-	gone := slices.DeleteFunc(c.twins, func(twin deadletter.Entry) bool { return !rows[twin.ID].resolved })
+	gone := slices.DeleteFunc(c.duplicates, func(duplicate deadletter.Entry) bool { return !rows[duplicate.ID].resolved })
 	if len(gone) == 0 {
 		return nil
 	}
@@ -117,7 +118,8 @@ func (c *unionCursor) removeTwins(ctx context.Context) error {
 func (c *unionCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 	if !c.inQueue {
 		entries, err := c.archived.Next(ctx)
-		if c.inQueue = errors.Is(err, io.EOF); !c.inQueue {
+		c.inQueue = errors.Is(err, io.EOF)
+		if !c.inQueue {
 			return entries, err
 		}
 	}
@@ -130,7 +132,8 @@ func (c *unionCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 
 func (c *unionCursor) nextQueued(ctx context.Context) ([]deadletter.Entry, error) {
 	entries, err := c.Cursor.Next(ctx)
-	if c.queueEnded = errors.Is(err, io.EOF); err != nil {
+	c.queueEnded = errors.Is(err, io.EOF)
+	if err != nil {
 		return nil, err
 	}
 	c.fromQueue += len(entries)
@@ -146,7 +149,7 @@ func (c *unionCursor) nextQueued(ctx context.Context) ([]deadletter.Entry, error
 	return entries, nil
 }
 
-// notArchived drops the letters that the pass has found in the archive too, as one is
+// notArchived drops the letters that the scan has found in the archive too, as one is
 // between its commit and its acknowledgement. The rest get the ids that they would have there.
 func (c *unionCursor) notArchived(ctx context.Context, entries []deadletter.Entry) ([]deadletter.Entry, error) {
 	ids := make([]string, len(entries))
@@ -154,25 +157,25 @@ func (c *unionCursor) notArchived(ctx context.Context, entries []deadletter.Entr
 		ids[i] = storedID(entries[i].ID)
 	}
 	on, key := c.archived.store.reader(), c.archived.store.key
-	incumbents, err := on.incumbents(ctx, key, ids)
+	existing, err := on.existingRows(ctx, key, ids)
 	if err != nil {
 		return nil, err
 	}
 	kept := entries[:0]
 	for i, entry := range entries {
-		if first := incumbents[ids[i]]; entry.Unnamed || !first.stored || first.seq > c.archived.end {
+		if first := existing[ids[i]]; entry.Unnamed || !first.stored || first.seq > c.archived.end {
 			kept = append(kept, entry)
 			continue
 		}
-		if entry.ID, err = on.place(ctx, key, incumbents, &entry.Letter); err != nil {
+		if entry.ID, err = on.idFor(ctx, key, existing, &entry.Letter); err != nil {
 			return nil, err
 		}
-		old := incumbents[entry.ID]
-		open := !old.resolved || old.resolvedAt >= c.began // by this pass, perhaps
+		old := existing[entry.ID]
+		open := !old.resolved || old.resolvedAt >= c.began // by this scan, perhaps
 		if found := old.stored && open && old.seq <= c.archived.end && old.redrives >= entry.Redrives; !found {
 			kept = append(kept, entry)
 		} else if c.seen == nil {
-			c.twins = append(c.twins, deadletter.Entry{Letter: deadletter.Letter{Record: deadletter.Record{ID: entry.ID}}, Handle: entry.Handle})
+			c.duplicates = append(c.duplicates, deadletter.Entry{Letter: deadletter.Letter{Record: deadletter.Record{ID: entry.ID}}, Handle: entry.Handle})
 		}
 	}
 	return kept, nil
@@ -180,7 +183,7 @@ func (c *unionCursor) notArchived(ctx context.Context, entries []deadletter.Entr
 
 func (c *unionCursor) nextMeanwhile(ctx context.Context) (entries []deadletter.Entry, err error) {
 	if c.meanwhile == nil {
-		if c.meanwhile, err = c.archived.sequel(ctx); err != nil {
+		if c.meanwhile, err = c.archived.continuation(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -221,11 +224,11 @@ func (c *unionCursor) Remove(ctx context.Context, entries []deadletter.Entry) er
 		return fault("write to", err)
 	}
 	store := c.archived.store
-	err = store.write(ctx, func(l *ledger) error {
+	err = store.write(ctx, func(l *writeTx) error {
 		err := l.put(ctx, rows, &store.note)
 		for i := 0; err == nil && i < len(queued); i++ {
 			if queued[i].Edit != nil {
-				err = l.noteEdit(ctx, rows[i].ID, &queued[i], store.note.By)
+				err = l.linkEdit(ctx, rows[i].ID, &queued[i], store.note.By)
 			}
 		}
 		return err

@@ -13,13 +13,13 @@ import (
 	"github.com/mulligan/mulligan/internal/storetest"
 )
 
-// straddling adds the first half of its letters to the archive, and the rest to the queue.
-type straddling struct {
+// splitStore adds the first half of its letters to the archive, and the rest to the queue.
+type splitStore struct {
 	archive.Searcher
 	queue deadletter.Store
 }
 
-func (s straddling) Add(ctx context.Context, letters []deadletter.Letter) error {
+func (s splitStore) Add(ctx context.Context, letters []deadletter.Letter) error {
 	if err := s.Searcher.Add(ctx, letters[:len(letters)/2]); err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func TestUnionIsAStore(t *testing.T) {
 			t.Parallel()
 			storetest.Run(t, storetest.Target{Unordered: true, Open: func(t *testing.T) deadletter.Store {
 				queue := memoryQueue(t)
-				return straddling{open(t, newURL(t)).Store("billing").With(queue), queue}
+				return splitStore{open(t, newURL(t)).Store("billing").With(queue), queue}
 			}})
 		})
 	}
@@ -44,8 +44,8 @@ func TestUnionNotesWhatItRemovesFromTheQueue(t *testing.T) {
 		queue, letters := memoryQueue(t), storetest.Letters("declined", 2)
 		storetest.Add(t, queue, letters...)
 		purge(t, storetest.Select(t, store.Noting(archive.Purged, "ops").With(queue), only(letters[0]), 1))
-		holds(t, queue, letters[1])
-		holds(t, store)
+		requireLetters(t, queue, letters[1])
+		requireLetters(t, store)
 		assert.Equal(t, "ops", get(t, store, letters[0].ID).Note.By)
 	})
 }
@@ -53,7 +53,8 @@ func TestUnionNotesWhatItRemovesFromTheQueue(t *testing.T) {
 // listBesideCollect lists the union, and collects once it has seen that many letters.
 func listBesideCollect(t *testing.T, store *archive.Store, queue deadletter.Store, after int) (letters []deadletter.Letter) {
 	coverage, err := deadletter.Walk(t.Context(), store.With(queue), deadletter.Filter{}, func(letter deadletter.Letter) error {
-		if letters = append(letters, letter); len(letters) == after {
+		letters = append(letters, letter)
+		if len(letters) == after {
 			collect(t, store, queue)
 		}
 		return nil
@@ -107,7 +108,7 @@ func TestSelectionFollowsItsLettersIntoTheArchive(t *testing.T) {
 		storetest.Add(t, queue, late...)
 		collect(t, store, queue)
 		assert.Equal(t, deadletter.Result{Selected: 3, Done: 3}, purge(t, selection))
-		holds(t, store, late...)
+		requireLetters(t, store, late...)
 	})
 }
 
@@ -124,6 +125,6 @@ func TestNoLetterIsArchivedUnderAChange(t *testing.T) {
 		require.ErrorIs(t, err, deadletter.ErrBusy)
 		assert.Equal(t, deadletter.Result{Selected: 3, Done: 3}, purge(t, selection))
 		collect(t, store, queue)
-		holds(t, store, late...)
+		requireLetters(t, store, late...)
 	})
 }

@@ -8,11 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
-func (a *app) adopt() *cobra.Command {
+func (a *app) adoptCommand() *cobra.Command {
 	var from string
-	c := &change{app: a, verb: "adopt"}
+	var yes bool
 	cmd := &cobra.Command{
 		Use:   "adopt CONSUMER",
 		Short: "Take over archived letters after a move to another broker or topic",
@@ -27,54 +29,56 @@ It asks first, and refuses those of a service that is still being archived for.`
 			if _, err := a.target.take(args, 0); err != nil {
 				return err
 			}
-			if from != "" && !c.yes && !isTerminal(a.Stdin) {
+			if from != "" && !yes && !term.IsTerminal(a.Stdin) {
 				return usagef("there is no terminal on which to ask: add --yes to adopt")
 			}
-			return a.withSourceFor(cmd.Context(), intent{writes: from != "", adopts: true}, func(src source) error {
+			return a.withStoreFor(cmd.Context(), storeUse{writes: from != "", adopts: true}, func(store letterStore) error {
 				switch {
-				case src.archived == nil:
+				case store.archived == nil:
 					return usagef("there is no archive, so there is nothing to adopt")
 				case from == "":
-					return a.listNamesakes(cmd.Context(), src.archived)
+					return a.listNamesakes(cmd.Context(), store.archived)
 				}
-				return c.adoptFrom(cmd.Context(), src.archived, from)
+				return a.adoptFrom(cmd.Context(), store.archived, from, yes)
 			})
 		},
 	}
 	cmd.Flags().StringVar(&from, "from", "", "take the letters of the consumer with this `KEY`")
-	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	return cmd
 }
 
-func (c *change) adoptFrom(ctx context.Context, store *archive.Store, key string) error {
-	other, err := store.Adoptable(ctx, key)
+func (a *app) adoptFrom(ctx context.Context, archived *archive.Store, key string, yes bool) error {
+	other, err := archived.Adoptable(ctx, key)
 	if err != nil {
 		return err
 	}
-	c.console.note("The letters of %v will become those of this config's %s, and its redrive will send them to it.", other, c.target.consumer)
-	if err := c.confirm(ctx, other.Unresolved); err != nil {
-		return err
+	a.stderr.Note("The letters of %v will become those of this config's %s, and its redrive will send them to it.", other, a.target.consumer)
+	if !yes {
+		if err := a.confirm(ctx, "adopt", other.Unresolved); err != nil {
+			return err
+		}
 	}
-	adopted, err := store.Adopt(ctx, key)
-	return errors.Join(err, c.reportCount(ctx, "adopt", adopted, fmt.Sprintf("Adopted %s.", letters(adopted)), err))
+	adopted, err := archived.Adopt(ctx, key)
+	return errors.Join(err, a.reportCount(ctx, "adopt", adopted, fmt.Sprintf("Adopted %s.", letters(adopted)), err))
 }
 
-func (a *app) listNamesakes(ctx context.Context, store *archive.Store) error {
-	others, err := store.Namesakes(ctx)
+func (a *app) listNamesakes(ctx context.Context, archived *archive.Store) error {
+	others, err := archived.Namesakes(ctx)
 	if err != nil {
 		return err
 	}
 	if len(others) == 0 {
-		a.console.note("The archive has no other consumer named %s.", a.target.consumer)
+		a.stderr.Note("The archive has no other consumer named %s.", a.target.consumer)
 	}
-	t := table{out: a.out, columns: []column{{title: "KEY"}, {title: "UNRESOLVED", numeric: true}, {title: "TOPIC"}, {title: "BROKER"}, {title: "ADDRESS"}}}
-	defer t.flush()
+	t := term.Table{Out: a.out, Columns: []term.Column{{Title: "KEY"}, {Title: "UNRESOLVED", Numeric: true}, {Title: "TOPIC"}, {Title: "BROKER"}, {Title: "ADDRESS"}}}
+	defer t.Flush()
 	for _, c := range others {
 		if !a.json {
-			t.add(row{cells: []string{c.Key, number(c.Unresolved), c.Topic, c.Broker.Kind, c.Broker.Address}})
+			t.Add(term.Row{Cells: []string{c.Key, words.Number(c.Unresolved), c.Topic, c.Broker.Kind, c.Broker.Address}})
 			continue
 		}
-		err := a.out.object(struct {
+		err := a.out.Object(struct {
 			Key        string `json:"key"`
 			Unresolved int    `json:"unresolved"`
 			Topic      string `json:"topic"`

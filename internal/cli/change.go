@@ -12,21 +12,22 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // previewGroups keeps the question on one screen with what it is about.
 const previewGroups = 8
 
-// change is what redrive and purge share: they select letters, show them, ask,
+// changeCommand is what redrive and purge share: they select letters, show them, ask,
 // act on exactly those, and count.
-type change struct {
+type changeCommand struct {
 	*app
 	// verb is the command's name; doing and did are its other forms.
 	verb, doing, did string
-	// final is set if the change cannot be undone.
-	final bool
+	change           operate.Change
 
 	filter           deadletter.Filter
 	all, yes, dryRun bool
@@ -36,11 +37,12 @@ type change struct {
 	// see, unless it is nil, is shown each letter that is read to make the selection.
 	see func(*deadletter.Letter)
 	// describe says what will become of the letters.
-	describe func(*output)
-	act      func(*deadletter.Selection, func(deadletter.Result)) (deadletter.Result, error)
+	describe func(*term.Output)
+	// undeliverable, unless it is empty, is the cure for letters that cannot be sent.
+	undeliverable string
 }
 
-func (c *change) addFlags(cmd *cobra.Command) {
+func (c *changeCommand) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.all, "all", false, c.verb+" every letter that is there now")
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVarP(&c.dryRun, "dry-run", "n", false, "show the letters, and change nothing")
@@ -49,7 +51,7 @@ func (c *change) addFlags(cmd *cobra.Command) {
 }
 
 // check refuses what it can before any letter is read.
-func (c *change) check(args []string) error {
+func (c *changeCommand) check(args []string) error {
 	if _, err := c.target.take(args, 0); err != nil {
 		return err
 	}
@@ -62,132 +64,117 @@ func (c *change) check(args []string) error {
 		return usagef("say which letters to %s: give a filter, such as --group or --id, or --all", c.verb)
 	case !narrowing.IsZero() && c.all:
 		return usagef("--all means every letter: leave out either it or the filter")
-	case !c.yes && !c.dryRun && !isTerminal(c.Stdin):
+	case !c.yes && !c.dryRun && !term.IsTerminal(c.Stdin):
 		return usagef("there is no terminal on which to ask: add --yes to %s, or --dry-run to look first", c.verb)
 	}
 	return nil
 }
 
-func (c *change) run(ctx context.Context, src source) (err error) {
-	selection, err := c.choose(ctx, src)
+// use lets a dry run create nothing.
+func (c *changeCommand) use() storeUse {
+	return storeUse{writes: !c.dryRun, resolution: c.change.Action.Resolution()}
+}
+
+func (c *changeCommand) run(ctx context.Context, store letterStore) (err error) {
+	selection, err := c.selectLetters(ctx, store)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, selection.Close(ctx)) }()
 
 	result := deadletter.Result{Selected: selection.Coverage.Matched, Shortfall: selection.Coverage.Shortfall}
-	if err := c.preview(src, selection); err != nil {
+	if err := c.preview(store, selection); err != nil {
 		return err
 	}
-	missed := cmp.Or(shortfallErr(selection.Coverage), c.missingIDs(src, selection), selection.Err())
+	missed := cmp.Or(shortfallErr(selection.Coverage), c.missingIDs(store, selection), selection.Err())
 	if c.dryRun || result.Selected == 0 {
 		return errors.Join(missed, c.report(ctx, selection, result, 0, missed))
 	}
 	if missed != nil {
-		c.console.warn("%v", missed)
+		c.stderr.Warn("%v", missed)
 	}
-	if err := c.confirm(ctx, result.Selected); err != nil {
-		return err
+	if !c.yes {
+		if err := c.confirm(ctx, c.verb, result.Selected); err != nil {
+			return err
+		}
 	}
 
-	bar := c.console.progress(c.doing)
-	bar.update(0, result.Selected)
-	result, err = c.act(selection, func(r deadletter.Result) { bar.update(r.Done+r.Skipped, r.Selected) })
-	bar.end()
-	return errors.Join(err, c.report(ctx, selection, result, time.Since(bar.began), err))
+	began, bar := time.Now(), c.stderr.Progress(c.doing)
+	bar.Update(0, result.Selected)
+	result, err = c.change.Apply(ctx, selection, func(r deadletter.Result) { bar.Update(r.Done+r.Skipped, r.Selected) })
+	bar.End()
+	if errors.Is(err, deadletter.ErrUndeliverable) && c.undeliverable != "" {
+		err = fmt.Errorf("%w\n%s", err, c.undeliverable)
+	}
+	return errors.Join(err, c.report(ctx, selection, result, time.Since(began), err))
 }
 
-func (c *change) missingIDs(src source, selection *deadletter.Selection) error {
+func (c *changeCommand) missingIDs(store letterStore, selection *deadletter.Selection) error {
 	if selection.Absent == 0 || c.exported != "" {
 		return nil
 	}
-	return missingIDs(src, c.filter, len(c.filter.IDs)-selection.Absent)
+	return missingIDs(store, c.filter, len(c.filter.IDs)-selection.Absent)
 }
 
-// choose reads the letters for a dry run even with --all, since SelectAll gets
-// ready to remove them, which may create a topic.
-func (c *change) choose(ctx context.Context, src source) (*deadletter.Selection, error) {
-	tapped := tap{src, c.console, c.see}
+func (c *changeCommand) request() operate.Request {
+	return operate.Request{Filter: c.filter, DryRun: c.dryRun, Asks: !c.yes}
+}
+
+func (c *changeCommand) byCount() bool { return c.exported == "" && c.request().ByCount() }
+
+func (c *changeCommand) selectLetters(ctx context.Context, store letterStore) (*deadletter.Selection, error) {
+	request := c.request()
+	var export input
 	if c.exported != "" {
-		return c.chooseExported(ctx, tapped)
+		var err error
+		if export, err = c.openInput(ctx, c.exported); err != nil {
+			return nil, err
+		}
+		defer export.close()
+		request.Export = export
 	}
-	if !c.takesUnread() {
-		return deadletter.Select(ctx, tapped, c.filter)
-	}
-	all, err := deadletter.SelectAll(ctx, src)
-	if err != nil || !c.doubts(all.Coverage.Size) {
-		return all, err
-	}
-	read, err := deadletter.Select(ctx, tapped, c.filter)
-	if err == nil && read.Coverage.Shortfall != "" && all.Coverage.Size > 0 {
-		return all, nil
-	}
-	if err := errors.Join(err, all.Close(ctx)); err != nil {
-		return nil, err
-	}
-	read.Groups = nil
-	return read, nil
-}
-
-func (c *change) chooseExported(ctx context.Context, store deadletter.Store) (*deadletter.Selection, error) {
-	in, err := c.openInput(ctx, c.exported)
-	if err != nil {
-		return nil, err
-	}
-	defer in.close()
-	selection, err := deadletter.SelectExported(ctx, store, c.filter, in)
+	selection, err := operate.Select(ctx, store.withProgress(c.see), c.change.Action, request)
 	if is[*deadletter.LineError](err) {
-		return nil, fmt.Errorf("nothing was changed: %s: %w", in.name, err)
+		return nil, fmt.Errorf("nothing was changed: %s: %w", export.name, err)
 	}
 	return selection, err
 }
 
-// doubts reports whether --all should read the letters and not go by their
-// count. A count of none leaves out those that another reader hides. And only
-// reading tells them from those that arrive while the question is open: RabbitMQ
-// has no mark in a queue, and SQS dates a letter that it moves by its first sending.
-func (c *change) doubts(count int) bool {
-	return count == 0 || c.final && !c.yes && count <= driver.ScanLimit
-}
-
-func (c *change) takesUnread() bool { return c.filter.IsZero() && c.exported == "" && !c.dryRun }
-
 // preview is the result of a dry run. Otherwise it goes where the question does.
-func (c *change) preview(src source, selection *deadletter.Selection) error {
+func (c *changeCommand) preview(store letterStore, selection *deadletter.Selection) error {
 	coverage := selection.Coverage
 	if coverage.Matched == 0 {
 		if c.exported == "" {
-			c.reportCoverage(src, c.filter, coverage)
+			c.reportCoverage(store, c.filter, coverage)
 		}
 		return nil
 	}
 	out := c.out
 	if c.json || !c.dryRun {
-		out = &output{screen: c.console.screen, buffer: bufio.NewWriter(c.console)}
+		out = c.stderr.Output()
 	}
-	if c.takesUnread() {
-		out.line("Selected all %s in %s.", letters(coverage.Matched), src.name)
+	if c.byCount() {
+		out.Line("Selected all %s in %s.", letters(coverage.Matched), store.name)
 	} else {
-		out.line("Selected %s of %s in %s:\n", number(coverage.Matched), letters(max(coverage.Size, coverage.Scanned)), src.name)
+		out.Line("Selected %s of %s in %s:\n", words.Number(coverage.Matched), letters(max(coverage.Size, coverage.Scanned)), store.name)
 		printGroups(out, selection.Groups[:min(len(selection.Groups), previewGroups)])
 		if more := len(selection.Groups) - previewGroups; more > 0 {
-			out.line("and %s", counted(more, "smaller group"))
+			out.Line("and %s", words.Counted(more, "smaller group"))
 		}
-		out.line("")
+		out.Line("")
 	}
 	c.describe(out)
-	return out.flush()
+	return out.Flush()
 }
 
-func (c *change) confirm(ctx context.Context, count int) error {
-	if c.yes {
-		return nil
-	}
-	_, _ = io.WriteString(c.console, c.console.paint(bold, fmt.Sprintf("Go on and %s %s? [y/N] ", c.verb, letters(count))))
-	answer, err := bufio.NewReader(interruptible(ctx, c.Stdin)).ReadString('\n')
-	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+// confirm asks whether to go on with a change to count letters, and fails unless the answer is yes.
+func (a *app) confirm(ctx context.Context, verb string, count int) error {
+	_, _ = io.WriteString(a.stderr, a.stderr.Paint(term.Bold, fmt.Sprintf("Go on and %s %s? [y/N] ", verb, letters(count))))
+	answer, err := bufio.NewReader(interruptible(ctx, a.Stdin)).ReadString('\n')
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	switch {
 	case errors.Is(err, io.EOF):
-		c.console.note("")
+		a.stderr.Note("")
 	case err != nil:
 		return err
 	case answer == "y" || answer == "yes":
@@ -197,7 +184,7 @@ func (c *change) confirm(ctx context.Context, count int) error {
 }
 
 // report gives the closing count, however the change has ended.
-func (c *change) report(ctx context.Context, selection *deadletter.Selection, result deadletter.Result, took time.Duration, failure error) error {
+func (c *changeCommand) report(ctx context.Context, selection *deadletter.Selection, result deadletter.Result, took time.Duration, failure error) error {
 	if c.json {
 		summary := struct {
 			Action string `json:"action"`
@@ -210,34 +197,28 @@ func (c *change) report(ctx context.Context, selection *deadletter.Selection, re
 		if failure != nil {
 			summary.Error = explain(ctx, failure)
 		}
-		return c.out.object(summary)
+		return c.out.Object(summary)
 	}
-	switch left := result.Selected - result.Done; {
+	r := operate.Report{Total: result.Selected, Result: result, Err: failure}
+	switch outcome, left := r.Outcome(), r.Left(); {
 	case c.dryRun:
-		c.out.line("Dry run: would %s %s. Nothing was changed.", c.verb, letters(result.Selected))
+		c.out.Line("Dry run: would %s %s. Nothing was changed.", c.verb, letters(result.Selected))
 	case result.Selected == 0 && failure == nil:
-		c.out.line("Nothing to %s.", c.verb)
+		c.out.Line("Nothing to %s.", c.verb)
 	case result.Selected == 0:
-		c.out.line("Nothing was changed.")
-	case result.Kept > 0 && result.CameBack > 0:
-		c.out.line("The edit failed too, and is a dead letter of its own. The original stays: purge one of the two, or a later redrive sends both.")
+		c.out.Line("Nothing was changed.")
+	case result.Kept > 0 && outcome == operate.CameBack:
+		c.out.Line("The edit failed too, and is a dead letter of its own. The original stays: purge one of the two, or a later redrive sends both.")
 	case result.Kept > 0:
-		c.out.line("Sent the edit. The original stays, since nothing says that the edit was handled: purge it once you know.")
-	case result.CameBack > 0:
-		c.out.line("Sent %s of %s, and at least %s failed again; %s not sent.", number(result.Done), letters(result.Selected), number(result.CameBack), number(left))
-	case left <= 0:
-		c.out.line("%s %s in %s.", c.did, letters(result.Done), brief(took))
-	case errors.Is(failure, deadletter.ErrIncomplete) && result.Skipped == 0:
-		c.out.line("%s %s of %s; %s could not be found again.", c.did, number(result.Done), letters(result.Selected), number(left))
+		c.out.Line("Sent the edit. The original stays, since nothing says that the edit was handled: purge it once you know.")
+	case outcome == operate.CameBack:
+		c.out.Line("Sent %s of %s, and at least %s failed again; %s not sent.", words.Number(result.Done), letters(result.Selected), words.Number(result.CameBack), words.Number(left))
+	case left == 0:
+		c.out.Line("%s %s in %s.", c.did, letters(result.Done), term.Elapsed(took))
+	case outcome == operate.Partial && result.Skipped == 0:
+		c.out.Line("%s %s of %s; %s could not be found again.", c.did, words.Number(result.Done), letters(result.Selected), words.Number(left))
 	default:
-		c.out.line("%s %s of %s; %s left in the queue.", c.did, number(result.Done), letters(result.Selected), number(left))
+		c.out.Line("%s %s of %s; %s left in the queue.", c.did, words.Number(result.Done), letters(result.Selected), words.Number(left))
 	}
 	return nil
-}
-
-func brief(took time.Duration) string {
-	if took < 10*time.Second {
-		return fmt.Sprintf("%.1fs", took.Seconds())
-	}
-	return span(took)
 }

@@ -9,66 +9,68 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 )
 
-// visitors is how many consumers of one broker are seen to at once.
-const visitors = 4
+// maxParallel is how many consumers of one broker are worked on at once.
+const maxParallel = 4
 
-// visit is what became of the work on one consumer.
-type visit[T any] struct {
+// consumerResult is what became of the work on one consumer.
+type consumerResult[T any] struct {
 	consumer, broker string
-	result           T
+	value            T
 	err              error
 }
 
-// visitConsumers does work for each of the named consumers, or for all. A broker
-// that is down fails its own visits only; the error is for a fault in the config.
-func visitConsumers[T any](ctx context.Context, a *app, cfg brokers.Config, consumers []string,
+// forConsumers does work for each of the named consumers, or for all. A broker
+// that is down fails its own consumers only; the error is for a fault in the config.
+func forConsumers[T any](ctx context.Context, a *app, cfg brokers.Config, consumers []string,
 	work func(*brokers.Client, context.Context, string) (T, error),
-) ([]*visit[T], error) {
+) ([]*consumerResult[T], error) {
 	if len(consumers) == 0 {
 		consumers = names(cfg.Consumers)
 	}
 	if len(consumers) == 0 {
 		return nil, usagef("the config has no consumers: add one")
 	}
-	var visits []*visit[T]
-	visitsOn := map[string][]*visit[T]{}
+	var results []*consumerResult[T]
+	resultsOn := map[string][]*consumerResult[T]{}
 	for _, name := range consumers {
 		broker, err := brokerOf(cfg, name)
 		if err != nil {
 			return nil, err
 		}
-		v := &visit[T]{consumer: name, broker: broker}
-		visits, visitsOn[broker] = append(visits, v), append(visitsOn[broker], v)
+		v := &consumerResult[T]{consumer: name, broker: broker}
+		results, resultsOn[broker] = append(results, v), append(resultsOn[broker], v)
 	}
-	for _, broker := range names(visitsOn) {
+	for _, broker := range names(resultsOn) {
 		client, err := a.connect(ctx, cfg, broker)
 		if is[*brokers.ConfigError](err) {
 			return nil, err
 		}
-		var group errgroup.Group
-		group.SetLimit(visitors)
-		for _, v := range visitsOn[broker] {
-			if v.err = err; err == nil {
-				group.Go(func() error {
-					v.result, v.err = work(client, ctx, v.consumer)
-					return nil
-				})
+		if err != nil {
+			for _, v := range resultsOn[broker] {
+				v.err = err
 			}
+			continue
 		}
-		if err == nil {
-			if err := errors.Join(group.Wait(), client.Close()); err != nil {
-				a.console.warn("%v", err)
-			}
+		var group errgroup.Group
+		group.SetLimit(maxParallel)
+		for _, v := range resultsOn[broker] {
+			group.Go(func() error {
+				v.value, v.err = work(client, ctx, v.consumer)
+				return nil
+			})
+		}
+		if err := errors.Join(group.Wait(), client.Close()); err != nil {
+			a.stderr.Warn("%v", err)
 		}
 	}
-	return visits, nil
+	return results, nil
 }
 
-// failures joins the visits' errors, and gives a broker's once.
-func failures[T any](visits []*visit[T]) error {
+// failures joins the results' errors, and gives a broker's once.
+func failures[T any](results []*consumerResult[T]) error {
 	var errs []error
 	seen := map[string]bool{}
-	for _, v := range visits {
+	for _, v := range results {
 		if v.err != nil && !seen[v.err.Error()] {
 			errs, seen[v.err.Error()] = append(errs, v.err), true
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/mulligan/mulligan/internal/serve"
 )
 
-func (a *app) demo() *cobra.Command {
+func (a *app) demoCommand() *cobra.Command {
 	var address string
 	cmd := &cobra.Command{
 		Use:   "demo",
@@ -31,9 +31,9 @@ config and no broker, and keeps nothing when it ends.`,
 				return err
 			}
 			defer listener.Close()
-			return demo.Run(cmd.Context(), listener, a.operator(), a.serverLog(slog.LevelError), func() {
+			return demo.Run(cmd.Context(), listener, a.userName(), a.serverLog(slog.LevelError), func() {
 				a.announce(listener)
-				a.console.note("%s\nCtrl-C stops the demo and deletes its data.", demo.Guide)
+				a.stderr.Note("%s\nCtrl-C stops the demo and deletes its data.", demo.Guide)
 			})
 		},
 	}

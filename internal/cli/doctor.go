@@ -3,19 +3,24 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/shell"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // faultsFound is the doctor's no.
 type faultsFound int
 
-func (n faultsFound) Error() string { return "found " + counted(int(n), "fault") }
+func (n faultsFound) Error() string { return "found " + words.Counted(int(n), "fault") }
 
-func (a *app) doctor() *cobra.Command {
+func (a *app) doctorCommand() *cobra.Command {
 	var verbose bool
 	cmd := &cobra.Command{
 		Use:   "doctor [CONSUMER...]",
@@ -34,11 +39,11 @@ The exit status is 3 if there is a fault, and otherwise 1 if a broker is out of 
 			if err != nil {
 				return err
 			}
-			visits, err := visitConsumers(cmd.Context(), a, cfg, args, (*brokers.Client).Examine)
+			results, err := forConsumers(cmd.Context(), a, cfg, args, (*brokers.Client).Examine)
 			if err != nil {
 				return err
 			}
-			return errors.Join(failures(visits), a.diagnose(visits, verbose))
+			return errors.Join(failures(results), a.printFindings(results, verbose))
 		},
 	}
 	cmd.Flags().BoolVarP(&verbose, "verbose", "v", false, "show the checks that passed too")
@@ -51,17 +56,17 @@ type finding struct {
 	brokers.Finding
 }
 
-func (a *app) diagnose(visits []*visit[[]brokers.Finding], verbose bool) error {
+func (a *app) printFindings(results []*consumerResult[[]brokers.Finding], verbose bool) error {
 	var findings []finding
 	counts := map[driver.Verdict]int{}
-	for _, v := range visits {
+	for _, v := range results {
 		if v.err != nil {
-			v.result = []brokers.Finding{{
+			v.value = []brokers.Finding{{
 				Check: "connection", Verdict: driver.NotChecked, Subject: "broker " + v.broker,
 				Detail: v.err.Error(), Cure: "put right what this error names, and run the doctor again",
 			}}
 		}
-		for _, f := range v.result {
+		for _, f := range v.value {
 			f.Cure = withConfig(f.Cure, a.target.config)
 			findings = append(findings, finding{v.consumer, v.broker, f})
 			counts[f.Verdict]++
@@ -69,15 +74,15 @@ func (a *app) diagnose(visits []*visit[[]brokers.Finding], verbose bool) error {
 	}
 	var err error
 	if a.json {
-		err = objects(a.out, findings)
+		err = term.Objects(a.out, findings)
 	} else {
 		for _, f := range findings {
 			if verbose || f.Verdict != driver.Passed {
 				a.printFinding(f)
 			}
 		}
-		a.out.line("%s, %s, %d passed, %d not made.", counted(counts[driver.Fault], "fault"),
-			counted(counts[driver.Warning], "warning"), counts[driver.Passed], counts[driver.NotChecked])
+		a.out.Line("%s, %s, %d passed, %d not made.", words.Counted(counts[driver.Fault], "fault"),
+			words.Counted(counts[driver.Warning], "warning"), counts[driver.Passed], counts[driver.NotChecked])
 	}
 	if faults := counts[driver.Fault]; faults > 0 {
 		return errors.Join(err, faultsFound(faults))
@@ -87,18 +92,35 @@ func (a *app) diagnose(visits []*visit[[]brokers.Finding], verbose bool) error {
 
 var verdictLabels = map[driver.Verdict]struct {
 	text  string
-	style style
+	style term.Style
 }{
-	driver.Passed: {"passed", faint}, driver.Warning: {"warning", yellow}, driver.Fault: {"FAULT", red}, driver.NotChecked: {"not made", bold},
+	driver.Passed: {"passed", term.Faint}, driver.Warning: {"warning", term.Yellow}, driver.Fault: {"FAULT", term.Red}, driver.NotChecked: {"not made", term.Bold},
 }
 
 func (a *app) printFinding(f finding) {
 	const indent = "          "
 	label := verdictLabels[f.Verdict]
-	a.out.line("%s%s", a.out.paint(label.style, fmt.Sprintf("%-*s", len(indent), label.text)), escape(f.Consumer+": "+f.Subject+" ("+f.Check+")"))
-	a.out.line("%s%s", indent, escapeBlock(f.Detail, indent))
+	a.out.Line("%s%s", a.out.Paint(label.style, fmt.Sprintf("%-*s", len(indent), label.text)), term.Escape(f.Consumer+": "+f.Subject+" ("+f.Check+")"))
+	a.out.Line("%s%s", indent, term.EscapeBlock(f.Detail, indent))
 	if f.Cure != "" {
-		a.out.line("%sCure: %s", indent, escapeBlock(f.Cure, indent+gutter))
+		a.out.Line("%sCure: %s", indent, term.EscapeBlock(f.Cure, indent+term.Gutter))
 	}
-	a.out.line("")
+	a.out.Line("")
+}
+
+// A quoted name may hold the command's words too, so quotations are matched, to be passed over.
+var commandOrQuotation = regexp.MustCompile(`\B'(?:'\\''|[^'])*'|"(?:[^"\\]|\\.)*"|\bmulligan provision\b`)
+
+// withConfig makes the commands in a cure read the config that was given, if any.
+// Without it they would act on the default one, which may be of other brokers.
+func withConfig(cure, path string) string {
+	if path == "" {
+		return cure
+	}
+	return commandOrQuotation.ReplaceAllStringFunc(cure, func(match string) string {
+		if strings.HasPrefix(match, "mulligan") {
+			return match + " --config " + shell.Quote(path)
+		}
+		return match
+	})
 }

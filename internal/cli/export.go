@@ -8,9 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/operate"
 )
 
-func (a *app) export() *cobra.Command {
+func (a *app) exportCommand() *cobra.Command {
 	var filter deadletter.Filter
 	var force bool
 	cmd := &cobra.Command{
@@ -27,12 +29,12 @@ If some letters were out of reach, the rest are saved and the status is 1.`,
 			if err != nil {
 				return err
 			}
-			return a.withSource(cmd.Context(), func(src source) (err error) {
+			return a.withStore(cmd.Context(), func(store letterStore) (err error) {
 				var coverage deadletter.Coverage
 				if path := fileArgument(rest); path == standardStream {
-					coverage, err = a.exportToOutput(cmd.Context(), src, filter)
+					coverage, err = a.exportToOutput(cmd.Context(), store, filter)
 				} else {
-					coverage, err = a.exportToFile(cmd.Context(), src, filter, path, force)
+					coverage, err = a.exportToFile(cmd.Context(), store, filter, path, force)
 				}
 				if err == nil && coverage.Shortfall != "" { // the file has what was reached
 					return fmt.Errorf("the export is incomplete: %w", shortfallErr(coverage))
@@ -47,29 +49,29 @@ If some letters were out of reach, the rest are saved and the status is 1.`,
 	return cmd
 }
 
-func (a *app) exportToOutput(ctx context.Context, src source, filter deadletter.Filter) (coverage deadletter.Coverage, err error) {
-	if a.out.terminal {
-		coverage, err = deadletter.Walk(ctx, src, filter, a.out.letter)
+func (a *app) exportToOutput(ctx context.Context, store letterStore, filter deadletter.Filter) (coverage deadletter.Coverage, err error) {
+	if a.out.Terminal {
+		coverage, err = deadletter.Walk(ctx, store, filter, a.printJSON)
 	} else {
-		coverage, err = deadletter.Export(ctx, a.withProgress(src), filter, a.out)
-		err = without(err, deadletter.ErrIncomplete)
+		coverage, err = deadletter.Export(ctx, store.withProgress(nil), filter, a.out)
+		err = operate.Without(err, deadletter.ErrIncomplete)
 	}
 	if err == nil {
-		err = a.out.check(a.out.buffer.Flush())
+		err = a.out.FlushAll()
 	}
 	if err == nil {
-		a.console.note("Exported %s.", letters(coverage.Matched))
+		a.stderr.Note("Exported %s.", letters(coverage.Matched))
 	}
 	return coverage, err
 }
 
-func (a *app) exportToFile(ctx context.Context, src source, filter deadletter.Filter, path string, force bool) (deadletter.Coverage, error) {
-	file, err := newDraft(path, force)
+func (a *app) exportToFile(ctx context.Context, store letterStore, filter deadletter.Filter, path string, force bool) (deadletter.Coverage, error) {
+	file, err := createAtomic(path, force)
 	if err != nil {
 		return deadletter.Coverage{}, err
 	}
 	defer file.discard()
-	coverage, err := deadletter.Export(ctx, a.withProgress(src), filter, file)
+	coverage, err := deadletter.Export(ctx, store.withProgress(nil), filter, file)
 	if err == nil || errors.Is(err, deadletter.ErrIncomplete) {
 		err = file.commit()
 	}
@@ -77,13 +79,13 @@ func (a *app) exportToFile(ctx context.Context, src source, filter deadletter.Fi
 		return coverage, err
 	}
 	if a.json {
-		return coverage, a.out.object(struct {
+		return coverage, a.out.Object(struct {
 			Action   string              `json:"action"`
 			Done     int                 `json:"done"`
 			File     string              `json:"file"`
 			Coverage deadletter.Coverage `json:"coverage"`
 		}{"export", coverage.Matched, path, coverage})
 	}
-	a.out.line("Exported %s to %s.", letters(coverage.Matched), escape(path))
+	a.out.Line("Exported %s to %s.", letters(coverage.Matched), term.Escape(path))
 	return coverage, nil
 }

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/cli/term"
 )
 
 var reasons = []string{
@@ -48,9 +51,9 @@ func addFilter(cmd *cobra.Command, f *deadletter.Filter) {
 	now := time.Now()
 	bound := func(field *time.Time) func(string) error {
 		return func(text string) error {
-			err := once(field, func(text string) (time.Time, error) { return parseMoment(text, now) })(text)
+			err := once(field, func(text string) (time.Time, error) { return parseTime(text, now) })(text)
 			if err == nil && !f.Until.IsZero() && !f.Since.Before(f.Until) {
-				return fmt.Errorf("--since is %s, which is not before --until, %s", stamp(f.Since), stamp(f.Until))
+				return fmt.Errorf("--since is %s, which is not before --until, %s", term.Timestamp(f.Since), term.Timestamp(f.Until))
 			}
 			return err
 		}
@@ -102,4 +105,29 @@ func parsePositive(text string) (int, error) {
 		return 0, errors.New("give a whole number from 1 up")
 	}
 	return n, nil
+}
+
+var (
+	// A layout with no zone is read as UTC, in which every time is shown.
+	timeLayouts = []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly}
+	leadingDays = regexp.MustCompile(`^(\d{1,4})d(.*)$`)
+)
+
+// parseTime reads a time, or a duration before now. It never returns the zero time.
+func parseTime(text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	for _, layout := range timeLayouts {
+		if at, err := time.Parse(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1)); err == nil && at.Unix() >= 0 {
+			return at, nil
+		}
+	}
+	days := 0
+	if match := leadingDays.FindStringSubmatch(text); match != nil {
+		days, _ = strconv.Atoi(match[1])
+		text = cmp.Or(match[2], "0s")
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
+		return now.Add(-ago).Add(-time.Duration(days) * 24 * time.Hour), nil
+	}
+	return time.Time{}, errors.New("give a time ago (90m, 7d), a date (2026-03-01) or RFC 3339 (2026-03-01T10:00:00Z), from 1970 on")
 }

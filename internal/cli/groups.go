@@ -7,9 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
-func (a *app) groups() *cobra.Command {
+func (a *app) groupsCommand() *cobra.Command {
 	var filter deadletter.Filter
 	cmd := &cobra.Command{
 		Use:   "groups CONSUMER",
@@ -24,14 +26,14 @@ A count that ends in + is a lower bound; list --group finds all of its letters.`
 			if _, err := a.target.take(args, 0); err != nil {
 				return err
 			}
-			return a.withSource(cmd.Context(), func(src source) error {
-				groups, coverage, err := deadletter.Groups(cmd.Context(), a.withProgress(src), filter)
+			return a.withStore(cmd.Context(), func(store letterStore) error {
+				groups, coverage, err := deadletter.Groups(cmd.Context(), store.withProgress(nil), filter)
 				if err != nil {
 					return err
 				}
-				defer a.reportCoverage(src, filter, coverage)
+				defer a.reportCoverage(store, filter, coverage)
 				if a.json {
-					return errors.Join(objects(a.out, groups), shortfallErr(coverage))
+					return errors.Join(term.Objects(a.out, groups), shortfallErr(coverage))
 				}
 				printGroups(a.out, groups)
 				return shortfallErr(coverage)
@@ -43,20 +45,20 @@ A count that ends in + is a lower bound; list --group finds all of its letters.`
 	return cmd
 }
 
-func printGroups(out *output, groups []deadletter.Group) {
-	t := table{out: out, columns: []column{{title: "GROUP"}, {title: "COUNT", numeric: true}, {title: "FIRST"}, {title: "LAST"}, {title: "ERROR"}}}
+func printGroups(out *term.Output, groups []deadletter.Group) {
+	t := term.Table{Out: out, Columns: []term.Column{{Title: "GROUP"}, {Title: "COUNT", Numeric: true}, {Title: "FIRST"}, {Title: "LAST"}, {Title: "ERROR"}}}
 	for _, g := range groups {
-		t.add(row{
-			cells:  []string{g.ID, countOf(g), out.when(g.First), out.when(g.Last), g.Pattern},
-			remark: fmt.Sprintf("e.g. %s: %s", g.ExampleID, headline(g.ExampleError)),
+		t.Add(term.Row{
+			Cells:  []string{g.ID, countOf(g), out.When(g.First), out.When(g.Last), g.Pattern},
+			Remark: fmt.Sprintf("e.g. %s: %s", g.ExampleID, term.Headline(g.ExampleError)),
 		})
 	}
-	t.flush()
+	t.Flush()
 }
 
 func countOf(g deadletter.Group) string {
 	if g.AtLeast {
-		return number(g.Count) + "+"
+		return words.Number(g.Count) + "+"
 	}
-	return number(g.Count)
+	return words.Number(g.Count)
 }

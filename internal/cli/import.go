@@ -8,9 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/cli/term"
 )
 
-func (a *app) importLetters() *cobra.Command {
+func (a *app) importCommand() *cobra.Command {
 	var filter deadletter.Filter
 	cmd := &cobra.Command{
 		Use:   "import CONSUMER [FILE]",
@@ -26,7 +27,7 @@ id is kept once.`,
 			if err != nil {
 				return err
 			}
-			return a.withSourceFor(cmd.Context(), intent{writes: true}, func(src source) error { return a.importFrom(cmd.Context(), src, filter, fileArgument(rest)) })
+			return a.withStoreFor(cmd.Context(), storeUse{writes: true}, func(store letterStore) error { return a.importFrom(cmd.Context(), store, filter, fileArgument(rest)) })
 		},
 	}
 	addFilter(cmd, &filter)
@@ -34,62 +35,43 @@ id is kept once.`,
 	return cmd
 }
 
-func (a *app) importFrom(ctx context.Context, src source, filter deadletter.Filter, path string) error {
+func (a *app) importFrom(ctx context.Context, store letterStore, filter deadletter.Filter, path string) error {
 	in, err := a.openInput(ctx, path)
 	if err != nil {
 		return err
 	}
 	defer in.close()
-	file, release, err := in.rewindable()
+	file, cleanUp, err := in.rewindable()
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer cleanUp()
 
-	if src.archived != nil {
-		src.name = "the archive"
+	if store.archived != nil {
+		store.name = "the archive"
 	}
-	store := &countingStore{Store: src, bar: a.console.progress("Importing")}
+	counting := &countingStore{Store: store, bar: a.stderr.Progress("Importing")}
 	if in.file != nil { // a bar would overwrite lines that are being typed, or the bar of an export
-		store.bar.update(0, 0)
+		counting.bar.Update(0, 0)
 	}
-	added, err := deadletter.Import(ctx, store, filter, file)
-	store.bar.end()
+	added, err := deadletter.Import(ctx, counting, filter, file)
+	counting.bar.End()
 	if is[*deadletter.LineError](err) && added == 0 {
 		err = fmt.Errorf("nothing was imported: %s: %w", in.name, err)
 	}
-	return errors.Join(err, a.reportCount(ctx, "import", added, fmt.Sprintf("Imported %s into %s.", letters(added), src.name), err))
+	return errors.Join(err, a.reportCount(ctx, "import", added, fmt.Sprintf("Imported %s into %s.", letters(added), store.name), err))
 }
 
 // countingStore shows the progress of an import.
 type countingStore struct {
 	deadletter.Store
-	bar   *progress
+	bar   *term.Progress
 	added int
 }
 
 // Add ignores an interrupt, which would leave it unknown what was stored.
 func (s *countingStore) Add(ctx context.Context, batch []deadletter.Letter) error {
 	s.added += len(batch)
-	defer s.bar.update(s.added, 0)
+	defer s.bar.Update(s.added, 0)
 	return s.Store.Add(context.WithoutCancel(ctx), batch)
-}
-
-// reportCount closes a command that adds messages, however it has ended.
-func (a *app) reportCount(ctx context.Context, action string, done int, sentence string, failure error) error {
-	if !a.json {
-		if failure == nil || done > 0 {
-			a.out.line("%s", sentence)
-		}
-		return nil
-	}
-	summary := struct {
-		Action string `json:"action"`
-		Done   int    `json:"done"`
-		Error  string `json:"error,omitempty"`
-	}{Action: action, Done: done}
-	if failure != nil {
-		summary.Error = explain(ctx, failure)
-	}
-	return a.out.object(summary)
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"os"
+
+	"github.com/mulligan/mulligan/internal/cli/term"
 )
 
 // standardStream is the FILE that means standard input or output.
@@ -27,8 +29,8 @@ func fileArgument(args []string) string {
 
 func (a *app) openInput(ctx context.Context, path string) (input, error) {
 	if path == standardStream {
-		if isTerminal(a.Stdin) {
-			a.console.note("Reading from the terminal. End with Ctrl-D.")
+		if term.IsTerminal(a.Stdin) {
+			a.stderr.Note("Reading from the terminal. End with Ctrl-D.")
 		}
 		return input{Reader: interruptible(ctx, a.Stdin), name: "standard input"}, nil
 	}
@@ -43,8 +45,8 @@ func (in input) close() {
 }
 
 // rewindable returns the input as a file that can be read twice, which for a
-// pipe means a copy on disk. Call release when done.
-func (in input) rewindable() (_ io.ReadSeeker, release func(), _ error) {
+// pipe means a copy on disk. Call cleanUp when done.
+func (in input) rewindable() (_ io.ReadSeeker, cleanUp func(), _ error) {
 	if info, err := in.file.Stat(); err == nil && info.Mode().IsRegular() {
 		return in.file, func() {}, nil
 	}

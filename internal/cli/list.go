@@ -8,9 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
-func (a *app) list() *cobra.Command {
+func (a *app) listCommand() *cobra.Command {
 	var filter deadletter.Filter
 	cmd := &cobra.Command{
 		Use:     "list CONSUMER",
@@ -25,7 +28,7 @@ With --json each line is a whole letter, as export writes it.`,
 			if _, err := a.target.take(args, 0); err != nil {
 				return err
 			}
-			return a.withSource(cmd.Context(), func(src source) error { return a.listLetters(cmd.Context(), src, filter) })
+			return a.withStore(cmd.Context(), func(store letterStore) error { return a.listLetters(cmd.Context(), store, filter) })
 		},
 	}
 	addFilter(cmd, &filter)
@@ -33,24 +36,24 @@ With --json each line is a whole letter, as export writes it.`,
 	return cmd
 }
 
-func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Filter) error {
-	t := table{out: a.out, columns: []column{
-		{title: "ID"}, {title: "FAILED"}, {title: "REASON"}, {title: "ATTEMPTS", numeric: true}, {title: "KEY", limit: 40}, {title: "ERROR"},
+func (a *app) listLetters(ctx context.Context, store letterStore, filter deadletter.Filter) error {
+	t := term.Table{Out: a.out, Columns: []term.Column{
+		{Title: "ID"}, {Title: "FAILED"}, {Title: "REASON"}, {Title: "ATTEMPTS", Numeric: true}, {Title: "KEY", Limit: 40}, {Title: "ERROR"},
 	}}
 	const expiryColumn = 2
 	expiring := false
 	visit := func(l deadletter.Letter) error {
-		cells := []string{l.ID, a.out.when(l.FailedAt), string(l.Reason), attemptsOf(&l), string(l.Key), headline(l.Error)}
+		cells := []string{l.ID, a.out.When(l.FailedAt), string(l.Reason), attemptsOf(&l), string(l.Key), term.Headline(l.Error)}
 		if !l.ExpiresAt.IsZero() && !expiring {
 			// Archived letters come first and never expire, so a second table may begin here.
-			t.flush()
-			t, expiring = table{out: a.out, columns: slices.Insert(t.columns, expiryColumn, column{title: "EXPIRES"})}, true
+			t.Flush()
+			t, expiring = term.Table{Out: a.out, Columns: slices.Insert(t.Columns, expiryColumn, term.Column{Title: "EXPIRES"})}, true
 		}
 		if expiring {
-			cells = slices.Insert(cells, expiryColumn, stamp(l.ExpiresAt))
+			cells = slices.Insert(cells, expiryColumn, term.Timestamp(l.ExpiresAt))
 		}
-		t.add(row{cells: cells})
-		return a.out.err()
+		t.Add(term.Row{Cells: cells})
+		return a.out.Err()
 	}
 	var firstExpiry time.Time
 	if a.json {
@@ -58,17 +61,17 @@ func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Fil
 			if !l.ExpiresAt.IsZero() && (firstExpiry.IsZero() || l.ExpiresAt.Before(firstExpiry)) {
 				firstExpiry = l.ExpiresAt
 			}
-			return a.out.letter(l)
+			return a.printJSON(l)
 		}
 	}
-	coverage, err := deadletter.Walk(ctx, src, filter, visit)
-	t.flush()
+	coverage, err := deadletter.Walk(ctx, store, filter, visit)
+	t.Flush()
 	if err != nil {
-		return without(err, errAbandoned)
+		return operate.Without(err, term.ErrClosed)
 	}
-	a.reportCoverage(src, filter, coverage)
+	a.reportCoverage(store, filter, coverage)
 	if !firstExpiry.IsZero() {
-		a.console.note("The first of them expires at %s, when the broker deletes it.", stamp(firstExpiry))
+		a.stderr.Note("The first of them expires at %s, when the broker deletes it.", term.Timestamp(firstExpiry))
 	}
 	return shortfallErr(coverage)
 }
@@ -76,7 +79,7 @@ func (a *app) listLetters(ctx context.Context, src source, filter deadletter.Fil
 // attemptsOf allows for other tools, most of which keep no count.
 func attemptsOf(letter *deadletter.Letter) string {
 	if letter.Attempts == 0 && letter.Format != "" {
-		return unknown
+		return term.Unknown
 	}
-	return number(letter.Attempts)
+	return words.Number(letter.Attempts)
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/internal/cli/term"
 )
 
 var templateFormats = []string{"cloudformation", "rabbitmq"}
 
-func (a *app) provision() *cobra.Command {
+func (a *app) provisionCommand() *cobra.Command {
 	var dryRun bool
 	var format string
 	cmd := &cobra.Command{
@@ -45,7 +46,7 @@ services can run with provision: false. No setting of what exists is replaced.
 			if format != "" {
 				return a.printTemplate(cfg, format)
 			}
-			return a.provide(cmd.Context(), cfg, args, dryRun)
+			return a.provisionConsumers(cmd.Context(), cfg, args, dryRun)
 		},
 	}
 	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "show the plan, and create nothing")
@@ -78,26 +79,26 @@ type step struct {
 	brokers.Resource
 }
 
-func (a *app) provide(ctx context.Context, cfg brokers.Config, consumers []string, dryRun bool) error {
+func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consumers []string, dryRun bool) error {
 	for name, broker := range cfg.Brokers {
 		broker.Provision = !dryRun
 		cfg.Brokers[name] = broker
 	}
 	// All are planned before any is created, so that a shared topic is seen as it was.
-	visits, err := visitConsumers(ctx, a, cfg, consumers, (*brokers.Client).Plan)
+	results, err := forConsumers(ctx, a, cfg, consumers, (*brokers.Client).Plan)
 	if err != nil {
 		return err
 	}
-	failed := failures(visits)
+	failed := failures(results)
 	if failed != nil && !dryRun {
 		return errors.Join(failed, errors.New("nothing was created"))
 	}
 	if !dryRun {
-		prepared, err := visitConsumers(ctx, a, cfg, consumers, func(client *brokers.Client, ctx context.Context, name string) (struct{}, error) {
+		prepared, err := forConsumers(ctx, a, cfg, consumers, func(client *brokers.Client, ctx context.Context, name string) (struct{}, error) {
 			if err := client.Prepare(ctx, name); err != nil {
 				return struct{}{}, err
 			}
-			return struct{}{}, checkRedrivePolicy(ctx, client, name, visits)
+			return struct{}{}, checkRedrivePolicy(ctx, client, name, results)
 		})
 		if err = errors.Join(err, failures(prepared)); err != nil {
 			return errors.Join(err, errors.New("some may have been created: --dry-run shows what is left"))
@@ -106,8 +107,8 @@ func (a *app) provide(ctx context.Context, cfg brokers.Config, consumers []strin
 
 	var steps []step
 	seen := map[[3]string]bool{}
-	for _, v := range visits {
-		for _, resource := range v.result {
+	for _, v := range results {
+		for _, resource := range v.value {
 			if key := [...]string{v.broker, resource.Kind, resource.Name}; !seen[key] {
 				steps, seen[key] = append(steps, step{v.consumer, v.broker, actionFor(resource), dryRun, resource}), true
 			}
@@ -118,10 +119,10 @@ func (a *app) provide(ctx context.Context, cfg brokers.Config, consumers []strin
 
 // checkRedrivePolicy fails if one that was planned is still missing. Prepare only logs
 // that, since a service can start without it.
-func checkRedrivePolicy(ctx context.Context, client *brokers.Client, consumer string, planned []*visit[[]brokers.Resource]) error {
+func checkRedrivePolicy(ctx context.Context, client *brokers.Client, consumer string, planned []*consumerResult[[]brokers.Resource]) error {
 	isPolicy := func(r brokers.Resource) bool { return r.Kind == "redrive policy" }
-	if !slices.ContainsFunc(planned, func(v *visit[[]brokers.Resource]) bool {
-		return v.consumer == consumer && slices.ContainsFunc(v.result, isPolicy)
+	if !slices.ContainsFunc(planned, func(v *consumerResult[[]brokers.Resource]) bool {
+		return v.consumer == consumer && slices.ContainsFunc(v.value, isPolicy)
 	}) {
 		return nil
 	}
@@ -145,22 +146,22 @@ func actionFor(resource brokers.Resource) string {
 
 func (a *app) printPlan(steps []step, dryRun bool) error {
 	if a.json {
-		return objects(a.out, steps)
+		return term.Objects(a.out, steps)
 	}
-	t := table{out: a.out, columns: []column{{title: "CONSUMER"}, {title: "ACTION"}, {title: "KIND"}, {title: "NAME"}}}
+	t := term.Table{Out: a.out, Columns: []term.Column{{Title: "CONSUMER"}, {Title: "ACTION"}, {Title: "KIND"}, {Title: "NAME"}}}
 	counts := map[string]int{}
 	for _, s := range steps {
 		counts[s.Action]++
-		r := row{cells: []string{s.Consumer, s.Action, s.Kind, s.Name}, style: faint}
+		r := term.Row{Cells: []string{s.Consumer, s.Action, s.Kind, s.Name}, Style: term.Faint}
 		if s.Action != "keep" {
-			r.style = plain
+			r.Style = term.Plain
 			for _, name := range names(s.Settings) {
-				r.remark += name + "=" + s.Settings[name] + " "
+				r.Remark += name + "=" + s.Settings[name] + " "
 			}
 		}
-		t.add(r)
+		t.Add(r)
 	}
-	t.flush()
+	t.Flush()
 	summary := "Created %d and kept %d"
 	if dryRun {
 		summary = "Dry run: would create %d and keep %d"
@@ -168,6 +169,6 @@ func (a *app) printPlan(steps []step, dryRun bool) error {
 	if counts["ensure"] > 0 {
 		summary += fmt.Sprintf(", beside %d that cannot be looked up, and are made if absent", counts["ensure"])
 	}
-	a.out.line(summary+".", counts["create"], counts["keep"])
+	a.out.Line(summary+".", counts["create"], counts["keep"])
 	return nil
 }

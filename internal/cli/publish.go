@@ -17,6 +17,8 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/awsname"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 const publishBatch, publishBatchBytes = 500, 1 << 20
@@ -24,20 +26,20 @@ const publishBatch, publishBatchBytes = 500, 1 << 20
 // documentStart is the first line of indented JSON, or of a Markdown block.
 var documentStart = regexp.MustCompile("^\\s*([[{]\\s*$|```)")
 
-type publication struct {
+type publishCommand struct {
 	*app
 	topic, key string
 	headers    message.Metadata
 
 	publisher message.Publisher
-	bar       *progress
+	bar       *term.Progress
 	batch     []*message.Message
 	// firstLine is that of the batch.
 	firstLine, sent int
 }
 
-func (a *app) publish() *cobra.Command {
-	p := &publication{app: a, headers: message.Metadata{}}
+func (a *app) publishCommand() *cobra.Command {
+	p := &publishCommand{app: a, headers: message.Metadata{}}
 	cmd := &cobra.Command{
 		Use:   "publish TOPIC [FILE]",
 		Short: "Send each line of a file as a message",
@@ -70,7 +72,7 @@ trying things out. Blank lines are left out.`,
 	return cmd
 }
 
-func (p *publication) run(ctx context.Context, path string) (err error) {
+func (p *publishCommand) run(ctx context.Context, path string) (err error) {
 	cfg, err := p.loadConfig()
 	if err != nil {
 		return err
@@ -93,14 +95,14 @@ func (p *publication) run(ctx context.Context, path string) (err error) {
 		return err
 	}
 
-	p.bar = p.console.progress("Publishing")
+	p.bar = p.stderr.Progress("Publishing")
 	err = p.sendLines(ctx, in)
-	p.bar.end()
-	return errors.Join(err, p.reportCount(ctx, "publish", p.sent, fmt.Sprintf("Published %s to %q.", counted(p.sent, "message"), p.topic), err))
+	p.bar.End()
+	return errors.Join(err, p.reportCount(ctx, "publish", p.sent, fmt.Sprintf("Published %s to %q.", words.Counted(p.sent, "message"), p.topic), err))
 }
 
 // brokerIn goes by the topic's consumers, where they agree.
-func (p *publication) brokerIn(cfg brokers.Config) (string, error) {
+func (p *publishCommand) brokerIn(cfg brokers.Config) (string, error) {
 	readers, mayBeRead := map[string]bool{}, false
 	for _, consumer := range cfg.Consumers {
 		// Only the credentials tell whether a plain name and an address are one queue's.
@@ -111,7 +113,7 @@ func (p *publication) brokerIn(cfg brokers.Config) (string, error) {
 		}
 	}
 	if len(readers) == 0 && !mayBeRead && p.target.url == "" {
-		p.console.warn("no consumer in the config reads %q", p.topic)
+		p.stderr.Warn("no consumer in the config reads %q", p.topic)
 	}
 	if len(readers) == 1 && p.target.broker == "" {
 		return chooseBroker(cfg, names(readers)[0])
@@ -119,7 +121,7 @@ func (p *publication) brokerIn(cfg brokers.Config) (string, error) {
 	return chooseBroker(cfg, p.target.broker)
 }
 
-func (p *publication) sendLines(ctx context.Context, in input) error {
+func (p *publishCommand) sendLines(ctx context.Context, in input) error {
 	// What is in hand goes before each wait for more, so a typed line goes at once.
 	var r io.Reader = readerFunc(func(into []byte) (int, error) {
 		if err := p.flush(ctx); err != nil {
@@ -142,10 +144,11 @@ func (p *publication) sendLines(ctx context.Context, in input) error {
 		case 1:
 			// A refusal would be wrong: broken payloads are what people try out.
 			if opensDocument {
-				p.console.warn("%s looks like one document over several lines, but each line is sent as a message: jq -c writes one a line", in.name)
+				p.stderr.Warn("%s looks like one document over several lines, but each line is sent as a message: jq -c writes one a line", in.name)
 			}
 		}
-		if p.add(line, payload); len(p.batch) == publishBatch {
+		p.add(line, payload)
+		if len(p.batch) == publishBatch {
 			if err := p.flush(ctx); err != nil {
 				return err
 			}
@@ -160,7 +163,7 @@ func (p *publication) sendLines(ctx context.Context, in input) error {
 	return p.flush(ctx)
 }
 
-func (p *publication) add(line int, payload []byte) {
+func (p *publishCommand) add(line int, payload []byte) {
 	msg := message.NewMessage(watermill.NewUUID(), bytes.Clone(payload))
 	maps.Copy(msg.Metadata, p.headers)
 	if p.key != "" {
@@ -172,16 +175,16 @@ func (p *publication) add(line int, payload []byte) {
 	p.batch = append(p.batch, msg)
 }
 
-func (p *publication) flush(ctx context.Context) error {
+func (p *publishCommand) flush(ctx context.Context) error {
 	if len(p.batch) == 0 || ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	if err := p.publisher.Publish(p.topic, p.batch...); err != nil {
-		return fmt.Errorf("%w\nsome of the %s from line %d on may have been sent, and none after those", err, counted(len(p.batch), "message"), p.firstLine)
+		return fmt.Errorf("%w\nsome of the %s from line %d on may have been sent, and none after those", err, words.Counted(len(p.batch), "message"), p.firstLine)
 	}
 	p.sent, p.batch = p.sent+len(p.batch), nil
 	if p.sent >= publishBatch { // a bar would overwrite lines that are being typed
-		p.bar.update(p.sent, 0)
+		p.bar.Update(p.sent, 0)
 	}
 	return nil
 }

@@ -3,12 +3,12 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/operate"
 )
 
-func (a *app) purge() *cobra.Command {
-	c := &change{app: a, verb: "purge", doing: "Purging", did: "Purged", final: true}
+func (a *app) purgeCommand() *cobra.Command {
+	c := &changeCommand{app: a, verb: "purge", doing: "Purging", did: "Purged", change: operate.Change{Action: operate.Purge}}
 	cmd := &cobra.Command{
 		Use:        "purge CONSUMER",
 		SuggestFor: []string{"delete", "remove", "rm"},
@@ -23,15 +23,12 @@ it will delete, and asks. A letter that arrives after that stays.`,
 			if err := c.check(args); err != nil {
 				return err
 			}
-			c.describe = func(out *output) {
+			c.describe = func(out *term.Output) {
 				if c.exported == "" {
-					out.line("%s", out.paint(yellow, "A purge cannot be undone. mulligan export saves a copy."))
+					out.Line("%s", out.Paint(term.Yellow, "A purge cannot be undone. mulligan export saves a copy."))
 				}
 			}
-			c.act = func(selection *deadletter.Selection, progress func(deadletter.Result)) (deadletter.Result, error) {
-				return deadletter.Purge(cmd.Context(), selection, progress)
-			}
-			return a.withSourceFor(cmd.Context(), intent{writes: !c.dryRun, resolution: archive.Purged}, func(src source) error { return c.run(cmd.Context(), src) })
+			return a.withStoreFor(cmd.Context(), c.use(), func(store letterStore) error { return c.run(cmd.Context(), store) })
 		},
 	}
 	cmd.Flags().StringVar(&c.exported, "exported", "", "purge exactly the letters in this export `FILE`")

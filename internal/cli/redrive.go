@@ -2,32 +2,34 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // maxPayload is the most that any broker takes: RabbitMQ 3's default.
 const maxPayload = 128 << 20
 
-type redrive struct {
-	change
-	opts        deadletter.RedriveOptions
+type redriveCommand struct {
+	changeCommand
 	to, payload string
 }
 
-func (a *app) redrive() *cobra.Command {
-	r := &redrive{change: change{app: a, verb: "redrive", doing: "Redriving", did: "Redrove"}}
+func (a *app) redriveCommand() *cobra.Command {
+	r := &redriveCommand{changeCommand: changeCommand{app: a, verb: "redrive", doing: "Redriving", did: "Redrove", change: operate.Change{Action: operate.Redrive}}}
 	cmd := &cobra.Command{
 		Use:        "redrive CONSUMER",
 		SuggestFor: []string{"retry", "replay", "requeue"},
@@ -51,9 +53,9 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
   mulligan redrive --url kafka://localhost:9092 --queue orders.DLT --all --to orders`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
-			case r.opts.CanaryTimeout <= 0:
+			case r.change.Options.CanaryTimeout <= 0:
 				return usagef("--canary-timeout must be more than 0s")
-			case cmd.Flags().Changed("canary-timeout") && r.opts.Canaries == 0 && r.payload == "":
+			case cmd.Flags().Changed("canary-timeout") && r.change.Options.Canaries == 0 && r.payload == "":
 				return usagef("--canary-timeout does nothing without --canary N")
 			case r.payload != "" && len(r.filter.IDs) != 1:
 				return usagef("--payload mends one letter: name it with one --id")
@@ -64,13 +66,13 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
 			if err := r.readPayload(cmd.Context()); err != nil {
 				return err
 			}
-			return a.withSourceFor(cmd.Context(), intent{writes: !r.dryRun, resolution: archive.Redriven}, func(src source) error { return r.from(cmd.Context(), src) })
+			return a.withStoreFor(cmd.Context(), r.use(), func(store letterStore) error { return r.from(cmd.Context(), store) })
 		},
 	}
 	flags := cmd.Flags()
-	flags.Func("canary", "send `N` first, and go on only if they are handled", once(&r.opts.Canaries, parsePositive))
-	flags.DurationVar(&r.opts.CanaryTimeout, "canary-timeout", 30*time.Second, "wait this `DURATION` for word of the canaries")
-	flags.Func("rate", "send at most `N` letters a second", once(&r.opts.Rate, parseRate))
+	flags.Func("canary", "send `N` first, and go on only if they are handled", once(&r.change.Options.Canaries, parsePositive))
+	flags.DurationVar(&r.change.Options.CanaryTimeout, "canary-timeout", 30*time.Second, "wait this `DURATION` for word of the canaries")
+	flags.Func("rate", "send at most `N` letters a second", once(&r.change.Options.Rate, operate.ParseRate))
 	flags.StringVar(&r.payload, "payload", "", "replace the payload of one --id with this `FILE` (- is standard input)")
 	flags.StringVar(&r.to, "to", "", "send to this `QUEUE` or Kafka topic, wherever the letters came from")
 	must(cmd.MarkFlagFilename("payload"))
@@ -78,16 +80,8 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
 	return cmd
 }
 
-func parseRate(text string) (float64, error) {
-	rate, err := strconv.ParseFloat(text, 64)
-	if err != nil || rate <= 0 || math.IsNaN(rate) || math.IsInf(rate, 0) {
-		return 0, errors.New("give the letters a second as a number above 0, such as 200 or 0.5")
-	}
-	return rate, nil
-}
-
 // readPayload changes no byte, since a payload need not be text.
-func (r *redrive) readPayload(ctx context.Context) error {
+func (r *redriveCommand) readPayload(ctx context.Context) error {
 	if r.payload == "" {
 		return nil
 	}
@@ -105,51 +99,119 @@ func (r *redrive) readPayload(ctx context.Context) error {
 	case len(payload) > maxPayload:
 		return fmt.Errorf("%s is over 128 MiB, which no broker takes", in.name)
 	case bytes.HasPrefix(payload, []byte("\ufeff")), bytes.HasPrefix(payload, []byte("\xff\xfe")):
-		r.console.warn("%s starts with a byte order mark, which will be sent too: most JSON parsers refuse one", in.name)
+		r.stderr.Warn("%s starts with a byte order mark, which will be sent too: most JSON parsers refuse one", in.name)
 	}
-	r.opts.Payload = payload
+	r.change.Options.Payload = payload
 	return nil
 }
 
-func (r *redrive) from(ctx context.Context, src source) error {
-	courier := src.queue
+func (r *redriveCommand) from(ctx context.Context, store letterStore) error {
+	courier := store.queue
 	if r.to != "" {
 		courier = courier.To(r.to)
 	}
-	ways := newDestinations(courier, r.filter)
+	destinations := newDestinations(courier, r.filter)
 	if r.to != "" || r.target.consumer != "" {
-		if err := ways.fix(); err != nil {
+		if err := destinations.setFixed(); err != nil {
 			return usagef("--to: a letter %w", err)
 		}
-	} else if r.takesUnread() && !r.yes {
-		if err := ways.sample(ctx, r.withProgress(src)); err != nil {
+	} else if r.byCount() && !r.yes {
+		if err := destinations.sample(ctx, store.withProgress(nil)); err != nil {
 			return err
 		}
 	}
-	r.see = ways.see
-	r.describe = func(out *output) {
-		ways.print(out)
+	r.see = destinations.add
+	r.describe = func(out *term.Output) {
+		destinations.print(out)
 		r.printOptions(out)
 	}
-	r.act = func(selection *deadletter.Selection, progress func(deadletter.Result)) (deadletter.Result, error) {
-		r.opts.Progress, r.opts.Logger = progress, r.console.logger(slog.LevelInfo)
-		result, err := deadletter.Redrive(ctx, selection, courier, r.opts)
-		if errors.Is(err, deadletter.ErrUndeliverable) && r.to == "" && r.target.consumer == "" {
-			err = fmt.Errorf("%w\n--to QUEUE names a destination", err)
-		}
-		return result, err
+	if r.to == "" && r.target.consumer == "" {
+		r.undeliverable = "--to QUEUE names a destination"
 	}
-	return r.run(ctx, src)
+	r.change.Courier, r.change.Options.Logger = courier, r.stderr.Logger(slog.LevelInfo)
+	return r.run(ctx, store)
 }
 
-func (r *redrive) printOptions(out *output) {
-	if r.opts.Payload != nil {
-		out.line("Payload:     replaced with the %s of %s", counted(len(r.opts.Payload), "byte"), escape(r.payload))
+func (r *redriveCommand) printOptions(out *term.Output) {
+	if r.change.Options.Payload != nil {
+		out.Line("Payload:     replaced with the %s of %s", words.Counted(len(r.change.Options.Payload), "byte"), term.Escape(r.payload))
 	}
-	if r.opts.Canaries > 0 {
-		out.line("Canaries:    %s first, waiting up to %v for word of them", number(r.opts.Canaries), r.opts.CanaryTimeout)
+	if r.change.Options.Canaries > 0 {
+		out.Line("Canaries:    %s first, waiting up to %v for word of them", words.Number(r.change.Options.Canaries), r.change.Options.CanaryTimeout)
 	}
-	if r.opts.Rate > 0 {
-		out.line("Rate:        at most %s a second", strconv.FormatFloat(r.opts.Rate, 'f', -1, 64))
+	if r.change.Options.Rate > 0 {
+		out.Line("Rate:        at most %s a second", strconv.FormatFloat(r.change.Options.Rate, 'f', -1, 64))
+	}
+}
+
+const (
+	// destinationSample is how many letters are read to say where --all will send them.
+	destinationSample = 1000
+	// destinationLimit bounds the list where each letter has a routing key of its own.
+	destinationLimit = 10
+)
+
+// destinations finds out where a redrive will send its letters, so that a
+// person hears of a shared topic before the question and not after it.
+type destinations struct {
+	courier deadletter.Courier
+	filter  deadletter.Filter
+	counts  map[deadletter.Destination]int
+	seen    int
+	// fixed means that all letters go one way, whatever they say.
+	fixed, sampled bool
+}
+
+func newDestinations(courier deadletter.Courier, filter deadletter.Filter) *destinations {
+	return &destinations{courier: courier, filter: filter, counts: map[deadletter.Destination]int{}}
+}
+
+func (d *destinations) setFixed() error {
+	destination, err := d.courier.Destination(&deadletter.Letter{})
+	d.counts[destination], d.fixed = 0, true
+	return err
+}
+
+func (d *destinations) sample(ctx context.Context, store deadletter.Store) error {
+	coverage, err := deadletter.Walk(ctx, store, deadletter.Filter{Limit: destinationSample}, func(letter deadletter.Letter) error {
+		d.add(&letter)
+		return nil
+	})
+	d.sampled = coverage.Scanned < coverage.Size
+	return err
+}
+
+func (d *destinations) add(letter *deadletter.Letter) {
+	if d.fixed || d.filter.Limit > 0 && d.seen == d.filter.Limit || !d.filter.Match(letter) {
+		return
+	}
+	destination, err := d.courier.Destination(letter)
+	switch {
+	case err != nil:
+		destination.Name = "none, so they will stay (--to names one)"
+	case d.counts[destination] == 0 && len(d.counts) >= destinationLimit:
+		destination.Name = "other places"
+	}
+	d.counts[destination]++
+	d.seen++
+}
+
+func (d *destinations) print(out *term.Output) {
+	if len(d.counts) == 0 {
+		out.Line("Destination: where each letter says that it failed")
+	}
+	for _, destination := range slices.SortedFunc(maps.Keys(d.counts), func(a, b deadletter.Destination) int {
+		return cmp.Or(cmp.Compare(d.counts[b], d.counts[a]), cmp.Compare(a.Name, b.Name))
+	}) {
+		text := term.Escape(destination.Name)
+		if d.sampled {
+			text += ", for " + words.Number(d.counts[destination]) + " of the first " + words.Number(d.seen)
+		} else if len(d.counts) > 1 {
+			text += ", for " + words.Number(d.counts[destination])
+		}
+		out.Line("Destination: %s", text)
+		if destination.Shared {
+			out.Line("             %s", out.Paint(term.Yellow, "Other consumers that read it will see these messages again."))
+		}
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-func (a *app) root() *cobra.Command {
+func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "mulligan",
 		Short: "Inspect and redrive dead letters on Kafka, RabbitMQ and SQS",
@@ -51,11 +51,11 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a check said no.`,
 	must(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
-	addGroup(root, "Look:", a.stats(), a.groups(), a.list(), a.show())
-	addGroup(root, "Act:", a.redrive(), a.purge(), a.adopt())
-	addGroup(root, "Save, load and try out:", a.export(), a.importLetters(), a.publish())
-	addGroup(root, "Watch:", a.serve(), a.demo())
-	addGroup(root, "Set up:", a.provision(), a.doctor())
+	addGroup(root, "Look:", a.statsCommand(), a.groupsCommand(), a.listCommand(), a.showCommand())
+	addGroup(root, "Act:", a.redriveCommand(), a.purgeCommand(), a.adoptCommand())
+	addGroup(root, "Save, load and try out:", a.exportCommand(), a.importCommand(), a.publishCommand())
+	addGroup(root, "Watch:", a.serveCommand(), a.demoCommand())
+	addGroup(root, "Set up:", a.provisionCommand(), a.doctorCommand())
 	return root
 }
 

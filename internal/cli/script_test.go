@@ -96,7 +96,7 @@ func runScripts(t *testing.T, dir, url string) {
 			for name, value := range testbrokers.AWSEnv() {
 				env.Setenv(name, value)
 			}
-			env.Values[sessionKey{}] = &session{drivers: drivers()}
+			env.Values[scriptStateKey{}] = &scriptState{drivers: drivers()}
 			return os.WriteFile(path, fmt.Appendf(nil, config, url, topic), 0o600)
 		},
 		Condition: func(cond string) (bool, error) {
@@ -107,41 +107,41 @@ func runScripts(t *testing.T, dir, url string) {
 			return holds, nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"mulligan": command(func(s *session, ts *testscript.TestScript, args []string) { s.expect(ts, 0, args) }),
-			"exits":    command((*session).exits),
-			"input":    command((*session).input),
+			"mulligan": command(func(s *scriptState, ts *testscript.TestScript, args []string) { s.expect(ts, 0, args) }),
+			"exits":    command((*scriptState).exits),
+			"input":    command((*scriptState).input),
 			"capture":  command(capture),
 			"expand":   command(expand),
-			"terminal": command((*session).terminal),
-			"unread":   command((*session).unread),
-			"seed":     command((*session).seed),
-			"service":  command((*session).steer),
-			"await":    command((*session).await),
-			"ctrl-c":   command((*session).interrupt),
+			"terminal": command((*scriptState).terminal),
+			"unread":   command((*scriptState).unread),
+			"seed":     command((*scriptState).seed),
+			"service":  command((*scriptState).controlService),
+			"await":    command((*scriptState).await),
+			"ctrl-c":   command((*scriptState).interrupt),
 		},
 	})
 }
 
-// session is one script's state. Its commands run in this process, so that they
+// scriptState is one script's state. Its commands run in this process, so that they
 // share a memory broker, and they need $WORK in a file's name.
-type session struct {
+type scriptState struct {
 	drivers []brokers.Driver
 	stdin   string
 	service *service
 }
 
-type sessionKey struct{}
+type scriptStateKey struct{}
 
-func command(run func(*session, *testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+func command(run func(*scriptState, *testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
 	return func(ts *testscript.TestScript, negated bool, args []string) {
 		if negated {
 			ts.Fatalf("name the status, with: exits N mulligan ...")
 		}
-		run(ts.Value(sessionKey{}).(*session), ts, args)
+		run(ts.Value(scriptStateKey{}).(*scriptState), ts, args)
 	}
 }
 
-func (s *session) process(ts *testscript.TestScript, args []string) cli.Process {
+func (s *scriptState) process(ts *testscript.TestScript, args []string) cli.Process {
 	stdin := strings.NewReader(s.stdin)
 	s.stdin = ""
 	return cli.Process{Args: args, Stdin: stdin, Stdout: ts.Stdout(), Stderr: ts.Stderr(), Getenv: ts.Getenv, Drivers: s.drivers}
@@ -155,20 +155,20 @@ func run(ctx context.Context, ts *testscript.TestScript, want int, p cli.Process
 	}
 }
 
-func (s *session) expect(ts *testscript.TestScript, status int, args []string) {
+func (s *scriptState) expect(ts *testscript.TestScript, status int, args []string) {
 	run(context.Background(), ts, status, s.process(ts, args))
 }
 
 // exits STATUS mulligan ARGS...
-func (s *session) exits(ts *testscript.TestScript, args []string) {
+func (s *scriptState) exits(ts *testscript.TestScript, args []string) {
 	s.expect(ts, integer(ts, args[0]), args[2:])
 }
 
 // input FILE is the next command's standard input.
-func (s *session) input(ts *testscript.TestScript, args []string) { s.stdin = ts.ReadFile(args[0]) }
+func (s *scriptState) input(ts *testscript.TestScript, args []string) { s.stdin = ts.ReadFile(args[0]) }
 
 // unread STATUS mulligan ARGS... writes to a pipe whose reader has gone.
-func (s *session) unread(ts *testscript.TestScript, args []string) {
+func (s *scriptState) unread(ts *testscript.TestScript, args []string) {
 	r, w, err := os.Pipe()
 	ts.Check(err)
 	defer w.Close()
@@ -179,7 +179,7 @@ func (s *session) unread(ts *testscript.TestScript, args []string) {
 }
 
 // capture VARIABLE PATTERN sets a variable to the pattern's group in the last standard output.
-func capture(_ *session, ts *testscript.TestScript, args []string) {
+func capture(_ *scriptState, ts *testscript.TestScript, args []string) {
 	match := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
 	if match == nil {
 		ts.Fatalf("no match for %s", args[1])
@@ -188,12 +188,12 @@ func capture(_ *session, ts *testscript.TestScript, args []string) {
 }
 
 // expand FILE writes the script's variables into a file.
-func expand(_ *session, ts *testscript.TestScript, args []string) {
+func expand(_ *scriptState, ts *testscript.TestScript, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
 }
 
 // seed N imports that many letters, with five causes.
-func (s *session) seed(ts *testscript.TestScript, args []string) {
+func (s *scriptState) seed(ts *testscript.TestScript, args []string) {
 	causes := []string{"charge card %d: 503", "dial 10.0.0.%d:443: timeout", "no customer c-%d", "bad total in line %d", "stock of sku-%d is locked"}
 	var export bytes.Buffer
 	for i := range integer(ts, args[0]) {

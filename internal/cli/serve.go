@@ -23,7 +23,7 @@ const (
 	maxTokenFile  = 4 << 10
 )
 
-func (a *app) serve() *cobra.Command {
+func (a *app) serveCommand() *cobra.Command {
 	var opts serve.Options
 	var address, tokenFile string
 	cmd := &cobra.Command{
@@ -90,7 +90,7 @@ func (a *app) runServer(ctx context.Context, address string, opts serve.Options)
 	if len(opts.Config.Consumers) == 0 {
 		return usagef("the config has no consumers: add one")
 	}
-	opts.Logger, opts.Access.User = a.serverLog(slog.LevelInfo), a.operator()
+	opts.Logger, opts.Access.User = a.serverLog(slog.LevelInfo), a.userName()
 	opts.Client, err = brokers.Open(ctx, opts.Config, append(a.clientOptions(), brokers.WithLogger(opts.Logger), brokers.WithLazyConnect())...)
 	if err != nil {
 		return err
@@ -133,20 +133,20 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 func (a *app) announce(listener net.Listener) {
 	url := "http://" + listener.Addr().String() + "/"
 	if a.json {
-		_ = a.out.object(struct {
+		_ = a.out.Object(struct {
 			URL string `json:"url"`
 		}{url})
 	} else {
-		a.out.line("The console is at %s", url)
+		a.out.Line("The console is at %s", url)
 	}
-	_ = a.out.flush()
+	_ = a.out.Flush()
 }
 
 // serverLog has times and levels, unlike the notes of a command that soon ends.
 func (a *app) serverLog(level slog.Level) *slog.Logger {
 	opts := &slog.HandlerOptions{Level: level}
 	if a.json {
-		return slog.New(slog.NewJSONHandler(a.console, opts))
+		return slog.New(slog.NewJSONHandler(a.stderr, opts))
 	}
-	return slog.New(slog.NewTextHandler(a.console, opts))
+	return slog.New(slog.NewTextHandler(a.stderr, opts))
 }

@@ -28,7 +28,7 @@ func TestServeArchivesAndAlerts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker, suffix := brokerURL(t), map[string]string{"fifo": ".fifo"}[name]
-			s := newSite(t, broker, sqliteURL(t), "")
+			s := newFixture(t, broker, sqliteURL(t), "")
 			s.mulligan(0, "provision")
 			s.enqueue(broker, suffix, 0, 15)
 			v := s.serve()
@@ -58,7 +58,7 @@ func TestTwoServesShareOnePostgreSQL(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			broker := everyBroker[name](t)
-			s := newSite(t, broker, testbrokers.Postgres(t), "")
+			s := newFixture(t, broker, testbrokers.Postgres(t), "")
 			s.mulligan(0, "provision")
 			first, second := s.serve(), s.serve()
 			s.enqueue(broker, "", 0, 600)
@@ -92,7 +92,7 @@ func TestServeRidesOutItsBrokerAndItsDatabase(t *testing.T) {
 	direct, postgres := testbrokers.RabbitMQ(t), testbrokers.Postgres(t)
 	broker, brokerURL := behindProxy(t, direct)
 	database, databaseURL := behindProxy(t, postgres)
-	s := newSite(t, brokerURL, databaseURL, "")
+	s := newFixture(t, brokerURL, databaseURL, "")
 	s.mulligan(0, "provision")
 	s.enqueue(direct, "", 0, 3)
 
@@ -130,7 +130,7 @@ func TestServeRidesOutItsBrokerAndItsDatabase(t *testing.T) {
 
 func TestServeLeavesLettersOnTheBroker(t *testing.T) {
 	t.Parallel()
-	stays := func(s *site, args ...string) *server {
+	stays := func(s *fixture, args ...string) *server {
 		s.enqueue("memory://", "", 0, 2)
 		v := s.serve(args...)
 		v.reaches("queued_letters 2")
@@ -140,18 +140,18 @@ func TestServeLeavesLettersOnTheBroker(t *testing.T) {
 		return v
 	}
 	t.Run("no archive", func(t *testing.T) {
-		s := newSite(t, "memory://", "", "")
+		s := newFixture(t, "memory://", "", "")
 		s.mulligan(0, "provision")
 		assert.NotContains(t, stays(s).reaches(), "mulligan_archive")
 	})
 	t.Run("read-only", func(t *testing.T) {
-		s := newSite(t, "memory://", sqliteURL(t), "")
+		s := newFixture(t, "memory://", sqliteURL(t), "")
 		assert.Contains(t, s.mulligan(1, "serve", "--listen", "127.0.0.1:0", "--read-only"), "once without --read-only")
 		s.serve().stop()
 		stays(s, "--read-only")
 	})
 	t.Run("another reader", func(t *testing.T) {
-		s := newSite(t, "memory://", sqliteURL(t), "  audit: {topic: TOPIC-billing-dlq}\n")
+		s := newFixture(t, "memory://", sqliteURL(t), "  audit: {topic: TOPIC-billing-dlq}\n")
 		s.mulligan(0, "provision")
 		assert.Regexp(t, "another consumer reads it.*reader=audit", stays(s).log.String())
 	})
@@ -162,7 +162,7 @@ func TestServeTakesATokenAsAnEditorSavesIt(t *testing.T) {
 	const token = "0123456789abcdef"
 	path := filepath.Join(t.TempDir(), "token")
 	require.NoError(t, os.WriteFile(path, []byte("\ufeff"+token+"\r\n"), 0o600))
-	v := newSite(t, "memory://", "", "").serve("--token-file", path)
+	v := newFixture(t, "memory://", "", "").serve("--token-file", path)
 	for _, route := range []string{"/", "/metrics"} {
 		without, _ := v.get(route)
 		with, _ := v.get(route, "Authorization", "Bearer "+token)
@@ -174,7 +174,7 @@ func TestServeTakesATokenAsAnEditorSavesIt(t *testing.T) {
 func TestStatsDoesNotCallAHiddenQueueEmpty(t *testing.T) {
 	t.Parallel()
 	broker := testbrokers.RabbitMQ(t)
-	s := newSite(t, broker, "", "")
+	s := newFixture(t, broker, "", "")
 	s.mulligan(0, "provision")
 	stats := []string{"stats", "--json", "--queue", s.topic + "-billing-dlq"}
 	assert.Contains(t, s.mulligan(0, stats...), `"dead_letters":0`)
@@ -202,7 +202,7 @@ func TestDemoStopsOnSIGTERMAndLeavesNothing(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), "mulligan-process", "demo", "--listen", "127.0.0.1:0")
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "TMPDIR="+dir), &out, &out
 	require.NoError(t, cmd.Start())
-	v := &server{site: &site{T: t}, log: &out, url: regexp.MustCompile(`(http:\S+)/`).FindStringSubmatch(out.await(t, "console is at"))[1]}
+	v := &server{fixture: &fixture{T: t}, log: &out, url: regexp.MustCompile(`(http:\S+)/`).FindStringSubmatch(out.await(t, "console is at"))[1]}
 	assert.Regexp(t, `archived_letters{consumer="billing"} \d\d\d`, v.reaches("archiving_up 1"))
 	_, page := v.get("/")
 	assert.Contains(t, page, "shipping")
@@ -212,4 +212,18 @@ func TestDemoStopsOnSIGTERMAndLeavesNothing(t *testing.T) {
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func TestServeSaysThatLettersOnSQSMayExpire(t *testing.T) {
+	t.Parallel()
+	broker := everyBroker["sqs"](t)
+	s := newFixture(t, broker, "", "")
+	s.mulligan(0, "provision")
+	s.enqueue(broker, "", 0, 2)
+	v := s.serve()
+	s.alerts.await(t, "may expire at any time")
+	v.reaches("letters_expiring 1", "letter_expiry_seconds 0")
+
+	s.mulligan(0, "purge", "billing", "--all", "--yes")
+	assert.NotContains(t, s.alerts.await(t, "may have expired"), "cleared")
 }

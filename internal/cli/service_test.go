@@ -30,8 +30,8 @@ type service struct {
 	changed chan struct{}
 }
 
-// steer is: service start | stop | fix CAUSE | receives N CAUSE.
-func (s *session) steer(ts *testscript.TestScript, args []string) {
+// controlService is: service start | stop | fix CAUSE | receives N CAUSE.
+func (s *scriptState) controlService(ts *testscript.TestScript, args []string) {
 	switch args[0] {
 	case "start":
 		s.service = &service{fixed: map[string]bool{}, counts: map[string]int{}, changed: make(chan struct{})}
@@ -126,7 +126,7 @@ func (v *service) reach(event string, want int) int {
 
 // await N EVENT waits for the service's count of "dead", "handled" or one
 // handled message, and fails if it has gone past N. With N+ it may have.
-func (s *session) await(ts *testscript.TestScript, args []string) {
+func (s *scriptState) await(ts *testscript.TestScript, args []string) {
 	digits, orMore := strings.CutSuffix(args[0], "+")
 	want := integer(ts, digits)
 	if got := s.service.reach(args[1], want); got < want || got > want && !orMore {
@@ -135,7 +135,7 @@ func (s *session) await(ts *testscript.TestScript, args []string) {
 }
 
 // interrupt is: ctrl-c N mulligan ARGS..., pressed once the service has handled N in all.
-func (s *session) interrupt(ts *testscript.TestScript, args []string) {
+func (s *scriptState) interrupt(ts *testscript.TestScript, args []string) {
 	ctx, cancel := context.WithCancel(context.Background())
 	handled := integer(ts, args[0])
 	var finger sync.WaitGroup

@@ -11,10 +11,12 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/archive"
-	"github.com/mulligan/mulligan/internal/serve"
+	"github.com/mulligan/mulligan/internal/cli/term"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
-func (a *app) stats() *cobra.Command {
+func (a *app) statsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stats [CONSUMER...]",
 		Short: "Count each consumer's backlog, waiting retries and dead letters",
@@ -57,7 +59,7 @@ func (a *app) measureConsumers(ctx context.Context, consumers []string) ([]*stat
 	if err != nil {
 		return nil, err
 	}
-	visits, err := visitConsumers(ctx, a, cfg, consumers, func(client *brokers.Client, ctx context.Context, name string) (r statsRow, err error) {
+	results, err := forConsumers(ctx, a, cfg, consumers, func(client *brokers.Client, ctx context.Context, name string) (r statsRow, err error) {
 		queue, err := client.DeadLetters(name)
 		if err == nil {
 			r.Queue = queue.Name()
@@ -68,9 +70,9 @@ func (a *app) measureConsumers(ctx context.Context, consumers []string) ([]*stat
 		}
 		return r, err
 	})
-	rows := make([]*statsRow, len(visits))
-	for i, v := range visits {
-		rows[i] = &v.result
+	rows := make([]*statsRow, len(results))
+	for i, v := range results {
+		rows[i] = &v.value
 		rows[i].Consumer, rows[i].Topic = v.consumer, cfg.Consumers[v.consumer].Topic
 		if v.err != nil {
 			rows[i].Error = v.err.Error()
@@ -79,7 +81,7 @@ func (a *app) measureConsumers(ctx context.Context, consumers []string) ([]*stat
 	if err != nil {
 		return rows, err
 	}
-	return rows, errors.Join(failures(visits), a.addArchived(ctx, cfg, rows))
+	return rows, errors.Join(failures(results), a.addArchived(ctx, cfg, rows))
 }
 
 // addArchived leaves no count standing that lacks the archive's part.
@@ -95,19 +97,19 @@ func (a *app) addArchived(ctx context.Context, cfg brokers.Config, rows []*stats
 				continue
 			}
 			if err := a.addArchivedTo(ctx, cfg, opened, r); err != nil {
-				r.lose(err)
+				r.setUnknown(err)
 				errs = append(errs, err)
 			}
 		}
 		return nil
 	})
 	for i := 0; err != nil && i < len(rows); i++ {
-		rows[i].lose(err)
+		rows[i].setUnknown(err)
 	}
 	return errors.Join(append(errs, err)...)
 }
 
-func (r *statsRow) lose(cause error) {
+func (r *statsRow) setUnknown(cause error) {
 	r.DeadLetters, r.Oldest, r.Error = nil, nil, cmp.Or(r.Error, cause.Error())
 }
 
@@ -117,13 +119,13 @@ func (a *app) addArchivedTo(ctx context.Context, cfg brokers.Config, opened *arc
 			return err
 		}
 	}
-	depth, err := serve.Measure(ctx, r.Stats, opened.StoreOf(r.owner))
+	depth, err := operate.Measure(ctx, r.Stats, opened.StoreOf(r.owner))
 	if err != nil {
 		return err
 	}
 	r.DeadLetters, r.Archived, r.Oldest = depth.Total(), depth.Archived, depth.Oldest
-	r.Unclaimed = depth.Unclaimed()
-	a.warnOfStrays(r.Consumer, depth.Strays)
+	r.Unclaimed = depth.UnclaimedLetters()
+	a.warnOfUnclaimed(r.Consumer, depth.Unclaimed)
 	return nil
 }
 
@@ -151,13 +153,13 @@ func (a *app) measureQueue(ctx context.Context, args []string) (rows []*statsRow
 	if _, err := a.target.take(args, 0); err != nil {
 		return nil, err
 	}
-	err = a.withSource(ctx, func(src source) error {
-		cursor, err := src.Scan(ctx, deadletter.ReadOnly)
+	err = a.withStore(ctx, func(store letterStore) error {
+		cursor, err := store.Scan(ctx, deadletter.ReadOnly)
 		if err != nil {
 			return err
 		}
 		size, err := sizeOf(ctx, cursor)
-		rows = []*statsRow{{Queue: src.queue.Name(), Stats: brokers.Stats{DeadLetters: size}}}
+		rows = []*statsRow{{Queue: store.queue.Name(), Stats: brokers.Stats{DeadLetters: size}}}
 		return errors.Join(err, cursor.Close(context.WithoutCancel(ctx)))
 	})
 	return rows, err
@@ -168,49 +170,50 @@ func sizeOf(ctx context.Context, cursor deadletter.Cursor) (size *int, err error
 	if cursor.Size() > 0 {
 		return new(cursor.Size()), nil
 	}
-	if _, err = cursor.Next(ctx); errors.Is(err, io.EOF) && cursor.Shortfall() == "" {
+	_, err = cursor.Next(ctx)
+	if errors.Is(err, io.EOF) && cursor.Shortfall() == "" {
 		size = new(0)
 	}
-	return size, without(err, io.EOF)
+	return size, operate.Without(err, io.EOF)
 }
 
 func (a *app) printStats(rows []*statsRow) error {
 	for _, r := range rows {
 		if r.Missed > 0 {
-			a.console.warn("the broker has deleted %s that %s had not finished, and only those that a running process has read can still be handled: raise the retention of its topics",
-				counted(r.Missed, "message"), r.Consumer)
+			a.stderr.Warn("the broker has deleted %s that %s had not finished, and only those that a running process has read can still be handled: raise the retention of its topics",
+				words.Counted(r.Missed, "message"), r.Consumer)
 		}
 	}
 	if a.json {
-		return objects(a.out, rows)
+		return term.Objects(a.out, rows)
 	}
-	t := table{out: a.out, columns: []column{
-		{title: "CONSUMER"}, {title: "BACKLOG", numeric: true}, {title: "WAITING", numeric: true},
-		{title: "DEAD LETTERS", numeric: true}, {title: "OLDEST"}, {title: "DEAD-LETTER QUEUE"},
+	t := term.Table{Out: a.out, Columns: []term.Column{
+		{Title: "CONSUMER"}, {Title: "BACKLOG", Numeric: true}, {Title: "WAITING", Numeric: true},
+		{Title: "DEAD LETTERS", Numeric: true}, {Title: "OLDEST"}, {Title: "DEAD-LETTER QUEUE"},
 	}}
 	for _, r := range rows {
-		oldest, how := unknown, plain
+		oldest, how := term.Unknown, term.Plain
 		if r.Oldest != nil {
-			oldest = ago(*r.Oldest)
+			oldest = term.Ago(*r.Oldest)
 		}
 		if r.DeadLetters != nil && *r.DeadLetters == 0 {
 			oldest = ""
 		} else if r.DeadLetters != nil {
-			how = red
+			how = term.Red
 		}
-		dead := depth(r.DeadLetters)
+		dead := countOrUnknown(r.DeadLetters)
 		if r.DeadLetters == nil && r.Archived != nil && *r.Archived > 0 {
-			dead, how = "at least "+number(*r.Archived), red
+			dead, how = "at least "+words.Number(*r.Archived), term.Red
 		}
-		t.add(row{cells: []string{r.Consumer, depth(r.Backlog), depth(r.Waiting), dead, oldest, r.Queue}, style: how})
+		t.Add(term.Row{Cells: []string{r.Consumer, countOrUnknown(r.Backlog), countOrUnknown(r.Waiting), dead, oldest, r.Queue}, Style: how})
 	}
-	t.flush()
+	t.Flush()
 	return nil
 }
 
-func depth(count *int) string {
+func countOrUnknown(count *int) string {
 	if count == nil {
-		return unknown
+		return term.Unknown
 	}
-	return number(*count)
+	return words.Number(*count)
 }

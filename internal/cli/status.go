@@ -7,6 +7,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/operate"
 )
 
 // The exit statuses.
@@ -22,12 +23,12 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// conclude reports err, and returns the exit status for it.
-func (a *app) conclude(ctx context.Context, err error) int {
+// exitStatus reports err, and returns the exit status for it.
+func (a *app) exitStatus(ctx context.Context, err error) int {
 	if err == nil {
 		return statusDone
 	}
-	a.console.fail(explain(ctx, err))
+	a.stderr.Fail(explain(ctx, err))
 	switch {
 	case is[*deadletter.CanaryError](err), is[faultsFound](err):
 		return statusCheckSaidNo
@@ -44,22 +45,7 @@ func explain(ctx context.Context, err error) string {
 	if ctx.Err() == nil {
 		return err.Error()
 	}
-	return errors.Join(errors.New("interrupted"), without(err, ctx.Err())).Error()
-}
-
-// without returns the errors joined in err that are not target.
-func without(err, target error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		var rest []error
-		for _, part := range joined.Unwrap() {
-			rest = append(rest, without(part, target))
-		}
-		return errors.Join(rest...)
-	}
-	if errors.Is(err, target) {
-		return nil
-	}
-	return err
+	return errors.Join(errors.New("interrupted"), operate.Without(err, ctx.Err())).Error()
 }
 
 func is[E error](err error) bool {

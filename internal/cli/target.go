@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -124,3 +126,60 @@ func chooseBroker(cfg brokers.Config, name string) (string, error) {
 func names[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 func known[V any](m map[string]V) string { return cmp.Or(strings.Join(names(m), ", "), "none") }
+
+// Completion reads the config and never a broker, where looking may hide letters.
+
+func (a *app) completeArguments(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 || a.target.queue != "" {
+		if strings.HasSuffix(cmd.Use, "[FILE]") {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	cfg, _ := a.loadConfig()
+	return names(cfg.Consumers), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) completeTopics(_ *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	cfg, _ := a.loadConfig()
+	topics := map[string]bool{}
+	for _, consumer := range cfg.Consumers {
+		topics[consumer.Topic] = true
+	}
+	return names(topics), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) completeBrokers(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	cfg, _ := a.loadConfig()
+	return names(cfg.Brokers), cobra.ShellCompDirectiveNoFileComp
+}
+
+// connect opens one broker of cfg, so that another that is down stops nobody.
+func (a *app) connect(ctx context.Context, cfg brokers.Config, broker string) (*brokers.Client, error) {
+	if strings.HasPrefix(cfg.Brokers[broker].URL, "memory:") {
+		a.stderr.Warn("broker %s is memory://, which starts empty and ends with this command", broker)
+	}
+	client, err := brokers.Open(ctx, onlyBroker(cfg, broker), a.clientOptions()...)
+	if fault, ok := errors.AsType[*brokers.ConfigError](err); ok && a.target.url != "" {
+		return nil, usagef("--url: %s", fault.Problem)
+	}
+	return client, err
+}
+
+func onlyBroker(cfg brokers.Config, broker string) brokers.Config {
+	cfg.Brokers = map[string]brokers.BrokerConfig{broker: cfg.Brokers[broker]}
+	cfg.Consumers = maps.Clone(cfg.Consumers)
+	maps.DeleteFunc(cfg.Consumers, func(_ string, c brokers.ConsumerConfig) bool { return c.Broker != "" && c.Broker != broker })
+	return cfg
+}
+
+func (a *app) clientOptions() []brokers.Option {
+	opts := []brokers.Option{brokers.WithLogger(a.stderr.Logger(slog.LevelWarn))}
+	for _, driver := range a.Drivers {
+		opts = append(opts, driver)
+	}
+	return opts
+}

@@ -14,7 +14,7 @@ import (
 
 // terminal STATUS KEYS mulligan ARGS... runs on a pseudo-terminal of 100
 // columns, types KEYS and Enter, and leaves all that was shown in stdout.
-func (s *session) terminal(ts *testscript.TestScript, args []string) {
+func (s *scriptState) terminal(ts *testscript.TestScript, args []string) {
 	keyboard, tty := openTerminal(ts.Check)
 	defer keyboard.Close()
 

@@ -4,6 +4,6 @@ package cli_test
 
 import "github.com/rogpeppe/go-internal/testscript"
 
-func (*session) terminal(ts *testscript.TestScript, _ []string) {
+func (*scriptState) terminal(ts *testscript.TestScript, _ []string) {
 	ts.Fatalf("a script with a terminal starts with: [!linux] skip")
 }

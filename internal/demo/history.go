@@ -18,8 +18,8 @@ const (
 	firstOrder = 48_000
 	pastOrders = 2400
 	pastSpan   = 24 * time.Hour
-	// The gateway's bad spell began and ended this long ago.
-	stormBegan, stormEnded = 5 * time.Hour, 3*time.Hour + 30*time.Minute
+	// The gateway's outage began and ended this long ago.
+	outageBegan, outageEnded = 5 * time.Hour, 3*time.Hour + 30*time.Minute
 )
 
 // writeHistory puts a day of orders through the shop's own handlers, so that old
@@ -29,7 +29,7 @@ func writeHistory(ctx context.Context, into *archive.Archive, client *brokers.Cl
 	letters := map[string][]deadletter.Letter{}
 	for i := range pastOrders {
 		age := pastSpan / pastOrders * time.Duration(pastOrders-i)
-		key, payload := newOrder(random, firstOrder+i, now.Add(-age), age < stormBegan && age > stormEnded)
+		key, payload := newOrder(random, firstOrder+i, now.Add(-age), age < outageBegan && age > outageEnded)
 		msg := deadletter.Message{Key: []byte(key), Payload: payload, Headers: []deadletter.Header{
 			{Name: deadletter.UUIDHeader, Value: []byte(watermill.NewUUID())},
 			{Name: "content-type", Value: []byte("application/json")},
@@ -53,8 +53,8 @@ func writeHistory(ctx context.Context, into *archive.Archive, client *brokers.Cl
 		}
 	}
 	// Some are resolved already, so that there are notes to see.
-	tidied := stores["billing"].Noting(archive.Purged, "demo")
-	old, err := deadletter.Select(ctx, tidied, deadletter.Filter{Until: now.Add(-20 * time.Hour)})
+	purging := stores["billing"].Noting(archive.Purged, "demo")
+	old, err := deadletter.Select(ctx, purging, deadletter.Filter{Until: now.Add(-20 * time.Hour)})
 	if err == nil {
 		_, err = deadletter.Purge(ctx, old, nil)
 	}

@@ -20,40 +20,40 @@ type order struct {
 	Postcode string    `json:"postcode"`
 }
 
-// outage is how long after an order a sick dependency stays so. It outlasts the
+// outage is how long after an order a dependency stays down. It outlasts the
 // retries, and is over before anyone can redrive.
 const outage = 2 * time.Second
 
 // The values with which an order fails.
 const (
-	sickGateway = "pay-eu-2"
-	oddCurrency = "EURO"
-	lockedSKU   = "kettle-204"
-	slowDomain  = "@example.net"
+	failingGateway = "pay-eu-2"
+	oddCurrency    = "EURO"
+	lockedSKU      = "kettle-204"
+	slowDomain     = "@example.net"
 )
 
-// A handler is told whether its dependencies are still sick.
-var handlers = map[string]func(o order, sick bool) error{
-	"billing": func(o order, sick bool) error {
+// A handler is told whether its dependencies are still down.
+var handlers = map[string]func(o order, down bool) error{
+	"billing": func(o order, down bool) error {
 		if o.Currency == oddCurrency {
 			return retry.Permanent(fmt.Errorf("price order %d: unsupported currency %s", o.ID, o.Currency))
 		}
-		if o.Gateway == sickGateway && sick {
+		if o.Gateway == failingGateway && down {
 			return fmt.Errorf("charge order %d: payment gateway answered 503 Service Unavailable", o.ID)
 		}
 		return nil
 	},
-	"shipping": func(o order, sick bool) error {
+	"shipping": func(o order, down bool) error {
 		if o.Postcode == "" {
 			return fmt.Errorf("book a courier for order %d: the address has no postcode", o.ID)
 		}
-		if o.SKU == lockedSKU && sick {
+		if o.SKU == lockedSKU && down {
 			return fmt.Errorf("reserve stock for order %d: deadlock detected", o.ID)
 		}
 		return nil
 	},
-	"receipts": func(o order, sick bool) error {
-		if strings.HasSuffix(o.Email, slowDomain) && sick {
+	"receipts": func(o order, down bool) error {
+		if strings.HasSuffix(o.Email, slowDomain) && down {
 			return fmt.Errorf("mail the receipt for order %d: dial tcp 10.0.4.%d:587: i/o timeout", o.ID, 10+o.ID%4)
 		}
 		return nil

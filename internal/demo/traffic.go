@@ -16,28 +16,28 @@ import (
 const orderEvery = 500 * time.Millisecond
 
 // newOrder returns the key and the payload of an order, of which about one in
-// ten will fail somewhere. In a storm most go through the sick gateway.
-func newOrder(random *rand.Rand, id int, at time.Time, storm bool) (key string, payload []byte) {
+// ten will fail somewhere. In the outage most go through the failing gateway.
+func newOrder(random *rand.Rand, id int, at time.Time, inOutage bool) (key string, payload []byte) {
 	key = fmt.Sprint("customer-", 1000+random.IntN(400))
 	o := order{
 		ID: id, PlacedAt: at.UTC().Truncate(time.Millisecond), Email: key + "@example.com", Gateway: "pay-eu-1", Cents: 499 + 100*random.IntN(120),
 		Currency: "EUR", SKU: fmt.Sprint("mug-", 100+random.IntN(30)), Postcode: fmt.Sprint(10115 + random.IntN(900)),
 	}
-	luck := random.IntN(200)
+	draw := random.IntN(200)
 	switch {
-	case luck < 6 || storm && luck > 60:
-		o.Gateway = sickGateway
-	case luck < 10:
+	case draw < 6 || inOutage && draw > 60:
+		o.Gateway = failingGateway
+	case draw < 10:
 		o.Currency = oddCurrency
-	case luck < 14:
+	case draw < 14:
 		o.SKU = lockedSKU
-	case luck < 16:
+	case draw < 16:
 		o.Postcode = ""
-	case luck < 19:
+	case draw < 19:
 		o.Email = key + slowDomain
 	}
 	payload, _ = json.Marshal(o) // no field of an order can be refused
-	if luck == 19 {
+	if draw == 19 {
 		payload = payload[:len(payload)/2]
 	}
 	return key, payload

@@ -62,7 +62,7 @@ type Lease struct {
 // [deadletter.ErrBusy] and says who that is.
 func Acquire(ctx context.Context, board Board) (*Lease, error) {
 	l := &Lease{board: board, name: rand.Text(), stopped: make(chan struct{})}
-	others := rivals{}
+	others := contenders{}
 	ahead, err := l.claim(ctx, others)
 	for last := ahead; ahead != nil || err != nil; last = cmp.Or(ahead, last) {
 		if last != nil && ctx.Err() != nil {
@@ -97,10 +97,10 @@ func Busy(ctx context.Context, holder string) error {
 	return err
 }
 
-// claim leaves a note only if it finds no rival.
-func (l *Lease) claim(ctx context.Context, others rivals) (ahead *rival, err error) {
+// claim leaves a note only if it finds no other contender.
+func (l *Lease) claim(ctx context.Context, others contenders) (ahead *contender, err error) {
 	if err = l.write(ctx); err == nil {
-		ahead, err = l.outwait(ctx, others)
+		ahead, err = l.awaitOthers(ctx, others)
 	}
 	if ahead == nil && err == nil {
 		return nil, nil
@@ -115,10 +115,10 @@ func (l *Lease) claim(ctx context.Context, others rivals) (ahead *rival, err err
 	return ahead, err
 }
 
-// outwait gives the rivals whose names sort later some time to step back, and
+// awaitOthers gives the contenders whose names sort later some time to step back, and
 // returns the one that remains. If all stepped back, those that keep the same pace
 // could meet again for ever. The time is bounded because a holder never steps back.
-func (l *Lease) outwait(ctx context.Context, others rivals) (*rival, error) {
+func (l *Lease) awaitOthers(ctx context.Context, others contenders) (*contender, error) {
 	deadline := time.Now().Add(renewEvery)
 	ahead, err := others.find(ctx, l.board, l.name)
 	for ahead != nil && l.name < ahead.name && time.Now().Before(deadline) {

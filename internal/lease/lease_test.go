@@ -18,17 +18,19 @@ import (
 	"github.com/mulligan/mulligan/internal/lease"
 )
 
-type wall struct {
+type sharedNotes struct {
 	mu     sync.Mutex
 	notes  map[string]string
 	random *rand.Rand
 }
 
-func newWall() *wall { return &wall{notes: map[string]string{}, random: rand.New(rand.NewPCG(1, 1))} }
+func newSharedNotes() *sharedNotes {
+	return &sharedNotes{notes: map[string]string{}, random: rand.New(rand.NewPCG(1, 1))}
+}
 
 // board is one process's way to a wall. Each call takes a while, before and after it has its effect.
 type board struct {
-	*wall
+	*sharedNotes
 	down atomic.Bool
 }
 
@@ -70,13 +72,13 @@ func acquire(t *testing.T, on lease.Board, patience time.Duration) (*lease.Lease
 
 func TestContendersTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWall()
+		w := newSharedNotes()
 		var holders atomic.Int32
 		var contenders sync.WaitGroup
 		for range 8 {
 			contenders.Go(func() {
 				for range 20 {
-					held, err := acquire(t, &board{wall: w}, time.Hour)
+					held, err := acquire(t, &board{sharedNotes: w}, time.Hour)
 					if !assert.NoError(t, err) {
 						return
 					}
@@ -105,12 +107,12 @@ func (b pacedBoard) Read(ctx context.Context) (map[string]string, error) {
 
 func TestOneOfContendersThatMoveInStepWinsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWall()
+		w := newSharedNotes()
 		var winners atomic.Int32
 		var contenders sync.WaitGroup
 		for range 3 {
 			contenders.Go(func() {
-				held, err := acquire(t, pacedBoard{&board{wall: w}}, 2*time.Second)
+				held, err := acquire(t, pacedBoard{&board{sharedNotes: w}}, 2*time.Second)
 				if err != nil {
 					assert.ErrorIs(t, err, deadletter.ErrBusy)
 					return
@@ -128,10 +130,10 @@ func TestOneOfContendersThatMoveInStepWinsAtOnce(t *testing.T) {
 
 func TestALiveHolderKeepsItAndIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWall()
-		held, err := acquire(t, &board{wall: w}, time.Second)
+		w := newSharedNotes()
+		held, err := acquire(t, &board{sharedNotes: w}, time.Second)
 		require.NoError(t, err)
-		_, err = acquire(t, &board{wall: w}, time.Hour)
+		_, err = acquire(t, &board{sharedNotes: w}, time.Hour)
 		assert.ErrorIs(t, err, deadletter.ErrBusy)
 		assert.ErrorContains(t, err, lease.Holder())
 		assert.NoError(t, held.Err())
@@ -142,13 +144,13 @@ func TestALiveHolderKeepsItAndIsNamed(t *testing.T) {
 
 func TestAHolderThatIsCutOffKnowsBeforeTheNextBegins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newWall()
-		cutOff := &board{wall: w}
+		w := newSharedNotes()
+		cutOff := &board{sharedNotes: w}
 		first, err := acquire(t, cutOff, time.Second)
 		require.NoError(t, err)
 		cutOff.down.Store(true)
 
-		second, err := acquire(t, &board{wall: w}, lease.Patience)
+		second, err := acquire(t, &board{sharedNotes: w}, lease.Patience)
 		require.NoError(t, err)
 		assert.ErrorIs(t, first.Err(), errDown)
 		cutOff.down.Store(false)
@@ -165,9 +167,9 @@ func TestNoNoteBlocksForEver(t *testing.T) {
 		"scribble": lease.Patience,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newWall()
+			w := newSharedNotes()
 			w.notes["other"] = note
-			held, err := acquire(t, &board{wall: w}, within)
+			held, err := acquire(t, &board{sharedNotes: w}, within)
 			require.NoError(t, err, note)
 			assert.NoError(t, held.Release(t.Context()))
 			assert.Empty(t, w.notes)

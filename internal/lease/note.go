@@ -48,20 +48,20 @@ var Holder = sync.OnceValue(func() string {
 	return fmt.Sprintf("process %d of %.120s", os.Getpid(), unfitForNote.ReplaceAllString(name+"@"+host, "-"))
 })
 
-// rivals has the other notes by name, with when each was first seen as it is.
-type rivals map[string]sighting
+// contenders has the other notes by name, with when each was first seen as it is.
+type contenders map[string]seenNote
 
-type sighting struct {
+type seenNote struct {
 	value string
 	since time.Time
 }
 
-// rival is the writer of a live note.
-type rival struct{ name, holder string }
+// contender is the writer of a live note.
+type contender struct{ name, holder string }
 
 // find returns the live note, other than own, whose name sorts first, or nil. It
 // erases the dead ones.
-func (r rivals) find(ctx context.Context, board Board, own string) (first *rival, _ error) {
+func (c contenders) find(ctx context.Context, board Board, own string) (first *contender, _ error) {
 	began := time.Now()
 	notes, err := board.Read(ctx)
 	if err != nil {
@@ -71,16 +71,16 @@ func (r rivals) find(ctx context.Context, board Board, own string) (first *rival
 		if name == own {
 			continue
 		}
-		if seen, ok := r[name]; !ok || seen.value != value {
-			r[name] = sighting{value, time.Now()}
+		if seen, ok := c[name]; !ok || seen.value != value {
+			c[name] = seenNote{value, time.Now()}
 		}
 		n := parseNote(value)
-		if began.Sub(r[name].since) >= deadAfter || began.Sub(n.at) >= longDead {
+		if began.Sub(c[name].since) >= deadAfter || began.Sub(n.at) >= longDead {
 			if err := board.Erase(ctx, name); err != nil {
 				return nil, err
 			}
 		} else if first == nil || name < first.name {
-			first = &rival{name, n.holder}
+			first = &contender{name, n.holder}
 		}
 	}
 	return first, nil

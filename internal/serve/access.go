@@ -94,7 +94,7 @@ func (a Access) guard(next http.Handler) http.Handler {
 }
 
 // knowsHost keeps out a web page whose own name has been pointed at this server.
-// An address cannot be so pointed, and is what probes and scrapers send.
+// An address cannot be so pointed, and is what health checks and scrapers send.
 func (a Access) knowsHost(host string) bool {
 	_, err := netip.ParseAddr(host)
 	return err == nil || host == "localhost" || slices.ContainsFunc(a.Hosts, func(known string) bool { return hostname(known) == host })

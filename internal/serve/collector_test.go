@@ -12,19 +12,19 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-func TestIdlingMakesNoPass(t *testing.T) {
-	inWorld(t, true, func(w *world) {
+func TestIdlingMakesNoScan(t *testing.T) {
+	withFixture(t, true, func(w *fixture) {
 		m, _ := w.start()
 		w.hears(time.Minute)
 		w.fail("declined")
 		w.hears(time.Minute)
-		assert.EqualValues(w, 1, w.passes.Load())
+		assert.EqualValues(w, 1, w.scans.Load())
 		assert.Equal(w, 1, *m.status.Load().Archived)
 	})
 }
 
 func TestResolvedLettersAreTrimmedAfterTheirRetention(t *testing.T) {
-	inWorld(t, true, func(w *world) {
+	withFixture(t, true, func(w *fixture) {
 		w.fail("purged")
 		w.purge()
 		store := w.opts.Archive.Store("billing")
@@ -49,8 +49,8 @@ func TestResolvedLettersAreTrimmedAfterTheirRetention(t *testing.T) {
 	})
 }
 
-func TestALongPassEndsAndTheNextFollowsAtOnce(t *testing.T) {
-	inWorld(t, true, func(w *world) {
+func TestALongScanEndsAndTheNextFollowsAtOnce(t *testing.T) {
+	withFixture(t, true, func(w *fixture) {
 		for range 1200 {
 			w.fail("declined")
 		}
@@ -58,10 +58,10 @@ func TestALongPassEndsAndTheNextFollowsAtOnce(t *testing.T) {
 		require.NoError(w, err)
 		m := server.monitors[0]
 		m.collector.queue = slowStore{w.queue}
-		require.True(w, m.round(w.Context()))
-		require.True(w, m.round(w.Context()))
+		require.True(w, m.runOnce(w.Context()))
+		require.True(w, m.runOnce(w.Context()))
 		assert.Equal(w, 200, *m.status.Load().Queued)
-		require.False(w, m.round(w.Context()))
+		require.False(w, m.runOnce(w.Context()))
 		assert.Equal(w, 1200, *m.status.Load().Archived)
 	})
 }
@@ -76,6 +76,6 @@ func (s slowStore) Scan(ctx context.Context, access deadletter.Access) (deadlett
 type slowCursor struct{ deadletter.Cursor }
 
 func (c slowCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
-	time.Sleep(passLength * 2 / 3)
+	time.Sleep(scanLength * 2 / 3)
 	return c.Cursor.Next(ctx)
 }

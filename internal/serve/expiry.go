@@ -5,6 +5,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/operate"
 )
 
 const (
@@ -14,8 +15,8 @@ const (
 	archiveGrace = 2 * countLag
 )
 
-// outlook is what a run of measurements says of a dead-letter queue.
-type outlook struct {
+// expiryStatus is what a run of measurements says of a dead-letter queue.
+type expiryStatus struct {
 	// retention is 0 where the broker keeps letters for ever.
 	retention time.Duration
 	// empty is set once a count of zero has been confirmed.
@@ -32,7 +33,7 @@ type outlook struct {
 // no letter, so where the broker tells no ages it goes by when the queue was last empty.
 type expiryWatch struct {
 	poll, after time.Duration
-	outlook
+	expiryStatus
 
 	// queued and oldest are from the last measurement that had a count.
 	queued int
@@ -41,16 +42,16 @@ type expiryWatch struct {
 	zeroSince, emptyAt time.Time
 	// waitingSince is when the archive last took a letter, or had none to take.
 	waitingSince time.Time
-	mark         archive.Mark
+	lastSeq      archive.Seq
 }
 
 // observe takes archiving to say that there is an archive, with no known fault.
-func (w *expiryWatch) observe(stats brokers.Stats, depth Depth, archiving bool) outlook {
+func (w *expiryWatch) observe(stats brokers.Stats, depth operate.Depth, archiving bool) expiryStatus {
 	now := time.Now()
-	if w.waitingSince.IsZero() || depth.mark > w.mark || w.queued == 0 {
+	if w.waitingSince.IsZero() || depth.LastSeq > w.lastSeq || w.queued == 0 {
 		w.waitingSince = now
 	}
-	w.mark = max(w.mark, depth.mark)
+	w.lastSeq = max(w.lastSeq, depth.LastSeq)
 	if stats.DeadLetters != nil {
 		w.retention = stats.Retention
 	}
@@ -69,7 +70,7 @@ func (w *expiryWatch) observe(stats brokers.Stats, depth Depth, archiving bool) 
 		w.expiresAt = new(w.earliestExpiry())
 		w.expiring = w.expiresAt.Sub(now) <= w.retention/4+w.poll
 	}
-	return w.outlook
+	return w.expiryStatus
 }
 
 func (w *expiryWatch) someLeft(stats brokers.Stats) bool {

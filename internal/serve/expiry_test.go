@@ -18,7 +18,7 @@ const (
 )
 
 // expireAfter gives the queue a retention. To serve, the expiry itself looks like a purge.
-func (w *world) expireAfter(retention time.Duration, tellsAges bool) {
+func (w *fixture) expireAfter(retention time.Duration, tellsAges bool) {
 	w.opts.Poll = max(w.opts.Poll, retention/fortnight*time.Hour)
 	w.alter = func(stats *driver.Stats) {
 		stats.Retention = retention
@@ -44,7 +44,7 @@ func TestAnAlertComesBeforeExpiryAndExpiryIsNotClearing(t *testing.T) {
 		"ages unknown": {false, 5 * day, []string{expiring, expiring}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, false, func(w *world) {
+			withFixture(t, false, func(w *fixture) {
 				w.expireAfter(fortnight, c.tellsAges)
 				m, _ := w.start()
 				w.hears(30 * day)
@@ -74,7 +74,7 @@ func TestAnAlertComesBeforeExpiryAndExpiryIsNotClearing(t *testing.T) {
 }
 
 func TestLettersThatWereThereAtTheStartMayBeOfAnyAge(t *testing.T) {
-	inWorld(t, false, func(w *world) {
+	withFixture(t, false, func(w *fixture) {
 		w.expireAfter(day, false)
 		w.fail("declined")
 		m, _ := w.start()
@@ -90,7 +90,7 @@ func TestLettersThatWereThereAtTheStartMayBeOfAnyAge(t *testing.T) {
 func TestTheAlertComesBeforeARetentionThatIsShorterThanAfter(t *testing.T) {
 	for name, tellsAges := range map[string]bool{"ages known": true, "ages unknown": false} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, false, func(w *world) {
+			withFixture(t, false, func(w *fixture) {
 				w.expireAfter(time.Minute, tellsAges)
 				w.start()
 				w.hears(time.Hour)
@@ -102,7 +102,7 @@ func TestTheAlertComesBeforeARetentionThatIsShorterThanAfter(t *testing.T) {
 }
 
 func TestAnArchiveThatCollectsTakesLettersOutOfDanger(t *testing.T) {
-	inWorld(t, true, func(w *world) {
+	withFixture(t, true, func(w *fixture) {
 		w.expireAfter(10*time.Minute, false)
 		w.fail("declined")
 		m, _ := w.start()
@@ -116,12 +116,12 @@ func TestAnArchiveThatCollectsTakesLettersOutOfDanger(t *testing.T) {
 }
 
 func TestAnArchiveThatTakesNothingIsNoProtection(t *testing.T) {
-	for name, spoil := range map[string]func(*world){
-		"nobody fills it": func(w *world) { w.opts.ReadOnly = true },
-		"it is lost":      func(w *world) { require.NoError(w, w.opts.Archive.Close()) },
+	for name, spoil := range map[string]func(*fixture){
+		"nobody fills it": func(w *fixture) { w.opts.ReadOnly = true },
+		"it is lost":      func(w *fixture) { require.NoError(w, w.opts.Archive.Close()) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, true, func(w *world) {
+			withFixture(t, true, func(w *fixture) {
 				w.expireAfter(day, false)
 				spoil(w)
 				w.fail("declined")
@@ -133,7 +133,7 @@ func TestAnArchiveThatTakesNothingIsNoProtection(t *testing.T) {
 }
 
 func TestExpiryIsForetoldWhileTheBrokerIsDown(t *testing.T) {
-	inWorld(t, false, func(w *world) {
+	withFixture(t, false, func(w *fixture) {
 		w.expireAfter(fortnight, true)
 		w.start()
 		w.fail("declined")
@@ -144,7 +144,7 @@ func TestExpiryIsForetoldWhileTheBrokerIsDown(t *testing.T) {
 }
 
 func TestLettersThatWentWhileNobodyWatchedMayHaveExpired(t *testing.T) {
-	inWorld(t, true, func(w *world) {
+	withFixture(t, true, func(w *fixture) {
 		w.expireAfter(day, true)
 		w.opts.ReadOnly = true
 		w.fail("declined")
@@ -164,7 +164,7 @@ func TestACountThatLagsClearsNothing(t *testing.T) {
 		"nearly a minute": {day, 55 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inWorld(t, false, func(w *world) {
+			withFixture(t, false, func(w *fixture) {
 				from := time.Now().Add(10*time.Minute + time.Second)
 				w.alter = func(stats *driver.Stats) {
 					stats.Retention = c.retention

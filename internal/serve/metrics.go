@@ -33,7 +33,7 @@ var gauges = []gauge{
 		if s.archiveUp == nil || s.Archived == nil {
 			return nil
 		}
-		return new(float64(s.Unclaimed()))
+		return new(float64(s.UnclaimedLetters()))
 	}),
 	newGauge("oldest_letter_age_seconds", "Time since the oldest unresolved dead letter failed; 0 if there is none.", func(s *status) *float64 {
 		if total := s.Total(); total != nil && *total == 0 {

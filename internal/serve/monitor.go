@@ -9,11 +9,12 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/archive"
+	"github.com/mulligan/mulligan/internal/operate"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
-// monitor looks after one consumer. It measures between its passes and never
-// during one, since RabbitMQ cannot count the letters that a pass holds.
+// monitor looks after one consumer. It measures between its scans and never
+// during one, since RabbitMQ cannot count the letters that a scan hides.
 type monitor struct {
 	consumer string
 	client   *brokers.Client
@@ -22,22 +23,22 @@ type monitor struct {
 	// Each of these is nil where it has no work.
 	store     *archive.Store
 	collector *collector
-	alarm     *alarm
+	alerter   *alerter
 
 	log *slog.Logger
-	// toldStrays has the keys of the strays that the log has named.
-	toldStrays map[string]bool
+	// loggedUnclaimed has the keys of the unclaimed consumers that the log has named.
+	loggedUnclaimed map[string]bool
 
 	expiry           expiryWatch
-	broker, database trouble
+	broker, database failureStreak
 	// status is nil until the first measurement.
 	status atomic.Pointer[status]
 }
 
 // status is what /metrics and /healthz know of a consumer.
 type status struct {
-	Depth
-	outlook
+	operate.Depth
+	expiryStatus
 	brokerUp bool
 	// These are nil where there is no such thing.
 	archiveUp, archiving, webhookUp *bool
@@ -55,9 +56,9 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	}
 	log := opts.Logger.With("consumer", consumer)
 	m := &monitor{
-		consumer: consumer, client: opts.Client, queue: queue, poll: opts.Poll, log: log, toldStrays: map[string]bool{},
-		broker:   newTrouble(log, "count the letters on the broker", opts.Poll),
-		database: newTrouble(log, "count the letters in the archive", opts.Poll),
+		consumer: consumer, client: opts.Client, queue: queue, poll: opts.Poll, log: log, loggedUnclaimed: map[string]bool{},
+		broker:   newFailureStreak(log, "count the letters on the broker", opts.Poll),
+		database: newFailureStreak(log, "count the letters in the archive", opts.Poll),
 	}
 	if opts.Archive != nil {
 		m.store = opts.Archive.StoreOf(queue)
@@ -65,7 +66,7 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	after := cmp.Or(opts.Config.Alerts.After, defaultAfter)
 	m.expiry = expiryWatch{poll: opts.Poll, after: after}
 	if hook != nil {
-		m.alarm = newAlarm(consumer, after, hook, m.store, log, opts.Poll)
+		m.alerter = newAlerter(consumer, after, hook, m.store, log, opts.Poll)
 	}
 	if m.store == nil || opts.ReadOnly {
 		return m, nil
@@ -73,7 +74,7 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	if reader := readerOf(opts.Config, consumer, queue.Name()); reader != "" {
 		log.Warn("not archiving this dead-letter queue, because another consumer reads it", "queue", queue.Name(), "reader", reader)
 	} else {
-		m.collector = &collector{queue: queue, store: m.store, log: log, trouble: newTrouble(log, "archive dead letters", opts.Poll)}
+		m.collector = &collector{queue: queue, store: m.store, log: log, failures: newFailureStreak(log, "archive dead letters", opts.Poll)}
 	}
 	return m, nil
 }
@@ -81,64 +82,65 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 func (m *monitor) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		pause := m.poll
-		if moved := m.round(ctx); moved {
-			pause = min(pause, passGap)
+		moved := m.runOnce(ctx)
+		if moved {
+			pause = min(pause, scanGap)
 		}
 		wait.Sleep(ctx, pause)
 	}
 }
 
-// round reports whether it has moved letters, in which case there may be more.
-func (m *monitor) round(ctx context.Context) (moved bool) {
+// runOnce reports whether it has moved letters, in which case there may be more.
+func (m *monitor) runOnce(ctx context.Context) (moved bool) {
 	stats, err := m.client.Stats(ctx, m.consumer)
-	m.broker.note(ctx, err)
+	m.broker.update(ctx, err)
 	if m.collector != nil {
-		m.keep(ctx)
+		m.heartbeat(ctx)
 	}
-	depth, err := Measure(ctx, stats, m.store)
-	m.noteStrays(depth.Strays)
-	m.database.note(ctx, err)
+	depth, err := operate.Measure(ctx, stats, m.store)
+	m.logUnclaimed(depth.Unclaimed)
+	m.database.update(ctx, err)
 	if ctx.Err() != nil {
 		return false
 	}
-	archiving := m.store != nil && !m.database.failing && (m.collector == nil || !m.collector.trouble.failing && !m.collector.skipping)
+	archiving := m.store != nil && !m.database.failing && (m.collector == nil || !m.collector.failures.failing && !m.collector.skipping)
 	queue := m.expiry.observe(stats, depth, archiving)
-	m.publish(depth, queue)
-	defer m.publish(depth, queue)
+	m.setStatus(depth, queue)
+	defer m.setStatus(depth, queue)
 
-	if m.alarm != nil {
-		m.alarm.judge(ctx, depth, queue)
+	if m.alerter != nil {
+		m.alerter.update(ctx, depth, queue)
 	}
-	// A pass with nowhere to put the letters would only hide them.
+	// A scan with nowhere to put the letters would only hide them.
 	return m.collector != nil && !m.database.failing && m.collector.collect(ctx, depth.Queued)
 }
 
-// keep tells other services of the archive that this consumer's letters are looked after.
-func (m *monitor) keep(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, noteTimeout)
+// heartbeat tells other services of the archive that this consumer's letters are looked after.
+func (m *monitor) heartbeat(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()
-	_ = m.store.Keep(ctx) // the count or the pass that follows reports the fault
+	_ = m.store.Heartbeat(ctx) // the count or the scan that follows reports the fault
 }
 
-func (m *monitor) noteStrays(strays []archive.Consumer) {
-	for _, stray := range strays {
-		if !m.toldStrays[stray.Key] {
-			m.toldStrays[stray.Key] = true
-			m.log.Warn("the archive has letters that nobody looks after, which may be this consumer's: see mulligan adopt", "of", stray.String(), "key", stray.Key)
+func (m *monitor) logUnclaimed(unclaimed []archive.Consumer) {
+	for _, other := range unclaimed {
+		if !m.loggedUnclaimed[other.Key] {
+			m.loggedUnclaimed[other.Key] = true
+			m.log.Warn("the archive has letters that nobody looks after, which may be this consumer's: see mulligan adopt", "of", other.String(), "key", other.Key)
 		}
 	}
 }
 
-func (m *monitor) publish(depth Depth, queue outlook) {
-	s := &status{Depth: depth, outlook: queue, brokerUp: !m.broker.failing}
+func (m *monitor) setStatus(depth operate.Depth, queue expiryStatus) {
+	s := &status{Depth: depth, expiryStatus: queue, brokerUp: !m.broker.failing}
 	if m.store != nil {
 		s.archiveUp = new(!m.database.failing)
 	}
 	if m.collector != nil {
-		s.archiving = new(!m.collector.trouble.failing && !m.database.failing)
+		s.archiving = new(!m.collector.failures.failing && !m.database.failing)
 	}
-	if m.alarm != nil {
-		s.webhookUp = new(!m.alarm.delivery.failing)
+	if m.alerter != nil {
+		s.webhookUp = new(!m.alerter.delivery.failing)
 	}
 	m.status.Store(s)
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers"
+	publicarchive "github.com/mulligan/mulligan/deadletter/archive"
+	"github.com/mulligan/mulligan/deadletter/console"
 	"github.com/mulligan/mulligan/internal/archive"
 )
 
@@ -108,17 +110,29 @@ func (s *Server) routes(pages http.Handler) http.Handler {
 	return mux
 }
 
-// health succeeds while a broker is down: a probe that failed would take the
-// console away when it is most wanted, and a restart would mend nothing.
+// health succeeds while a broker is down: a check that failed would take the
+// console away when it is most wanted, and a restart would not help.
 func (s *Server) health(w http.ResponseWriter, _ *http.Request) {
-	verdict := "ok"
+	state := "ok"
 	for _, m := range s.monitors {
 		if status := m.status.Load(); status == nil {
-			verdict = "starting"
+			state = "starting"
 		} else if status.degraded() {
-			verdict = "degraded"
+			state = "degraded"
 			break
 		}
 	}
-	_, _ = fmt.Fprintln(w, verdict)
+	_, _ = fmt.Fprintln(w, state)
+}
+
+func (s *Server) newConsole() *console.Handler {
+	access := s.opts.Access
+	opts := []console.Option{console.WithHosts(access.Hosts...), console.WithUser(access.userOf), console.WithLogger(s.opts.Logger)}
+	if s.opts.Archive != nil {
+		opts = append(opts, console.WithArchive((*publicarchive.Archive)(s.opts.Archive)))
+	}
+	if !s.opts.ReadOnly {
+		opts = append(opts, console.AllowChanges())
+	}
+	return console.New(s.opts.Client, opts...)
 }

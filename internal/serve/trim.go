@@ -22,7 +22,8 @@ func (s *Server) trim(ctx context.Context) {
 			s.trimArchive(ctx, m)
 		}
 		for _, m := range s.monitors {
-			if err := m.queue.Trim(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, deadletter.ErrBusy) {
+			err := m.queue.Trim(ctx)
+			if err != nil && ctx.Err() == nil && !errors.Is(err, deadletter.ErrBusy) {
 				s.opts.Logger.Warn("cannot trim resolved letters on the broker; will try again", "consumer", m.consumer, "error", err)
 			}
 		}

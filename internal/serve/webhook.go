@@ -14,6 +14,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/operate"
 )
 
 const (
@@ -30,7 +31,8 @@ type webhook struct {
 
 // newWebhook returns nil for no URL.
 func newWebhook(location string) (hook *webhook, _ error) {
-	if location = strings.TrimSpace(location); location == "" {
+	location = strings.TrimSpace(location)
+	if location == "" {
 		return hook, nil
 	}
 	if u, err := url.Parse(location); err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http" {
@@ -77,9 +79,9 @@ func (w *webhook) post(ctx context.Context, text string) error {
 	return nil
 }
 
-func alertText(consumer string, depth Depth, queue outlook, lasted time.Duration, causes []deadletter.Group) string {
-	count := fmt.Sprint(depth.atLeast())
-	if depth.atLeast() == 0 {
+func alertText(consumer string, depth operate.Depth, queue expiryStatus, lasted time.Duration, causes []deadletter.Group) string {
+	count := fmt.Sprint(depth.AtLeast())
+	if depth.AtLeast() == 0 {
 		count = "unknown"
 	} else if depth.Total() == nil {
 		count = "at least " + count

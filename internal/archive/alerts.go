@@ -1,0 +1,33 @@
+package archive
+
+import (
+	"context"
+
+	"github.com/mulligan/mulligan/internal/lease"
+)
+
+// Alerted reports whether an alert is out for the consumer.
+func (s *Store) Alerted(ctx context.Context) (alerted bool, err error) {
+	if s, err = s.bound(ctx, reading); err != nil {
+		return false, err
+	}
+	err = s.reader().one(ctx, "SELECT alerted FROM mulligan_consumers WHERE name = ?", []any{s.key}, &alerted)
+	return alerted, fault("read", err)
+}
+
+// SetAlerted notes whether an alert is out for the consumer.
+func (s *Store) SetAlerted(ctx context.Context, alerted bool) error {
+	return s.write(ctx, func(l *writeTx) error {
+		_, err := l.exec(ctx, "UPDATE mulligan_consumers SET alerted = ? WHERE name = ?", alerted, l.consumer)
+		return err
+	})
+}
+
+// LockAlerts waits until no other process is about to send the consumer's alert.
+func (s *Store) LockAlerts(ctx context.Context) (*lease.Lease, error) {
+	s, err := s.bound(ctx, writing)
+	if err != nil {
+		return nil, err
+	}
+	return s.lock(ctx, "alerts")
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/words"
+)
+
+// reportCoverage closes a listing with how much of the store it stands for. One
+// that missed letters needs [shortfallErr] too.
+func (a *app) reportCoverage(store letterStore, filter deadletter.Filter, c deadletter.Coverage) {
+	_ = a.out.Flush() // the note belongs below the listing; Run reports a failure
+	switch {
+	case c.Shortfall != "":
+	case c.Scanned == 0:
+		a.stderr.Note("No dead letters in %s.", store.name)
+	case c.Matched == filter.Limit && filter.Limit > 0 && c.Scanned < c.Size:
+		a.stderr.Note("Stopped at the limit of %s, after reading %s of %s in %s.", words.Number(c.Matched), words.Number(c.Scanned), letters(c.Size), store.name)
+	case c.Matched == c.Scanned:
+		a.stderr.Note("%s in %s.", letters(c.Matched), store.name)
+	default:
+		a.stderr.Note("%s of %s in %s matched.", words.Number(c.Matched), letters(c.Scanned), store.name)
+	}
+}
+
+// shortfallErr is nil unless letters were out of reach.
+func shortfallErr(c deadletter.Coverage) error {
+	switch {
+	case c.Shortfall == "":
+		return nil
+	case c.Size > c.Scanned:
+		return fmt.Errorf("this covers only %s of about %s: %s", words.Number(c.Scanned), letters(c.Size), c.Shortfall)
+	default:
+		return fmt.Errorf("this covers only %s, and there may be more: %s", letters(c.Scanned), c.Shortfall)
+	}
+}
+
+// missingIDs is the error, if any, for letters that were named and not found.
+func missingIDs(store letterStore, filter deadletter.Filter, found int) error {
+	switch wanted := len(filter.IDs); {
+	case found >= wanted || found == filter.Limit && found > 0:
+		return nil
+	case wanted == 1:
+		return fmt.Errorf("no dead letter in %s matches the id %q: it may have been redriven or purged", store.name, filter.IDs[0])
+	default:
+		return fmt.Errorf("only %d of the %d ids match in %s: the others may have been redriven or purged", found, wanted, store.name)
+	}
+}
+
+// reportCount closes a command that adds messages, however it has ended.
+func (a *app) reportCount(ctx context.Context, action string, done int, sentence string, failure error) error {
+	if !a.json {
+		if failure == nil || done > 0 {
+			a.out.Line("%s", sentence)
+		}
+		return nil
+	}
+	summary := struct {
+		Action string `json:"action"`
+		Done   int    `json:"done"`
+		Error  string `json:"error,omitempty"`
+	}{Action: action, Done: done}
+	if failure != nil {
+		summary.Error = explain(ctx, failure)
+	}
+	return a.out.Object(summary)
+}
+
+// printJSON writes a letter as export does.
+func (a *app) printJSON(letter deadletter.Letter) error {
+	line, err := letter.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return a.out.JSONLine(line)
+}
+
+func letters(n int) string { return words.Counted(n, "dead letter") }
