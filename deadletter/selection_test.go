@@ -1,6 +1,7 @@
 package deadletter_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -37,7 +38,7 @@ func TestASelectionServesOnce(t *testing.T) {
 
 func TestSelectAmongTakesOnlyThoseThatAreStillAsTheyWereShown(t *testing.T) {
 	pipelineTest(t, func(t *testing.T, store *fakeStore, _ *fakeCourier) {
-		shown := append(storetest.List(t, store)[:4], storetest.Letters("gone", 1)...)
+		shown := slices.Concat(storetest.List(t, store)[:4], storetest.Letters("gone", 1))
 		store.entries[0].Redrives++
 		store.entries[1].Payload = []byte("another message with that id")
 		storetest.Add(t, store, shown[2])
