@@ -23,9 +23,9 @@ type Target struct {
 func Run(t *testing.T, target Target) {
 	for name, check := range map[string]func(*fixture){
 		"emptyStoreHasNothingToShow":        emptyStoreHasNothingToShow,
-		"lookingLosesAndAltersNothing":      scanningLosesAndAltersNothing,
-		"passRemovesOnlyWhatItIsTold":       scanRemovesOnlyWhatItIsTold,
-		"passEndsAndCountsArrivals":         scanEndsAndCountsArrivals,
+		"scanningLosesAndAltersNothing":     scanningLosesAndAltersNothing,
+		"scanRemovesOnlyWhatItIsTold":       scanRemovesOnlyWhatItIsTold,
+		"scanEndsAndCountsArrivals":         scanEndsAndCountsArrivals,
 		"groupsFindTheCauses":               groupsFindTheCauses,
 		"purgeTakesOnlyWhatWasShown":        purgeTakesOnlyWhatWasShown,
 		"purgeOfAllReachesBehindEveryHead":  purgeOfAllReachesBehindEveryHead,
