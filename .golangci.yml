@@ -25,7 +25,9 @@ linters:
       rules:
         foundations:
           list-mode: lax
-          files: ["${config-path}/retry/*.go", "${config-path}/deadletter/*.go", "!$test"]
+          files: ["${config-path}/retry/*.go", "${config-path}/deadletter/*.go", "${config-path}/deadletter/internal/**", "!$test"]
+          allow:
+            - github.com/mulligan/mulligan/deadletter/internal/
           deny:
             - pkg: github.com/mulligan/mulligan/brokers
               desc: brokers imports this package
@@ -38,7 +40,7 @@ linters:
           files:
             - "${config-path}/brokers/driver/*.go"
             - "${config-path}/deadletter/archive/*.go"
-            - "${config-path}/internal/{archive,attempt,lease,shell,storetest,timeline,wait}/*.go"
+            - "${config-path}/internal/{archive,attempt,jsonobject,sharedlock,shell,storetest,timeline,wait,words}/*.go"
             - "!$test"
           deny:
             - pkg: github.com/mulligan/mulligan/brokers
@@ -114,7 +116,7 @@ linters:
           files:
             - "${config-path}/brokers/brokertest/*.go"
             - "${config-path}/deadletter/console/*.go"
-            - "${config-path}/internal/{cli,serve}/*.go"
+            - "${config-path}/internal/{cli,operate,serve}/**"
             - "!$test"
           allow:
             - github.com/mulligan/mulligan/brokers/driver

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 // DeadLetterQueue is a [deadletter.Store] on a broker, and the
@@ -65,7 +65,7 @@ func (q *DeadLetterQueue) lock(ctx context.Context) (lock driver.Lock, _ error) 
 	if err := q.provision(ctx); err != nil {
 		return nil, err
 	}
-	err := q.client.callWithin(ctx, lease.Patience, func(ctx context.Context) (err error) {
+	err := q.client.callWithin(ctx, sharedlock.MaxWait, func(ctx context.Context) (err error) {
 		lock, err = q.broker.Lock(ctx, q.name)
 		return err
 	})
@@ -85,8 +85,8 @@ func (q *DeadLetterQueue) unlock(ctx context.Context, lock driver.Lock) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
 	defer cancel()
-	if err := lock.Release(ctx); err != nil {
-		q.client.logger.Warn("cannot release the lock on the dead letters, so the next change may have to wait", "queue", q.name, "error", err)
+	if err := lock.Unlock(ctx); err != nil {
+		q.client.logger.Warn("cannot unlock the dead letters, so the next change may have to wait", "queue", q.name, "error", err)
 	}
 }
 

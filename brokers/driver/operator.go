@@ -42,7 +42,7 @@ type Operator interface {
 type Lock interface {
 	// Err is nil while no other can hold the lock. It does no I/O.
 	Err() error
-	Release(ctx context.Context) error
+	Unlock(ctx context.Context) error
 }
 
 // Identifier is a [Broker] that has a name for itself, by which the archive

@@ -48,7 +48,7 @@ func (a *app) lock(b driver.Broker) (unlock func()) {
 	require.NoError(a.t, err)
 	return func() {
 		require.NoError(a.t, lock.Err())
-		require.NoError(a.t, lock.Release(a.t.Context()))
+		require.NoError(a.t, lock.Unlock(a.t.Context()))
 	}
 }
 
@@ -114,7 +114,7 @@ func TestContendersTakeTurnsHoweverTheRemovalsArePartitioned(t *testing.T) {
 				assert.EqualValues(t, 1, inside.Add(1))
 				assert.NoError(t, b.Ping(t.Context()))
 				inside.Add(-1)
-				assert.NoError(t, lock.Release(t.Context()))
+				assert.NoError(t, lock.Unlock(t.Context()))
 			}
 		})
 	}

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 func (b *broker) Lock(ctx context.Context, name string) (driver.Lock, error) {
@@ -16,7 +16,7 @@ func (b *broker) Lock(ctx context.Context, name string) (driver.Lock, error) {
 	case q.lock <- struct{}{}:
 		return lock{q}, nil
 	case <-ctx.Done():
-		return nil, lease.Busy(ctx, "")
+		return nil, sharedlock.Busy(ctx, "")
 	}
 }
 
@@ -25,7 +25,7 @@ type lock struct{ queue *queue }
 
 func (lock) Err() error { return nil }
 
-func (l lock) Release(context.Context) error {
+func (l lock) Unlock(context.Context) error {
 	<-l.queue.lock
 	return nil
 }

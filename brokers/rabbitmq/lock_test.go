@@ -19,7 +19,7 @@ func (s *sandbox) lock(broker driver.Broker) driver.Lock {
 	defer cancel()
 	lock, err := broker.Lock(ctx, deadLetters)
 	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, lock.Release(context.Background())) })
+	s.Cleanup(func() { assert.NoError(s, lock.Unlock(context.Background())) })
 	return lock
 }
 
@@ -37,7 +37,7 @@ func TestLockKeepsOthersOutWithTheDocumentedPermissions(t *testing.T) {
 		require.ErrorIs(t, err, deadletter.ErrBusy)
 	}
 	require.NoError(t, held.Err())
-	require.NoError(t, held.Release(t.Context()))
+	require.NoError(t, held.Unlock(t.Context()))
 	assert.NoError(t, s.lock(withoutConfigure).Err())
 
 	_, err := s.openDriver().Lock(t.Context(), "nowhere")

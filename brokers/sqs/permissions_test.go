@@ -120,7 +120,7 @@ func TestEachRoleNeedsExactlyItsDocumentedPermissions(t *testing.T) {
 			require.NoError(t, err)
 			lock, err := operator.broker(operator.url(kind)).Lock(t.Context(), s.dlq)
 			require.NoError(t, err)
-			require.NoError(t, lock.Release(t.Context()))
+			require.NoError(t, lock.Unlock(t.Context()))
 
 			s.putAlarm(s.alarm(s.alarmTopic()))
 			doctor.examine()

@@ -46,11 +46,11 @@ func TestLockKeepsOthersOutAndLeavesTheOwnersTags(t *testing.T) {
 	_, err = second.Lock(brief, s.dlq)
 	require.ErrorIs(t, err, deadletter.ErrBusy)
 	require.NoError(t, lock.Err())
-	require.NoError(t, lock.Release(t.Context()))
+	require.NoError(t, lock.Unlock(t.Context()))
 
 	lock, err = second.Lock(t.Context(), s.dlq)
 	require.NoError(t, err)
-	require.NoError(t, lock.Release(t.Context()))
+	require.NoError(t, lock.Unlock(t.Context()))
 	assert.Equal(t, tags, s.tagsOf(s.dlq))
 }
 

@@ -3,7 +3,7 @@ package archive
 import (
 	"context"
 
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 // Alerted reports whether an alert is out for the consumer.
@@ -24,7 +24,7 @@ func (s *Store) SetAlerted(ctx context.Context, alerted bool) error {
 }
 
 // LockAlerts waits until no other process is about to send the consumer's alert.
-func (s *Store) LockAlerts(ctx context.Context) (*lease.Lease, error) {
+func (s *Store) LockAlerts(ctx context.Context) (*sharedlock.Lock, error) {
 	s, err := s.bound(ctx, writing)
 	if err != nil {
 		return nil, err

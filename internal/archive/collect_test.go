@@ -160,7 +160,7 @@ func TestSeveralPoolsShareOneArchive(t *testing.T) {
 					if !alerted {
 						alerts.Add(1)
 					}
-					err = errors.Join(readErr, store.SetAlerted(t.Context(), true), turn.Release(t.Context()))
+					err = errors.Join(readErr, store.SetAlerted(t.Context(), true), turn.Unlock(t.Context()))
 				}
 				return err
 			}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 // A cursor reads at most this many letters at once, and stops at this size.
@@ -19,7 +19,7 @@ type cursor struct {
 	// store has the scan's filter.
 	store *Store
 	// lock is nil for a scan that only reads.
-	lock *lease.Lease
+	lock *sharedlock.Lock
 	// size counts the letters, and read those that Next has returned.
 	size, read int
 	// The scan began at one seq, has read up to another, and ends at a third.
@@ -75,7 +75,7 @@ func (c *cursor) Close(ctx context.Context) error {
 	if c.lock != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 		defer cancel()
-		_ = c.lock.Release(ctx) // the next change waits until it has ended
+		_ = c.lock.Unlock(ctx) // the next change waits until it has ended
 	}
 	return nil
 }

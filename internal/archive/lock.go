@@ -3,17 +3,17 @@ package archive
 import (
 	"context"
 
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 // lock waits for one of the locks of s, which is bound.
-func (s *Store) lock(ctx context.Context, purpose string) (*lease.Lease, error) {
-	ctx, cancel := context.WithTimeout(ctx, lease.Patience)
+func (s *Store) lock(ctx context.Context, purpose string) (*sharedlock.Lock, error) {
+	ctx, cancel := context.WithTimeout(ctx, sharedlock.MaxWait)
 	defer cancel()
-	return lease.Acquire(ctx, lockBoard{s, purpose})
+	return sharedlock.Acquire(ctx, lockBoard{s, purpose})
 }
 
-// lockBoard is a [lease.Board] in the table of locks.
+// lockBoard is a [sharedlock.Board] in the table of locks.
 type lockBoard struct {
 	store   *Store
 	purpose string

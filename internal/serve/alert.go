@@ -146,7 +146,7 @@ func (a *alerter) lockAlerts(ctx context.Context) (end func()) {
 		if err == nil {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stateTimeout)
 			defer cancel()
-			_ = lock.Release(ctx) // it ends by itself
+			_ = lock.Unlock(ctx) // it ends by itself
 		}
 	}
 }

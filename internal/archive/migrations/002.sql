@@ -18,7 +18,7 @@ UPDATE mulligan_consumers SET consumer = name;
 ALTER TABLE mulligan_letters ADD COLUMN edit_id BYTEA;
 CREATE INDEX mulligan_letters_by_edit ON mulligan_letters (consumer, edit_id) WHERE edit_id IS NOT NULL;
 
--- The notes of package lease.
+-- The notes of package sharedlock.
 CREATE TABLE mulligan_locks (
     consumer TEXT NOT NULL,
     purpose  TEXT NOT NULL,

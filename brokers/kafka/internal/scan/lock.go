@@ -10,7 +10,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 // lockKeyPrefix sets the lock's notes apart from the removals, whose topic they
@@ -33,14 +33,14 @@ func (s *Scanner) Lock(ctx context.Context, topic string) (driver.Lock, error) {
 	if _, err := board.Read(ctx); err != nil {
 		return nil, err
 	}
-	held, err := lease.Acquire(ctx, board)
+	held, err := sharedlock.Acquire(ctx, board)
 	if err != nil {
 		return nil, err
 	}
 	return held, nil
 }
 
-// lockBoard is a [lease.Board]. A write returns once every replica has it, and
+// lockBoard is a [sharedlock.Board]. A write returns once every replica has it, and
 // a reading goes up to there.
 type lockBoard struct {
 	scanner  *Scanner

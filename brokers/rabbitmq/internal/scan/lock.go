@@ -106,7 +106,7 @@ func (l *lock) Err() error {
 	return nil
 }
 
-func (l *lock) Release(ctx context.Context) error {
+func (l *lock) Unlock(ctx context.Context) error {
 	defer l.conn.Close()
 	if l.owned {
 		// The connection's end frees the lock too, but a moment after Release returns.

@@ -11,7 +11,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/topology"
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -28,11 +28,11 @@ func (s *Scanner) Lock(ctx context.Context, name string) (driver.Lock, error) {
 	// SQS allows an account 30 tagging calls a second, and one who waits must leave
 	// the holder enough of them.
 	board := lockTags{api: api, queue: q, reads: rate.NewLimiter(2, 2)}
-	var lock *lease.Lease
+	var lock *sharedlock.Lock
 	// A note that may be written and not erased would make every later change wait.
 	err = board.Erase(ctx, "check")
 	if err == nil {
-		lock, err = lease.Acquire(ctx, board)
+		lock, err = sharedlock.Acquire(ctx, board)
 	}
 	switch {
 	case err == nil:
@@ -58,7 +58,7 @@ type noLock struct{}
 
 func (noLock) Err() error { return nil }
 
-func (noLock) Release(context.Context) error { return nil }
+func (noLock) Unlock(context.Context) error { return nil }
 
 // lockTags keeps each note in a tag of its own, so that no write replaces another's.
 type lockTags struct {

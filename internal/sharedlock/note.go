@@ -1,4 +1,4 @@
-package lease
+package sharedlock
 
 import (
 	"cmp"
@@ -16,7 +16,7 @@ import (
 // dead at first sight.
 const longDead = 15 * time.Minute
 
-// note is a claim to the lease. Each write of it differs from the last.
+// note is a claim to the lock. Each write of it differs from the last.
 type note struct {
 	at     time.Time
 	writes int

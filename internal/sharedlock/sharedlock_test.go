@@ -1,4 +1,4 @@
-package lease_test
+package sharedlock_test
 
 import (
 	"context"
@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/deadletter"
-	"github.com/mulligan/mulligan/internal/lease"
+	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
 type sharedNotes struct {
@@ -64,10 +64,10 @@ func (b *board) Erase(ctx context.Context, name string) error {
 	return b.call(ctx, func() { delete(b.notes, name) })
 }
 
-func acquire(t *testing.T, on lease.Board, patience time.Duration) (*lease.Lease, error) {
+func acquire(t *testing.T, on sharedlock.Board, patience time.Duration) (*sharedlock.Lock, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	return lease.Acquire(ctx, on)
+	return sharedlock.Acquire(ctx, on)
 }
 
 func TestContendersTakeTurns(t *testing.T) {
@@ -85,7 +85,7 @@ func TestContendersTakeTurns(t *testing.T) {
 					assert.EqualValues(t, 1, holders.Add(1))
 					time.Sleep(50 * time.Millisecond)
 					holders.Add(-1)
-					assert.NoError(t, held.Release(t.Context()))
+					assert.NoError(t, held.Unlock(t.Context()))
 				}
 			})
 		}
@@ -119,7 +119,7 @@ func TestOneOfContendersThatMoveInStepWinsAtOnce(t *testing.T) {
 				}
 				winners.Add(1)
 				time.Sleep(time.Minute)
-				assert.NoError(t, held.Release(t.Context()))
+				assert.NoError(t, held.Unlock(t.Context()))
 			})
 		}
 		contenders.Wait()
@@ -135,9 +135,9 @@ func TestALiveHolderKeepsItAndIsNamed(t *testing.T) {
 		require.NoError(t, err)
 		_, err = acquire(t, &board{sharedNotes: w}, time.Hour)
 		assert.ErrorIs(t, err, deadletter.ErrBusy)
-		assert.ErrorContains(t, err, lease.Holder())
+		assert.ErrorContains(t, err, lock.Holder())
 		assert.NoError(t, held.Err())
-		assert.NoError(t, held.Release(t.Context()))
+		assert.NoError(t, held.Unlock(t.Context()))
 		assert.Empty(t, w.notes)
 	})
 }
@@ -150,28 +150,28 @@ func TestAHolderThatIsCutOffKnowsBeforeTheNextBegins(t *testing.T) {
 		require.NoError(t, err)
 		cutOff.down.Store(true)
 
-		second, err := acquire(t, &board{sharedNotes: w}, lease.Patience)
+		second, err := acquire(t, &board{sharedNotes: w}, sharedlock.MaxWait)
 		require.NoError(t, err)
 		assert.ErrorIs(t, first.Err(), errDown)
 		cutOff.down.Store(false)
 		time.Sleep(time.Minute)
 		assert.Error(t, first.Err(), "it does not come back")
-		assert.NoError(t, errors.Join(first.Release(t.Context()), second.Err(), second.Release(t.Context())))
+		assert.NoError(t, errors.Join(first.Unlock(t.Context()), second.Err(), second.Unlock(t.Context())))
 	})
 }
 
 func TestNoNoteBlocksForEver(t *testing.T) {
 	for note, within := range map[string]time.Duration{
 		"v1 1 7 process 1 of ops@old":             time.Second,
-		"v1 99999999999 7 process 1 of ops@ahead": lease.Patience,
-		"scribble": lease.Patience,
+		"v1 99999999999 7 process 1 of ops@ahead": sharedlock.MaxWait,
+		"scribble": sharedlock.MaxWait,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			w := newSharedNotes()
 			w.notes["other"] = note
 			held, err := acquire(t, &board{sharedNotes: w}, within)
 			require.NoError(t, err, note)
-			assert.NoError(t, held.Release(t.Context()))
+			assert.NoError(t, held.Unlock(t.Context()))
 			assert.Empty(t, w.notes)
 		})
 	}

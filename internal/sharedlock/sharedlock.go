@@ -1,10 +1,10 @@
-// Package lease is a lock between processes that ends by itself when its holder
+// Package sharedlock is a lock between processes that ends by itself when its holder
 // dies. It needs only a place to keep notes, and knows no broker or database.
 //
-// A contender writes a note and then reads them all. It holds the lease if there
+// A contender writes a note and then reads them all. It holds the lock if there
 // is no other, so of two that overlap, at least one sees the other. The one whose
 // name sorts last then steps back.
-package lease
+package sharedlock
 
 import (
 	"cmp"
@@ -25,13 +25,13 @@ const (
 	// A holder that has not written for lostAfter gives up, before the others take
 	// a note that has stayed the same for deadAfter. No two clocks are compared.
 	lostAfter, deadAfter = 15 * time.Second, 20 * time.Second
-	// Patience is how long to wait in [Acquire] so as to outlast a dead holder.
-	Patience = deadAfter + 10*time.Second
+	// MaxWait is how long to wait in [Acquire] so as to outlast a dead holder.
+	MaxWait = deadAfter + 10*time.Second
 	// A contender looks again after between one and two of these.
 	pollEvery = 120 * time.Millisecond
 )
 
-// Board keeps the notes of one lease. Its methods are not called at once.
+// Board keeps the notes of one lock. Its methods are not called at once.
 type Board interface {
 	// Read returns the notes by name. It sees every Write that has returned.
 	Read(ctx context.Context) (map[string]string, error)
@@ -42,8 +42,8 @@ type Board interface {
 	Erase(ctx context.Context, name string) error
 }
 
-// Lease is held until it is released or lost.
-type Lease struct {
+// Lock is held until it is unlocked or lost.
+type Lock struct {
 	board  Board
 	name   string
 	writes int
@@ -58,10 +58,10 @@ type Lease struct {
 	failure error
 }
 
-// Acquire waits for the lease. If ctx ends while another has it, the error wraps
+// Acquire waits for the lock. If ctx ends while another has it, the error wraps
 // [deadletter.ErrBusy] and says who that is.
-func Acquire(ctx context.Context, board Board) (*Lease, error) {
-	l := &Lease{board: board, name: rand.Text(), stopped: make(chan struct{})}
+func Acquire(ctx context.Context, board Board) (*Lock, error) {
+	l := &Lock{board: board, name: rand.Text(), stopped: make(chan struct{})}
 	others := contenders{}
 	ahead, err := l.claim(ctx, others)
 	for last := ahead; ahead != nil || err != nil; last = cmp.Or(ahead, last) {
@@ -98,7 +98,7 @@ func Busy(ctx context.Context, holder string) error {
 }
 
 // claim leaves a note only if it finds no other contender.
-func (l *Lease) claim(ctx context.Context, others contenders) (ahead *contender, err error) {
+func (l *Lock) claim(ctx context.Context, others contenders) (ahead *contender, err error) {
 	if err = l.write(ctx); err == nil {
 		ahead, err = l.awaitOthers(ctx, others)
 	}
@@ -118,7 +118,7 @@ func (l *Lease) claim(ctx context.Context, others contenders) (ahead *contender,
 // awaitOthers gives the contenders whose names sort later some time to step back, and
 // returns the one that remains. If all stepped back, those that keep the same pace
 // could meet again for ever. The time is bounded because a holder never steps back.
-func (l *Lease) awaitOthers(ctx context.Context, others contenders) (*contender, error) {
+func (l *Lock) awaitOthers(ctx context.Context, others contenders) (*contender, error) {
 	deadline := time.Now().Add(renewEvery)
 	ahead, err := others.find(ctx, l.board, l.name)
 	for ahead != nil && l.name < ahead.name && time.Now().Before(deadline) {
@@ -131,21 +131,21 @@ func (l *Lease) awaitOthers(ctx context.Context, others contenders) (*contender,
 	return ahead, err
 }
 
-func (l *Lease) write(ctx context.Context) error {
+func (l *Lock) write(ctx context.Context) error {
 	began := time.Now()
 	l.writes++
 	err := l.board.Write(ctx, l.name, note{began, l.writes, Holder()}.String())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = err
-	// Once the lease may have been taken, a write does not win it back.
+	// Once the lock may have been taken, a write does not win it back.
 	if err == nil && (l.stop == nil || !l.expired()) {
 		l.writtenAt = began
 	}
 	return err
 }
 
-func (l *Lease) renew(ctx context.Context) {
+func (l *Lock) renew(ctx context.Context) {
 	defer close(l.stopped)
 	for wait.Sleep(ctx, renewEvery) && l.Err() == nil {
 		// A write that was cut short could land after the note has been erased.
@@ -156,12 +156,12 @@ func (l *Lease) renew(ctx context.Context) {
 }
 
 // expired asks the wall clock too, since the monotonic one stops while a laptop sleeps.
-func (l *Lease) expired() bool {
+func (l *Lock) expired() bool {
 	return max(time.Since(l.writtenAt), time.Since(l.writtenAt.Round(0))) > lostAfter
 }
 
-// Err is nil while no other process can hold the lease. It does no I/O.
-func (l *Lease) Err() error {
+// Err is nil while no other process can hold the lock. It does no I/O.
+func (l *Lock) Err() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !l.expired() {
@@ -170,8 +170,8 @@ func (l *Lease) Err() error {
 	return errors.Join(fmt.Errorf("the lock on the letters was not renewed for %v, so another change may have begun: run this one again", lostAfter), l.failure)
 }
 
-// Release lets the next holder in. After an error that one waits a while longer.
-func (l *Lease) Release(ctx context.Context) error {
+// Unlock lets the next holder in. After an error that one waits a while longer.
+func (l *Lock) Unlock(ctx context.Context) error {
 	l.stop()
 	<-l.stopped
 	return l.board.Erase(ctx, l.name)
