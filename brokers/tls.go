@@ -34,7 +34,9 @@ func (c Config) loadTLS(broker string) (*tls.Config, error) {
 		if err != nil {
 			return nil, c.file.errorf(key, "%v", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(authorities) {
+		config.RootCAs = x509.NewCertPool()
+		added := config.RootCAs.AppendCertsFromPEM(authorities)
+		if !added {
 			return nil, c.file.errorf(key+".ca_file", "%s holds no certificate in PEM: convert a DER, JKS or PKCS #12 file first", t.CAFile)
 		}
 	}

@@ -33,7 +33,7 @@ func (e *CanaryError) Error() string { return "the redrive was stopped: " + e.De
 // or, failing those, new arrivals in the store. A nil watch has seen nothing.
 type canaryWatch struct {
 	redrive *redrive
-	// noReceipts is set where there are no receipts.
+	// noReceipts is set where the destination writes none, so that only new dead letters can be watched for.
 	noReceipts bool
 	cancel     context.CancelFunc
 	// running counts the goroutine that gathers.

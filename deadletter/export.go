@@ -18,7 +18,8 @@ func Export(ctx context.Context, store Store, filter Filter, w io.Writer) (Cover
 		}
 		return err
 	})
-	if flushed := out.Flush(); err == nil {
+	flushed := out.Flush()
+	if err == nil {
 		err = flushed
 	}
 	if err == nil {

@@ -114,24 +114,24 @@ func (t *groupCounts) add(letter *Letter) {
 	}
 }
 
-func (t *groupCounts) makeRoomForCounter() {
-	if len(t.counters) < t.counterLimit {
+func (c *groupCounts) makeRoomForCounter() {
+	if len(c.counters) < c.counterLimit {
 		return
 	}
-	for _, loser := range t.ranked(maps.Keys(t.counters))[t.counterLimit/2:] {
-		t.largestDropped = max(t.largestDropped, loser.most)
-		t.dropped.merge(t.counters[loser.hash])
-		delete(t.counters, loser.hash)
-		delete(t.texts, loser.hash)
+	for _, loser := range c.ranked(maps.Keys(c.counters))[c.counterLimit/2:] {
+		c.largestDropped = max(c.largestDropped, loser.most)
+		c.dropped.merge(c.counters[loser.hash])
+		delete(c.counters, loser.hash)
+		delete(c.texts, loser.hash)
 	}
 }
 
-func (t *groupCounts) makeRoomForText() {
-	if len(t.texts) < 2*t.groupLimit {
+func (c *groupCounts) makeRoomForText() {
+	if len(c.texts) < 2*c.groupLimit {
 		return
 	}
-	for _, loser := range t.ranked(maps.Keys(t.texts))[t.groupLimit:] {
-		delete(t.texts, loser.hash)
+	for _, loser := range c.ranked(maps.Keys(c.texts))[c.groupLimit:] {
+		delete(c.texts, loser.hash)
 	}
 }
 

@@ -71,11 +71,11 @@ func (b *broker) Resolve(routes []driver.Route) error {
 }
 
 func (b *broker) Prepare(ctx context.Context, route driver.Route) error {
-	return b.provisioner.Prepare(ctx, route)
+	return b.provisioner.Provision(ctx, route)
 }
 
 func (b *broker) PrepareTopic(ctx context.Context, topic string) error {
-	return b.provisioner.PrepareTopic(ctx, topic)
+	return b.provisioner.ProvisionTopic(ctx, topic)
 }
 
 // Ping also gives the present cause of a write that is blocked, and of a read or a commit that is refused.

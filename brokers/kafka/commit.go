@@ -150,7 +150,7 @@ func (c *committer) fault() error {
 func (c *committer) stop() error {
 	close(c.stopping)
 	<-c.stopped
-	_, err := conn.WithRetries(c.assignment.committing, c.assignment.stream.broker.cluster, conn.FailoverTimeout, func() (struct{}, error) { return struct{}{}, c.commit() })
+	_, err := conn.UntilAvailable(c.assignment.committing, c.assignment.stream.broker.cluster, conn.FailoverTimeout, func() (struct{}, error) { return struct{}{}, c.commit() })
 	if errors.Is(err, sarama.ErrOffsetMetadataTooLarge) {
 		return c.commit()
 	}

@@ -63,7 +63,7 @@ func (d *delivery) claim() bool {
 }
 
 func (d *delivery) Envelope() driver.Envelope {
-	envelope := driver.Envelope{Key: wire.KeyOf(&d.raw), Size: wire.SizeOf(&d.raw), Record: wire.RecordOf(&d.raw), Redeliveries: redeliveries(&d.raw)}
+	envelope := driver.Envelope{Key: wire.KeyOf(&d.raw), Size: wire.SizeOf(&d.raw), Record: wire.FailureRecord(&d.raw), Redeliveries: redeliveries(&d.raw)}
 	if d.alwaysTimesOut() {
 		envelope.GiveUp, envelope.Spent = errAlwaysTimesOut, d.timeouts-1 // giving up counts as the last
 	}
@@ -82,7 +82,7 @@ func (d *delivery) Decode(first *deadletter.Origin) (*message.Message, error) {
 	return stream.broker.codec.Decode(&shown, strings.HasPrefix(diedIn, stream.route.Base+"-retry-"))
 }
 
-func (d *delivery) Original() deadletter.Message { return wire.ToNeutral(wire.Sendable(&d.raw)) }
+func (d *delivery) Original() deadletter.Message { return wire.ToMessage(wire.Sendable(&d.raw)) }
 
 // Origin gives no identity: a message_id is the producer's, and may repeat.
 func (d *delivery) Origin() (string, deadletter.Origin) { return "", wire.OriginOf(&d.raw) }
@@ -101,7 +101,7 @@ func (d *delivery) Ack() {
 	d.end(nil)
 }
 
-// Release leaves the delivery unsettled, for the closing of its channel to give back.
+// Release leaves the delivery unsettled, since the closing of its channel returns it.
 func (d *delivery) Release() {}
 
 // Retry writes a copy to a wait queue, from which it expires into the consumer's queue.

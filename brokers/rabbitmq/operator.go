@@ -49,12 +49,12 @@ func (b *broker) Measure(ctx context.Context, route driver.Route) (driver.Stats,
 
 func (b *broker) Shares(to driver.Address) bool { return b.names.Locate(to).Exchange != "" }
 
-func (*broker) AsStored(neutral deadletter.Message) deadletter.Message {
-	msg, err := wire.Storable(neutral)
+func (*broker) AsStored(stored deadletter.Message) deadletter.Message {
+	msg, err := wire.Storable(stored)
 	if err != nil {
-		return neutral // Send refuses it
+		return stored // Send refuses it
 	}
-	return wire.ToNeutral(msg)
+	return wire.ToMessage(msg)
 }
 
 func (b *broker) Plan(ctx context.Context, route driver.Route) (plan []driver.Resource, _ error) {

@@ -80,7 +80,7 @@ func (t *prefetchTuner) set(prefetch int) {
 // pausedIdleFactor times maxIdle is how long a paused consumer may keep an idle delivery.
 const pausedIdleFactor = 3
 
-var errReleased = errors.New("the message was given back before consumer_timeout could take it")
+var errReleased = errors.New("the message was released before consumer_timeout could take it")
 
 // idleTooLong reports whether a consumer that may pause has left a delivery idle
 // for long. A pause can outlast consumer_timeout, which would close the channel.

@@ -43,7 +43,7 @@ func (d *delivery) needsCountReset() bool {
 // and every lost connection counts against all that was prefetched, and the
 // queue's limit would in the end take healthy messages.
 func (d *delivery) resetDeliveryCount(ctx context.Context) error {
-	stream, msg := d.session.stream, d.copyWith(wire.RecordOf(&d.raw))
+	stream, msg := d.session.stream, d.copyWith(wire.FailureRecord(&d.raw))
 	msg.Expiration, msg.Headers[wire.CopyHeader] = d.raw.Expiration, wire.NewCopyHeader(&d.raw)
 	for name, value := range d.raw.Headers {
 		if wire.IsDeath(name) {

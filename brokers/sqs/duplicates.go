@@ -6,6 +6,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // duplicateFilter has the messages that a stream has leased or has lately settled, which
@@ -25,12 +26,12 @@ func (f *duplicateFilter) accept(d *delivery) bool {
 	l.id, l.handle.Receives = d.ID, d.Receives
 	first, settled := f.leases[d.ID], f.settled.Has(d.ID)
 	// A retry by visibility can be back before its first lease has ended.
-	leased := !d.byVisibility && first != nil && !isClosed(first.lost) && !isClosed(first.ended)
+	leased := !d.byVisibility && first != nil && !wait.IsClosed(first.lost) && !wait.IsClosed(first.ended)
 	switch {
 	case settled:
 	case leased:
 		first.handle = first.handle.Later(l.handle)
-	case !isClosed(l.lost):
+	case !wait.IsClosed(l.lost):
 		f.leases[d.ID] = l
 	}
 	f.mu.Unlock()

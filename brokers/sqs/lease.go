@@ -57,11 +57,11 @@ func (l *lease) renew() {
 		err := l.hide(ctx, until, func() {})
 		cancel()
 		switch {
-		case isClosed(l.ended):
+		case wait.IsClosed(l.ended):
 			return
 		case err == nil:
 			deadline, pause, failures = until.Add(-margin), length/3, 0
-		case isClosed(l.lost) || !time.Now().Before(deadline):
+		case wait.IsClosed(l.lost) || !time.Now().Before(deadline):
 			l.lose()
 			s.log.Warn("cannot extend a message's lease; it may be delivered again", "error", err)
 			return
@@ -88,7 +88,7 @@ func (l *lease) hide(ctx context.Context, until time.Time, hidden func()) error 
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if isClosed(l.lost) || isClosed(l.ended) {
+	if wait.IsClosed(l.lost) || wait.IsClosed(l.ended) {
 		return errLost
 	}
 	err := l.stream.changes.Do(ctx, conn.VisibilityChange{Handle: l.stream.duplicates.handleOf(l), Until: until})
@@ -114,7 +114,7 @@ func (l *lease) postpone(ctx context.Context, due time.Time) error {
 // release makes the message visible, once this stream's own polls can no longer
 // take it and spend another of its receives.
 func (l *lease) release() {
-	if isClosed(l.lost) {
+	if wait.IsClosed(l.lost) {
 		l.end()
 		return
 	}
@@ -135,7 +135,7 @@ func (l *lease) remove() {
 	s.duplicates.settle(l)
 	s.group.Go(func() {
 		defer l.end()
-		for failures := 1; !isClosed(l.lost); failures++ {
+		for failures := 1; !wait.IsClosed(l.lost); failures++ {
 			err := s.deletes.Do(s.group.Context(), s.duplicates.handleOf(l))
 			if err == nil {
 				return
@@ -209,14 +209,5 @@ func (s *stream) takeLease(handle string) (since time.Time, leased bool) {
 			s.log.Warn("cannot extend a new message's lease; it is left to be delivered again", "error", err)
 			return time.Time{}, false
 		}
-	}
-}
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
 	}
 }

@@ -2,8 +2,6 @@ package sqs
 
 import (
 	"context"
-	"fmt"
-	"slices"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/doctor"
@@ -34,18 +32,6 @@ func (b *broker) Listen(ctx context.Context, queue string) (driver.Listener, err
 
 func (b *broker) Measure(ctx context.Context, route driver.Route) (driver.Stats, error) {
 	return b.scanner.Measure(ctx, route)
-}
-
-func (b *broker) Send(ctx context.Context, to driver.Address, parcels []driver.Parcel) []error {
-	destination, err := b.names.DestinationAt(to)
-	if err != nil {
-		return slices.Repeat([]error{fmt.Errorf("%w: %w", deadletter.ErrUndeliverable, err)}, len(parcels))
-	}
-	sender, err := b.senderTo(ctx, destination)
-	if err != nil {
-		return slices.Repeat([]error{err}, len(parcels))
-	}
-	return sender.sendEach(ctx, parcels)
 }
 
 func (b *broker) Shares(to driver.Address) bool {

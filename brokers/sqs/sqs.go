@@ -64,7 +64,7 @@ func (d *awsDriver) Open(settings driver.Settings) (driver.Broker, error) {
 		connector:   connector,
 		names:       names,
 		provisioner: topology.NewProvisioner(connector, names, settings.Provision, settings.Logger),
-		scanner:     scan.NewScanner(connector, names, d.limits, settings.Logger),
+		scanner:     scan.New(connector, names, d.limits, settings.Logger),
 		sends:       wait.NewGroup(),
 	}, nil
 }

@@ -38,18 +38,18 @@ func (b archiveBackend) matching(q query) *archive.Store {
 	return store
 }
 
-func (b archiveBackend) summary(ctx context.Context, consumer string, w window) (g summary, err error) {
+func (b archiveBackend) summary(ctx context.Context, consumer string, w window) (sum summary, err error) {
 	store := b[consumer]
-	if g.Summary, err = store.Summary(ctx); err != nil {
+	if sum.Summary, err = store.Summary(ctx); err != nil {
 		return summary{}, err
 	}
-	if g.unclaimed, err = store.Unclaimed(ctx); err != nil {
+	if sum.unclaimed, err = store.Unclaimed(ctx); err != nil {
 		return summary{}, err
 	}
-	if g.arrivals, err = store.Arrivals(ctx, w.from, w.step, w.bars); err != nil {
+	if sum.arrivals, err = store.Arrivals(ctx, w.from, w.step, w.bars); err != nil {
 		return summary{}, err
 	}
-	return g, nil
+	return sum, nil
 }
 
 func (b archiveBackend) groups(ctx context.Context, consumer string) (g grouping, err error) {

@@ -42,10 +42,10 @@ type queueBackend struct {
 // ctxMutex is a lock that can be waited for with a context.
 type ctxMutex chan struct{}
 
-func (t ctxMutex) with(ctx context.Context, use func() error) error {
+func (m ctxMutex) with(ctx context.Context, use func() error) error {
 	select {
-	case t <- struct{}{}:
-		defer func() { <-t }()
+	case m <- struct{}{}:
+		defer func() { <-m }()
 		return use()
 	case <-ctx.Done():
 		return ctx.Err()
@@ -117,7 +117,8 @@ func (b *queueBackend) scanFor(ctx context.Context, q query) (found *scan, err e
 			return err // another page has scanned meanwhile
 		}
 		return b.counting[q.Consumer].with(ctx, func() error {
-			if found, err = takeScan(ctx, q.Consumer, queue); err == nil {
+			found, err = takeScan(ctx, q.Consumer, queue)
+			if err == nil {
 				b.keep(found)
 			}
 			return err
@@ -157,12 +158,12 @@ func (b *queueBackend) refresh(consumer string) {
 	b.outdated[consumer] = true
 }
 
-func (b *queueBackend) summary(_ context.Context, consumer string, w window) (g summary, _ error) {
+func (b *queueBackend) summary(_ context.Context, consumer string, w window) (sum summary, _ error) {
 	if latest := b.keptScan(consumer, ""); latest != nil {
-		g.arrivals = w.count(latest.rows)
+		sum.arrivals = w.count(latest.rows)
 	}
-	g.scan, _ = b.sharedScan(consumer, time.Time{}) // a queue that is in use and has no scan adds nothing
-	return g, nil
+	sum.scan, _ = b.sharedScan(consumer, time.Time{}) // a queue that is in use and has no scan adds nothing
+	return sum, nil
 }
 
 func (b *queueBackend) groups(ctx context.Context, consumer string) (grouping, error) {

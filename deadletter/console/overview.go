@@ -31,7 +31,7 @@ type overviewPage struct {
 	frame
 	Window    window
 	Consumers []consumerStatus
-	// Letters counts those of the Troubled consumers, and Unknown the consumers that may have more.
+	// Letters counts those of the WithLetters consumers, and Unknown the consumers that may have more.
 	Letters, WithLetters, Unknown int
 	HealthErr, ArchiveErr         error
 }

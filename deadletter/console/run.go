@@ -191,7 +191,7 @@ func (h *Handler) start(ctx context.Context, id, by string, c confirmedChange) e
 }
 
 func (h *Handler) apply(ctx context.Context, c confirmedChange, selection *deadletter.Selection, r *run) error {
-	// An edit may wait for its turn only as it is sent, and says so by its progress.
+	// With an archive an edit waits for its turn only as it is sent, and says so by its progress.
 	r.update(func() { r.Underway = !c.isEdit() })
 	change := operate.Change{Action: c.verb.action, Courier: h.queues[r.Consumer], Options: c.redrive}
 	change.Options.Logger = r.logger()

@@ -74,20 +74,20 @@ func (s *Store) Adopt(ctx context.Context, key string) (int, error) {
 	if err != nil {
 		return result.Done, err
 	}
-	return result.Done, s.write(ctx, func(l *writeTx) error {
+	return result.Done, s.write(ctx, func(w *writeTx) error {
 		var last int64
-		if err := l.one(ctx, "SELECT last_seq FROM mulligan_consumers WHERE name = ?", []any{key}, &last); err != nil {
+		if err := w.one(ctx, "SELECT last_seq FROM mulligan_consumers WHERE name = ?", []any{key}, &last); err != nil {
 			return err
 		}
 		const resolved = " WHERE consumer = ? AND resolved_at IS NOT NULL"
-		_, err := l.exec(ctx, "UPDATE mulligan_letters SET consumer = ?, seq = seq + ?"+resolved+" AND seq <= ?"+
-			" AND NOT EXISTS (SELECT 1 FROM mulligan_letters own WHERE own.consumer = ? AND own.id = mulligan_letters.id)", s.key, l.lastSeq, key, last, s.key)
+		_, err := w.exec(ctx, "UPDATE mulligan_letters SET consumer = ?, seq = seq + ?"+resolved+" AND seq <= ?"+
+			" AND NOT EXISTS (SELECT 1 FROM mulligan_letters own WHERE own.consumer = ? AND own.id = mulligan_letters.id)", s.key, w.lastSeq, key, last, s.key)
 		if err != nil {
 			return err
 		}
-		l.lastSeq += last
+		w.lastSeq += last
 		// What is left are the rows that have just been copied.
-		_, err = l.exec(ctx, "DELETE FROM mulligan_letters"+resolved+" AND resolution = ? AND seq <= ?", key, string(Removed), last)
+		_, err = w.exec(ctx, "DELETE FROM mulligan_letters"+resolved+" AND resolution = ? AND seq <= ?", key, string(Removed), last)
 		return err
 	})
 }

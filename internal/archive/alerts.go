@@ -17,8 +17,8 @@ func (s *Store) Alerted(ctx context.Context) (alerted bool, err error) {
 
 // SetAlerted notes whether an alert is out for the consumer.
 func (s *Store) SetAlerted(ctx context.Context, alerted bool) error {
-	return s.write(ctx, func(l *writeTx) error {
-		_, err := l.exec(ctx, "UPDATE mulligan_consumers SET alerted = ? WHERE name = ?", alerted, l.consumer)
+	return s.write(ctx, func(w *writeTx) error {
+		_, err := w.exec(ctx, "UPDATE mulligan_consumers SET alerted = ? WHERE name = ?", alerted, w.consumer)
 		return err
 	})
 }

@@ -51,10 +51,10 @@ func (c Consumer) String() string {
 
 // consumersNamed returns the consumers with that name, and then the unclaimed ones
 // that were filed under it.
-func (s executor) consumersNamed(ctx context.Context, name string) (all []Consumer, err error) {
+func (e executor) consumersNamed(ctx context.Context, name string) (all []Consumer, err error) {
 	var c Consumer
 	var topic, address, id []byte
-	err = s.each(ctx, `SELECT name, consumer, topic, broker_kind, broker_address, broker_id, broker_id_changeable, claimed, kept_at, filed_under, unresolved
+	err = e.each(ctx, `SELECT name, consumer, topic, broker_kind, broker_address, broker_id, broker_id_changeable, claimed, kept_at, filed_under, unresolved
 		FROM mulligan_consumers WHERE consumer = ? OR filed_under = ? AND filed_under <> '' AND NOT claimed ORDER BY filed_under, name`, []any{name, name},
 		[]any{&c.Key, &c.Consumer, &topic, &c.Broker.Kind, &address, &id, &c.Broker.Changeable, &c.claimed, &c.heartbeatAt, &c.filedUnder, &c.Unresolved}, func() error {
 			c.Topic, c.Broker.Address, c.Broker.ID = string(topic), string(address), string(id)
@@ -65,12 +65,12 @@ func (s executor) consumersNamed(ctx context.Context, name string) (all []Consum
 }
 
 // save adds c, or changes whose it is.
-func (s executor) save(ctx context.Context, c Consumer) error {
-	_, err := s.exec(ctx, "INSERT INTO mulligan_consumers (name) VALUES (?) ON CONFLICT (name) DO NOTHING", c.Key)
+func (e executor) save(ctx context.Context, c Consumer) error {
+	_, err := e.exec(ctx, "INSERT INTO mulligan_consumers (name) VALUES (?) ON CONFLICT (name) DO NOTHING", c.Key)
 	if err != nil {
 		return err
 	}
-	_, err = s.exec(ctx, `UPDATE mulligan_consumers SET consumer = ?, topic = ?, broker_kind = ?, broker_address = ?, broker_id = ?,
+	_, err = e.exec(ctx, `UPDATE mulligan_consumers SET consumer = ?, topic = ?, broker_kind = ?, broker_address = ?, broker_id = ?,
 		broker_id_changeable = ?, claimed = ?, kept_at = ?, filed_under = ? WHERE name = ?`,
 		c.Consumer, asBytes(c.Topic), c.Broker.Kind, asBytes(c.Broker.Address), asBytes(c.Broker.ID), c.Broker.Changeable, c.claimed, c.heartbeatAt, c.filedUnder, c.Key)
 	return err

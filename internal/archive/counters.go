@@ -53,44 +53,44 @@ func (s *Store) write(ctx context.Context, work func(*writeTx) error) error {
 	}))
 }
 
-func (l *writeTx) opened(r row) {
-	l.groups[r.group] = groupChange{r.pattern, l.groups[r.group].by + 1}
+func (w *writeTx) opened(r row) {
+	w.groups[r.group] = groupChange{r.pattern, w.groups[r.group].by + 1}
 }
 
-func (l *writeTx) closed(group string) {
-	l.groups[group] = groupChange{l.groups[group].pattern, l.groups[group].by - 1}
+func (w *writeTx) closed(group string) {
+	w.groups[group] = groupChange{w.groups[group].pattern, w.groups[group].by - 1}
 }
 
-func (l *writeTx) arrived(r row) {
+func (w *writeTx) arrived(r row) {
 	at := r.failedAt()
-	if at == never || at > l.now {
-		at = l.now
+	if at == never || at > w.now {
+		at = w.now
 	}
-	l.arrivals[at-at%time.Minute.Milliseconds()]++
+	w.arrivals[at-at%time.Minute.Milliseconds()]++
 }
 
-func (l *writeTx) saveCounts(ctx context.Context) error {
+func (w *writeTx) saveCounts(ctx context.Context) error {
 	total := 0
-	for id, change := range l.groups {
+	for id, change := range w.groups {
 		total += change.by
 		var left int
-		err := l.one(ctx, `INSERT INTO mulligan_groups (consumer, id, pattern, unresolved) VALUES (?, ?, ?, ?)
+		err := w.one(ctx, `INSERT INTO mulligan_groups (consumer, id, pattern, unresolved) VALUES (?, ?, ?, ?)
 			ON CONFLICT (consumer, id) DO UPDATE SET unresolved = mulligan_groups.unresolved + excluded.unresolved RETURNING unresolved`,
-			[]any{l.consumer, id, asBytes(change.pattern), change.by}, &left)
+			[]any{w.consumer, id, asBytes(change.pattern), change.by}, &left)
 		if err == nil && left == 0 {
-			_, err = l.exec(ctx, "DELETE FROM mulligan_groups WHERE consumer = ? AND id = ?", l.consumer, id)
+			_, err = w.exec(ctx, "DELETE FROM mulligan_groups WHERE consumer = ? AND id = ?", w.consumer, id)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	for minute, count := range l.arrivals {
-		_, err := l.exec(ctx, `INSERT INTO mulligan_arrivals (consumer, minute, letters) VALUES (?, ?, ?)
-			ON CONFLICT (consumer, minute) DO UPDATE SET letters = mulligan_arrivals.letters + excluded.letters`, l.consumer, minute, count)
+	for minute, count := range w.arrivals {
+		_, err := w.exec(ctx, `INSERT INTO mulligan_arrivals (consumer, minute, letters) VALUES (?, ?, ?)
+			ON CONFLICT (consumer, minute) DO UPDATE SET letters = mulligan_arrivals.letters + excluded.letters`, w.consumer, minute, count)
 		if err != nil {
 			return err
 		}
 	}
-	_, err := l.exec(ctx, "UPDATE mulligan_consumers SET last_seq = ?, unresolved = unresolved + ? WHERE name = ?", l.lastSeq, total, l.consumer)
+	_, err := w.exec(ctx, "UPDATE mulligan_consumers SET last_seq = ?, unresolved = unresolved + ? WHERE name = ?", w.lastSeq, total, w.consumer)
 	return err
 }

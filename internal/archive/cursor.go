@@ -69,11 +69,11 @@ func (c *cursor) Skipped() int    { return max(c.size-c.read, 0) }
 func (*cursor) Shortfall() string { return "" }
 
 // releaseTimeout is short, since a lock ends by itself.
-const releaseTimeout = 10 * time.Second
+const unlockTimeout = 10 * time.Second
 
 func (c *cursor) Close(ctx context.Context) error {
 	if c.lock != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), unlockTimeout)
 		defer cancel()
 		_ = c.lock.Unlock(ctx) // the next change waits until it has ended
 	}
@@ -119,11 +119,11 @@ func (c *cursor) Remove(ctx context.Context, entries []deadletter.Entry) (err er
 			return fault("write to", err)
 		}
 	}
-	return c.store.write(ctx, func(l *writeTx) error {
-		err := l.resolve(ctx, seqs, c.store.note)
+	return c.store.write(ctx, func(w *writeTx) error {
+		err := w.resolve(ctx, seqs, c.store.note)
 		for i := 0; err == nil && i < len(entries); i++ {
 			if entries[i].Edit != nil {
-				err = l.linkEdit(ctx, entries[i].ID, &entries[i], c.store.note.By)
+				err = w.linkEdit(ctx, entries[i].ID, &entries[i], c.store.note.By)
 			}
 		}
 		return err

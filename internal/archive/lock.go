@@ -10,16 +10,16 @@ import (
 func (s *Store) lock(ctx context.Context, purpose string) (*sharedlock.Lock, error) {
 	ctx, cancel := context.WithTimeout(ctx, sharedlock.MaxWait)
 	defer cancel()
-	return sharedlock.Acquire(ctx, lockBoard{s, purpose})
+	return sharedlock.Acquire(ctx, lockClaims{s, purpose})
 }
 
-// lockBoard is a [sharedlock.Board] in the table of locks.
-type lockBoard struct {
+// lockClaims is a [sharedlock.ClaimStore] in the table of locks.
+type lockClaims struct {
 	store   *Store
 	purpose string
 }
 
-func (b lockBoard) Read(ctx context.Context) (map[string]string, error) {
+func (b lockClaims) Read(ctx context.Context) (map[string]string, error) {
 	notes := map[string]string{}
 	var name, note string
 	err := b.store.reader().each(ctx, "SELECT name, note FROM mulligan_locks WHERE consumer = ? AND purpose = ?", []any{b.store.key, b.purpose}, []any{&name, &note}, func() error {
@@ -30,15 +30,15 @@ func (b lockBoard) Read(ctx context.Context) (map[string]string, error) {
 }
 
 // Write fails as a write of letters would, so that a redrive finds out before it sends.
-func (b lockBoard) Write(ctx context.Context, name, note string) error {
-	return b.store.write(ctx, func(l *writeTx) error {
-		_, err := l.exec(ctx, "INSERT INTO mulligan_locks (consumer, purpose, name, note) VALUES (?, ?, ?, ?) ON CONFLICT (consumer, name) DO UPDATE SET note = excluded.note",
+func (b lockClaims) Write(ctx context.Context, name, note string) error {
+	return b.store.write(ctx, func(w *writeTx) error {
+		_, err := w.exec(ctx, "INSERT INTO mulligan_locks (consumer, purpose, name, note) VALUES (?, ?, ?, ?) ON CONFLICT (consumer, name) DO UPDATE SET note = excluded.note",
 			b.store.key, b.purpose, name, note)
 		return err
 	})
 }
 
-func (b lockBoard) Erase(ctx context.Context, name string) error {
+func (b lockClaims) Erase(ctx context.Context, name string) error {
 	_, err := b.store.archive.pool().exec(ctx, "DELETE FROM mulligan_locks WHERE consumer = ? AND name = ?", b.store.key, name)
 	return fault("write to", err)
 }

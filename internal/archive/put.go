@@ -24,19 +24,19 @@ type existingRow struct {
 
 // put stores rows, as resolved if there is a note. It changes the id of any whose
 // own is taken.
-func (l *writeTx) put(ctx context.Context, rows []row, note *Note) error {
+func (w *writeTx) put(ctx context.Context, rows []row, note *Note) error {
 	ids := make([]string, len(rows))
 	for i := range rows {
 		ids[i] = rows[i].ID
 	}
-	existing, err := l.existingRows(ctx, l.consumer, ids)
+	existing, err := w.existingRows(ctx, w.consumer, ids)
 	if err != nil {
 		return err
 	}
 	// latest has one row for each id, since one statement cannot write a row twice.
 	latest := map[string][]any{}
 	for i := range rows {
-		if ids[i], err = l.idFor(ctx, l.consumer, existing, rows[i].Letter); err != nil {
+		if ids[i], err = w.idFor(ctx, w.consumer, existing, rows[i].Letter); err != nil {
 			return err
 		}
 		if ids[i] != rows[i].ID {
@@ -51,17 +51,17 @@ func (l *writeTx) put(ctx context.Context, rows []row, note *Note) error {
 			continue
 		}
 		if open {
-			l.closed(old.group)
+			w.closed(old.group)
 		}
 		if old.digest != r.digest || note == nil {
-			l.arrived(r)
+			w.arrived(r)
 		}
-		l.lastSeq++
+		w.lastSeq++
 		if note == nil {
-			l.opened(r)
+			w.opened(r)
 		}
 		existing[r.ID] = existingRow{group: r.group, digest: r.digest, redrives: r.Redrives, resolved: note != nil, stored: true, content: r.Fingerprint}
-		latest[r.ID] = r.values(l.consumer, l.lastSeq, l.now, note)
+		latest[r.ID] = r.values(w.consumer, w.lastSeq, w.now, note)
 	}
 	var values [][]any
 	for _, id := range ids {
@@ -70,12 +70,12 @@ func (l *writeTx) put(ctx context.Context, rows []row, note *Note) error {
 			delete(latest, id)
 		}
 	}
-	return l.upsert(ctx, values)
+	return w.upsert(ctx, values)
 }
 
 // idFor returns the id under which letter is, or would be, stored. existing has
 // the row of its own id, and gains that of the other.
-func (s executor) idFor(ctx context.Context, consumer string, existing map[string]existingRow, letter *deadletter.Letter) (string, error) {
+func (e executor) idFor(ctx context.Context, consumer string, existing map[string]existingRow, letter *deadletter.Letter) (string, error) {
 	id := storedID(letter.ID)
 	if old := existing[id]; !old.stored || old.content() == letter.Fingerprint() {
 		return id, nil
@@ -84,7 +84,7 @@ func (s executor) idFor(ctx context.Context, consumer string, existing map[strin
 	if _, known := existing[id]; known {
 		return id, nil
 	}
-	found, err := s.existingRows(ctx, consumer, []string{id})
+	found, err := e.existingRows(ctx, consumer, []string{id})
 	existing[id] = found[id]
 	return id, err
 }
@@ -92,14 +92,14 @@ func (s executor) idFor(ctx context.Context, consumer string, existing map[strin
 // secondID is for a letter whose own id a different message has.
 func secondID(letter *deadletter.Letter) string { return storedID(letter.SecondID()) }
 
-func (s executor) existingRows(ctx context.Context, consumer string, ids []string) (map[string]existingRow, error) {
+func (e executor) existingRows(ctx context.Context, consumer string, ids []string) (map[string]existingRow, error) {
 	found := make(map[string]existingRow, len(ids))
 	for chunk := range slices.Chunk(ids, lookupSize) {
 		where := among(condition{"consumer = ?", []any{consumer}}, "id", chunk, asBytes)
 		var id string
 		var envelope, payload []byte
 		old := existingRow{stored: true}
-		err := s.each(ctx, "SELECT id, group_id, seq, digest, redrives, resolved_at IS NOT NULL, coalesce(resolved_at, 0), letter, payload FROM mulligan_letters WHERE "+where.text,
+		err := e.each(ctx, "SELECT id, group_id, seq, digest, redrives, resolved_at IS NOT NULL, coalesce(resolved_at, 0), letter, payload FROM mulligan_letters WHERE "+where.text,
 			where.args, []any{&id, &old.group, &old.seq, &old.digest, &old.redrives, &old.resolved, &old.resolvedAt, &envelope, &payload}, func() error {
 				letter, _ := restore(envelope, payload) // a row that has been altered is not this letter's
 				content := letter.Fingerprint()
@@ -114,16 +114,16 @@ func (s executor) existingRows(ctx context.Context, consumer string, ids []strin
 	return found, nil
 }
 
-func (s executor) upsert(ctx context.Context, rows [][]any) (err error) {
-	if s.embedded {
+func (e executor) upsert(ctx context.Context, rows [][]any) (err error) {
+	if e.embedded {
 		// The transaction ends with ctx, and watching it for each row as well is slow.
 		ctx = context.WithoutCancel(ctx)
 	}
 	var statement *sql.Stmt // closed with the transaction
 	preparedFor := 0
-	for chunk := range slices.Chunk(rows, s.rowsPerInsert) {
+	for chunk := range slices.Chunk(rows, e.rowsPerInsert) {
 		if len(chunk) != preparedFor {
-			if statement, err = s.on.PrepareContext(ctx, s.bind(upsertOf(len(chunk)))); err != nil {
+			if statement, err = e.on.PrepareContext(ctx, e.bind(upsertOf(len(chunk)))); err != nil {
 				return err
 			}
 			preparedFor = len(chunk)

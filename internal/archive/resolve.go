@@ -17,13 +17,13 @@ type Note struct {
 
 // resolve goes by seq and not by id: a redriven letter may have come back
 // already, and must then stay open.
-func (l *writeTx) resolve(ctx context.Context, seqs []int64, note Note) error {
+func (w *writeTx) resolve(ctx context.Context, seqs []int64, note Note) error {
 	for chunk := range slices.Chunk(seqs, lookupSize) {
-		where := among(condition{"consumer = ? AND resolved_at IS NULL", []any{l.consumer}}, "seq", chunk, func(seq int64) any { return seq })
+		where := among(condition{"consumer = ? AND resolved_at IS NULL", []any{w.consumer}}, "seq", chunk, func(seq int64) any { return seq })
 		var group string
-		err := l.each(ctx, "UPDATE mulligan_letters SET resolved_at = ?, resolution = ?, resolved_by = ? WHERE "+where.text+" RETURNING group_id",
-			append([]any{l.now, string(note.Resolution), asBytes(note.By)}, where.args...), []any{&group}, func() error {
-				l.closed(group)
+		err := w.each(ctx, "UPDATE mulligan_letters SET resolved_at = ?, resolution = ?, resolved_by = ? WHERE "+where.text+" RETURNING group_id",
+			append([]any{w.now, string(note.Resolution), asBytes(note.By)}, where.args...), []any{&group}, func() error {
+				w.closed(group)
 				return nil
 			})
 		if err != nil {
@@ -35,22 +35,22 @@ func (l *writeTx) resolve(ctx context.Context, seqs []int64, note Note) error {
 
 // linkEdit ties the resolved letter with the given id to the edit that was sent in its
 // place, and stores that as redriven, unless it has failed and come back already.
-func (l *writeTx) linkEdit(ctx context.Context, id string, original *deadletter.Entry, by string) error {
+func (w *writeTx) linkEdit(ctx context.Context, id string, original *deadletter.Entry, by string) error {
 	edit := *original.Edit
 	edit.Reason, edit.Attempts = original.Reason, original.Attempts
 	r, err := newRow(edit)
 	if err != nil {
 		return err
 	}
-	_, err = l.exec(ctx, "UPDATE mulligan_letters SET edit_id = ?, resolution = ? WHERE consumer = ? AND id = ? AND resolved_at IS NOT NULL",
-		asBytes(r.ID), string(Edited), l.consumer, asBytes(id))
+	_, err = w.exec(ctx, "UPDATE mulligan_letters SET edit_id = ?, resolution = ? WHERE consumer = ? AND id = ? AND resolved_at IS NOT NULL",
+		asBytes(r.ID), string(Edited), w.consumer, asBytes(id))
 	if err != nil {
 		return err
 	}
-	stored, err := l.existingRows(ctx, l.consumer, []string{r.ID})
+	stored, err := w.existingRows(ctx, w.consumer, []string{r.ID})
 	if err != nil || stored[r.ID].stored {
 		return err
 	}
-	l.lastSeq++
-	return l.upsert(ctx, [][]any{r.values(l.consumer, l.lastSeq, l.now, &Note{Resolution: Redriven, By: by})})
+	w.lastSeq++
+	return w.upsert(ctx, [][]any{r.values(w.consumer, w.lastSeq, w.now, &Note{Resolution: Redriven, By: by})})
 }

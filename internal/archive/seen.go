@@ -6,7 +6,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// seenSet are the letters that a scan has found in the queue, so that it can
+// seenSet has the letters that a scan has found in the queue, so that it can
 // know them again in the archive.
 type seenSet struct {
 	seed  maphash.Seed

@@ -107,7 +107,7 @@ func (s *Store) Add(ctx context.Context, letters []deadletter.Letter) error {
 	if err != nil {
 		return fault("write to", err)
 	}
-	return s.write(ctx, func(l *writeTx) error { return l.put(ctx, rows, nil) })
+	return s.write(ctx, func(w *writeTx) error { return w.put(ctx, rows, nil) })
 }
 
 // CheckWritable makes a write that changes nothing.

@@ -42,13 +42,13 @@ func (s *Store) Trim(ctx context.Context, before time.Time) (trimmed int, err er
 		return 0, err
 	}
 	for deleted := int64(1); deleted > 0; trimmed += int(deleted) {
-		err = s.write(ctx, func(l *writeTx) (err error) {
-			deleted, err = l.exec(ctx, `DELETE FROM mulligan_letters WHERE consumer = ? AND id IN
+		err = s.write(ctx, func(w *writeTx) (err error) {
+			deleted, err = w.exec(ctx, `DELETE FROM mulligan_letters WHERE consumer = ? AND id IN
 				(SELECT id FROM mulligan_letters l WHERE consumer = ? AND resolved_at < ? AND (edit_id IS NULL OR
 					NOT EXISTS (SELECT 1 FROM mulligan_letters edit WHERE edit.consumer = l.consumer AND edit.id = l.edit_id)) LIMIT ?)`,
 				s.key, s.key, before.UnixMilli(), trimStep)
 			if err == nil {
-				_, err = l.exec(ctx, "DELETE FROM mulligan_arrivals WHERE consumer = ? AND minute < ?", s.key, l.now-arrivalRetention.Milliseconds())
+				_, err = w.exec(ctx, "DELETE FROM mulligan_arrivals WHERE consumer = ? AND minute < ?", s.key, w.now-arrivalRetention.Milliseconds())
 			}
 			return err
 		})

@@ -224,11 +224,11 @@ func (c *unionCursor) Remove(ctx context.Context, entries []deadletter.Entry) er
 		return fault("write to", err)
 	}
 	store := c.archived.store
-	err = store.write(ctx, func(l *writeTx) error {
-		err := l.put(ctx, rows, &store.note)
+	err = store.write(ctx, func(w *writeTx) error {
+		err := w.put(ctx, rows, &store.note)
 		for i := 0; err == nil && i < len(queued); i++ {
 			if queued[i].Edit != nil {
-				err = l.linkEdit(ctx, rows[i].ID, &queued[i], store.note.By)
+				err = w.linkEdit(ctx, rows[i].ID, &queued[i], store.note.By)
 			}
 		}
 		return err

@@ -33,9 +33,9 @@ type alerter struct {
 	after    time.Duration
 	hook     *webhook
 	// store is nil without an archive.
-	store              *archive.Store
-	log                *slog.Logger
-	delivery, database failureStreak
+	store           *archive.Store
+	log             *slog.Logger
+	calls, database failureStreak
 
 	// since is when the episode began, and is zero outside one.
 	since time.Time
@@ -55,7 +55,7 @@ type alerter struct {
 func newAlerter(consumer string, after time.Duration, hook *webhook, store *archive.Store, log *slog.Logger, poll time.Duration) *alerter {
 	return &alerter{
 		consumer: consumer, after: after, hook: hook, store: store, log: log,
-		delivery: newFailureStreak(log, "call the webhook", poll),
+		calls:    newFailureStreak(log, "call the webhook", poll),
 		database: newFailureStreak(log, "note an alert in the archive", poll),
 	}
 }
@@ -111,10 +111,10 @@ func (a *alerter) notify(ctx context.Context, alerted, always bool, text func() 
 		a.loadState(ctx)
 	}
 	if alerted == a.alerted && !always {
-		a.delivery.reset()
+		a.calls.reset()
 		return false
 	}
-	if !a.delivery.due() {
+	if !a.calls.due() {
 		return false
 	}
 	defer a.lockAlerts(ctx)()
@@ -125,7 +125,7 @@ func (a *alerter) notify(ctx context.Context, alerted, always bool, text func() 
 	// A stop that cut the call short would make the next process repeat it.
 	ctx = context.WithoutCancel(ctx)
 	err := a.hook.send(ctx, text())
-	a.delivery.update(ctx, err)
+	a.calls.update(ctx, err)
 	if err != nil {
 		return false
 	}

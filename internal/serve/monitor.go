@@ -140,7 +140,7 @@ func (m *monitor) setStatus(depth operate.Depth, queue expiryStatus) {
 		s.archiving = new(!m.collector.failures.failing && !m.database.failing)
 	}
 	if m.alerter != nil {
-		s.webhookUp = new(!m.alerter.delivery.failing)
+		s.webhookUp = new(!m.alerter.calls.failing)
 	}
 	m.status.Store(s)
 }

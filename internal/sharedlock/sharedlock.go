@@ -1,7 +1,7 @@
 // Package sharedlock is a lock between processes that ends by itself when its holder
-// dies. It needs only a place to keep notes, and knows no broker or database.
+// dies. It needs only a place to keep claims, and knows no broker or database.
 //
-// A contender writes a note and then reads them all. It holds the lock if there
+// A contender writes a claim and then reads them all. It holds the lock if there
 // is no other, so of two that overlap, at least one sees the other. The one whose
 // name sorts last then steps back.
 package sharedlock
@@ -23,7 +23,7 @@ import (
 const (
 	renewEvery = 4 * time.Second
 	// A holder that has not written for lostAfter gives up, before the others take
-	// a note that has stayed the same for deadAfter. No two clocks are compared.
+	// a claim that has stayed the same for deadAfter. No two clocks are compared.
 	lostAfter, deadAfter = 15 * time.Second, 20 * time.Second
 	// MaxWait is how long to wait in [Acquire] so as to outlast a dead holder.
 	MaxWait = deadAfter + 10*time.Second
@@ -31,20 +31,20 @@ const (
 	pollEvery = 120 * time.Millisecond
 )
 
-// Board keeps the notes of one lock. Its methods are not called at once.
-type Board interface {
-	// Read returns the notes by name. It sees every Write that has returned.
+// ClaimStore keeps the claims of one lock. Its methods are not called at once.
+type ClaimStore interface {
+	// Read returns the claims by name. It sees every Write that has returned.
 	Read(ctx context.Context) (map[string]string, error)
-	// Write adds or replaces a note. A name is 26 letters and digits. A value is
+	// Write adds or replaces a claim. A name is 26 letters and digits. A value is
 	// under 200 letters, digits, spaces and characters from "_.:/=+-@".
 	Write(ctx context.Context, name, value string) error
-	// Erase does nothing if there is no such note.
+	// Erase does nothing if there is no such claim.
 	Erase(ctx context.Context, name string) error
 }
 
 // Lock is held until it is unlocked or lost.
 type Lock struct {
-	board  Board
+	store  ClaimStore
 	name   string
 	writes int
 
@@ -60,10 +60,10 @@ type Lock struct {
 
 // Acquire waits for the lock. If ctx ends while another has it, the error wraps
 // [deadletter.ErrBusy] and says who that is.
-func Acquire(ctx context.Context, board Board) (*Lock, error) {
-	l := &Lock{board: board, name: rand.Text(), stopped: make(chan struct{})}
+func Acquire(ctx context.Context, store ClaimStore) (*Lock, error) {
+	l := &Lock{store: store, name: rand.Text(), stopped: make(chan struct{})}
 	others := contenders{}
-	ahead, err := l.claim(ctx, others)
+	ahead, err := l.tryClaim(ctx, others)
 	for last := ahead; ahead != nil || err != nil; last = cmp.Or(ahead, last) {
 		if last != nil && ctx.Err() != nil {
 			return nil, Busy(ctx, last.holder)
@@ -72,9 +72,9 @@ func Acquire(ctx context.Context, board Board) (*Lock, error) {
 			return nil, err
 		}
 		pause(ctx)
-		ahead, err = others.find(ctx, board, l.name)
+		ahead, err = others.find(ctx, store, l.name)
 		if ahead == nil && err == nil {
-			ahead, err = l.claim(ctx, others)
+			ahead, err = l.tryClaim(ctx, others)
 		}
 	}
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
@@ -97,18 +97,19 @@ func Busy(ctx context.Context, holder string) error {
 	return err
 }
 
-// claim leaves a note only if it finds no other contender.
-func (l *Lock) claim(ctx context.Context, others contenders) (ahead *contender, err error) {
-	if err = l.write(ctx); err == nil {
+// tryClaim leaves a claim only if it finds no other contender.
+func (l *Lock) tryClaim(ctx context.Context, others contenders) (ahead *contender, err error) {
+	err = l.write(ctx)
+	if err == nil {
 		ahead, err = l.awaitOthers(ctx, others)
 	}
 	if ahead == nil && err == nil {
 		return nil, nil
 	}
-	// A note that stayed would make everyone wait until it is dead.
+	// A claim that stayed would make everyone wait until it is dead.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), renewEvery)
 	defer cancel()
-	erased := l.board.Erase(ctx, l.name)
+	erased := l.store.Erase(ctx, l.name)
 	if err == nil {
 		err = erased
 	}
@@ -120,11 +121,11 @@ func (l *Lock) claim(ctx context.Context, others contenders) (ahead *contender, 
 // could meet again for ever. The time is bounded because a holder never steps back.
 func (l *Lock) awaitOthers(ctx context.Context, others contenders) (*contender, error) {
 	deadline := time.Now().Add(renewEvery)
-	ahead, err := others.find(ctx, l.board, l.name)
+	ahead, err := others.find(ctx, l.store, l.name)
 	for ahead != nil && l.name < ahead.name && time.Now().Before(deadline) {
 		pause(ctx)
 		last := ahead
-		if ahead, err = others.find(ctx, l.board, l.name); err != nil {
+		if ahead, err = others.find(ctx, l.store, l.name); err != nil {
 			return last, err
 		}
 	}
@@ -134,7 +135,7 @@ func (l *Lock) awaitOthers(ctx context.Context, others contenders) (*contender, 
 func (l *Lock) write(ctx context.Context) error {
 	began := time.Now()
 	l.writes++
-	err := l.board.Write(ctx, l.name, note{began, l.writes, Holder()}.String())
+	err := l.store.Write(ctx, l.name, claim{began, l.writes, Holder()}.String())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = err
@@ -148,7 +149,7 @@ func (l *Lock) write(ctx context.Context) error {
 func (l *Lock) renew(ctx context.Context) {
 	defer close(l.stopped)
 	for wait.Sleep(ctx, renewEvery) && l.Err() == nil {
-		// A write that was cut short could land after the note has been erased.
+		// A write that was cut short could land after the claim has been erased.
 		bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), lostAfter-renewEvery)
 		_ = l.write(bounded) // Err reports it, if the next ones fail too
 		cancel()
@@ -174,5 +175,5 @@ func (l *Lock) Err() error {
 func (l *Lock) Unlock(ctx context.Context) error {
 	l.stop()
 	<-l.stopped
-	return l.board.Erase(ctx, l.name)
+	return l.store.Erase(ctx, l.name)
 }

@@ -18,25 +18,25 @@ import (
 	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
-type sharedNotes struct {
+type sharedClaims struct {
 	mu     sync.Mutex
-	notes  map[string]string
+	claims map[string]string
 	random *rand.Rand
 }
 
-func newSharedNotes() *sharedNotes {
-	return &sharedNotes{notes: map[string]string{}, random: rand.New(rand.NewPCG(1, 1))}
+func newSharedClaims() *sharedClaims {
+	return &sharedClaims{claims: map[string]string{}, random: rand.New(rand.NewPCG(1, 1))}
 }
 
-// board is one process's way to a wall. Each call takes a while, before and after it has its effect.
-type board struct {
-	*sharedNotes
+// store is one process's way to the claims. Each call takes a while, before and after it has its effect.
+type store struct {
+	*sharedClaims
 	down atomic.Bool
 }
 
 var errDown = errors.New("connection refused")
 
-func (b *board) call(ctx context.Context, apply func()) error {
+func (b *store) call(ctx context.Context, apply func()) error {
 	b.mu.Lock()
 	delay := time.Duration(b.random.IntN(20)) * time.Millisecond
 	b.mu.Unlock()
@@ -51,20 +51,20 @@ func (b *board) call(ctx context.Context, apply func()) error {
 	return ctx.Err()
 }
 
-func (b *board) Read(ctx context.Context) (notes map[string]string, err error) {
-	err = b.call(ctx, func() { notes = maps.Clone(b.notes) })
-	return notes, err
+func (b *store) Read(ctx context.Context) (claims map[string]string, err error) {
+	err = b.call(ctx, func() { claims = maps.Clone(b.claims) })
+	return claims, err
 }
 
-func (b *board) Write(ctx context.Context, name, value string) error {
-	return b.call(ctx, func() { b.notes[name] = value })
+func (b *store) Write(ctx context.Context, name, value string) error {
+	return b.call(ctx, func() { b.claims[name] = value })
 }
 
-func (b *board) Erase(ctx context.Context, name string) error {
-	return b.call(ctx, func() { delete(b.notes, name) })
+func (b *store) Erase(ctx context.Context, name string) error {
+	return b.call(ctx, func() { delete(b.claims, name) })
 }
 
-func acquire(t *testing.T, on sharedlock.Board, patience time.Duration) (*sharedlock.Lock, error) {
+func acquire(t *testing.T, on sharedlock.ClaimStore, patience time.Duration) (*sharedlock.Lock, error) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	return sharedlock.Acquire(ctx, on)
@@ -72,13 +72,13 @@ func acquire(t *testing.T, on sharedlock.Board, patience time.Duration) (*shared
 
 func TestContendersTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newSharedNotes()
+		w := newSharedClaims()
 		var holders atomic.Int32
 		var contenders sync.WaitGroup
 		for range 8 {
 			contenders.Go(func() {
 				for range 20 {
-					held, err := acquire(t, &board{sharedNotes: w}, time.Hour)
+					held, err := acquire(t, &store{sharedClaims: w}, time.Hour)
 					if !assert.NoError(t, err) {
 						return
 					}
@@ -90,29 +90,29 @@ func TestContendersTakeTurns(t *testing.T) {
 			})
 		}
 		contenders.Wait()
-		assert.Empty(t, w.notes)
+		assert.Empty(t, w.claims)
 	})
 }
 
-// pacedBoard reads twice a second, as on SQS, which evens out any random wait that is shorter.
-type pacedBoard struct{ *board }
+// pacedStore reads twice a second, as on SQS, which evens out any random wait that is shorter.
+type pacedStore struct{ *store }
 
-func (b pacedBoard) Read(ctx context.Context) (map[string]string, error) {
+func (b pacedStore) Read(ctx context.Context) (map[string]string, error) {
 	const pace = 500 * time.Millisecond
 	time.Sleep(time.Until(time.Now().Truncate(pace).Add(pace)))
-	notes, err := b.board.Read(ctx)
+	claims, err := b.store.Read(ctx)
 	time.Sleep(pace / 5)
-	return notes, err
+	return claims, err
 }
 
 func TestOneOfContendersThatMoveInStepWinsAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newSharedNotes()
+		w := newSharedClaims()
 		var winners atomic.Int32
 		var contenders sync.WaitGroup
 		for range 3 {
 			contenders.Go(func() {
-				held, err := acquire(t, pacedBoard{&board{sharedNotes: w}}, 2*time.Second)
+				held, err := acquire(t, pacedStore{&store{sharedClaims: w}}, 2*time.Second)
 				if err != nil {
 					assert.ErrorIs(t, err, deadletter.ErrBusy)
 					return
@@ -124,33 +124,33 @@ func TestOneOfContendersThatMoveInStepWinsAtOnce(t *testing.T) {
 		}
 		contenders.Wait()
 		assert.EqualValues(t, 1, winners.Load())
-		assert.Empty(t, w.notes)
+		assert.Empty(t, w.claims)
 	})
 }
 
 func TestALiveHolderKeepsItAndIsNamed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newSharedNotes()
-		held, err := acquire(t, &board{sharedNotes: w}, time.Second)
+		w := newSharedClaims()
+		held, err := acquire(t, &store{sharedClaims: w}, time.Second)
 		require.NoError(t, err)
-		_, err = acquire(t, &board{sharedNotes: w}, time.Hour)
+		_, err = acquire(t, &store{sharedClaims: w}, time.Hour)
 		assert.ErrorIs(t, err, deadletter.ErrBusy)
-		assert.ErrorContains(t, err, lock.Holder())
+		assert.ErrorContains(t, err, sharedlock.Holder())
 		assert.NoError(t, held.Err())
 		assert.NoError(t, held.Unlock(t.Context()))
-		assert.Empty(t, w.notes)
+		assert.Empty(t, w.claims)
 	})
 }
 
 func TestAHolderThatIsCutOffKnowsBeforeTheNextBegins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := newSharedNotes()
-		cutOff := &board{sharedNotes: w}
+		w := newSharedClaims()
+		cutOff := &store{sharedClaims: w}
 		first, err := acquire(t, cutOff, time.Second)
 		require.NoError(t, err)
 		cutOff.down.Store(true)
 
-		second, err := acquire(t, &board{sharedNotes: w}, sharedlock.MaxWait)
+		second, err := acquire(t, &store{sharedClaims: w}, sharedlock.MaxWait)
 		require.NoError(t, err)
 		assert.ErrorIs(t, first.Err(), errDown)
 		cutOff.down.Store(false)
@@ -160,19 +160,19 @@ func TestAHolderThatIsCutOffKnowsBeforeTheNextBegins(t *testing.T) {
 	})
 }
 
-func TestNoNoteBlocksForEver(t *testing.T) {
-	for note, within := range map[string]time.Duration{
+func TestNoClaimBlocksForEver(t *testing.T) {
+	for claim, within := range map[string]time.Duration{
 		"v1 1 7 process 1 of ops@old":             time.Second,
 		"v1 99999999999 7 process 1 of ops@ahead": sharedlock.MaxWait,
 		"scribble": sharedlock.MaxWait,
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := newSharedNotes()
-			w.notes["other"] = note
-			held, err := acquire(t, &board{sharedNotes: w}, within)
-			require.NoError(t, err, note)
+			w := newSharedClaims()
+			w.claims["other"] = claim
+			held, err := acquire(t, &store{sharedClaims: w}, within)
+			require.NoError(t, err, claim)
 			assert.NoError(t, held.Unlock(t.Context()))
-			assert.Empty(t, w.notes)
+			assert.Empty(t, w.claims)
 		})
 	}
 }

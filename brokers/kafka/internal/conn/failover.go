@@ -18,9 +18,9 @@ const (
 	ReportAfter = 2 * time.Second
 )
 
-// WithRetries repeats op through a failover, and in the end returns the last cause.
+// UntilAvailable repeats op through a failover, and in the end returns the last cause.
 // A cluster that has never answered gets one try, so that a wrong address is named at once.
-func WithRetries[T any](ctx context.Context, c *Cluster, timeout time.Duration, op func() (T, error)) (T, error) {
+func UntilAvailable[T any](ctx context.Context, c *Cluster, timeout time.Duration, op func() (T, error)) (T, error) {
 	var cause error
 	for start := time.Now(); ; {
 		result, err := op()

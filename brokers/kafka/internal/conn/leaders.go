@@ -170,7 +170,7 @@ const reliableEpochsSince = 9
 
 // Metadata waits out a failover. With no topics, it asks only about the cluster.
 func (c *Cluster) Metadata(ctx context.Context, topics ...string) (*sarama.MetadataResponse, error) {
-	return WithRetries(ctx, c, FailoverTimeout, func() (*sarama.MetadataResponse, error) { return c.MetadataOnce(ctx, topics...) })
+	return UntilAvailable(ctx, c, FailoverTimeout, func() (*sarama.MetadataResponse, error) { return c.MetadataOnce(ctx, topics...) })
 }
 
 // MetadataOnce is like [Cluster.Metadata], and asks each node at most once.

@@ -119,7 +119,8 @@ func (p tokenProvider) Token() (*sarama.AccessToken, error) {
 		return nil, fmt.Errorf("%w: %w", errNoToken, err)
 	}
 	// A token that is read from a file often ends in a newline.
-	if token = strings.TrimSpace(token); token == "" {
+	token = strings.TrimSpace(token)
+	if token == "" {
 		return nil, errNoToken
 	}
 	return &sarama.AccessToken{Token: token}, nil

@@ -207,5 +207,5 @@ func (c *Cluster) RotateNodes() { c.nodes.rotate(rotateEvery) }
 
 // AskAnyWithRetries is like AskAny, and waits out a failover.
 func AskAnyWithRetries[T any](ctx context.Context, c *Cluster, request func(*sarama.Broker) (T, error)) (T, error) {
-	return WithRetries(ctx, c, FailoverTimeout, func() (T, error) { return AskAny(ctx, c, request) })
+	return UntilAvailable(ctx, c, FailoverTimeout, func() (T, error) { return AskAny(ctx, c, request) })
 }

@@ -34,7 +34,7 @@ func offsetsAt(ctx context.Context, cluster *conn.Cluster, at int64, partitions 
 
 // Ranges returns what each partition of topic holds now.
 func Ranges(ctx context.Context, cluster *conn.Cluster, topic string) ([]Range, error) {
-	ranges, err := conn.WithRetries(ctx, cluster, conn.FailoverTimeout, func() ([]Range, error) {
+	ranges, err := conn.UntilAvailable(ctx, cluster, conn.FailoverTimeout, func() ([]Range, error) {
 		found, err := cluster.LookUp(ctx, topic, 0)
 		if err != nil {
 			return nil, err

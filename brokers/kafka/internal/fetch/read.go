@@ -137,7 +137,7 @@ func fetchBlock(ctx context.Context, cluster *conn.Cluster, r Range) (*sarama.Fe
 // WithLeaders repeats a read of topic through a change of leader or a dropped connection.
 func WithLeaders[T any](ctx context.Context, cluster *conn.Cluster, topic string, read func() (T, error)) (T, error) {
 	maxAge := conn.LeadersMaxAge
-	result, err := conn.WithRetries(ctx, cluster, conn.FailoverTimeout, func() (none T, _ error) {
+	result, err := conn.UntilAvailable(ctx, cluster, conn.FailoverTimeout, func() (none T, _ error) {
 		_, err := cluster.LookUp(ctx, topic, maxAge)
 		maxAge = conn.RecheckAge
 		if err != nil {

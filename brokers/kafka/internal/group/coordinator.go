@@ -4,6 +4,7 @@
 package group
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +118,7 @@ func (c *Coordinator) fetch(ctx context.Context, partitions map[string][]int32) 
 		}
 		return nil
 	}
-	_, err := conn.WithRetries(ctx, c.cluster, conn.FailoverTimeout, func() (*sarama.OffsetFetchResponse, error) { return Ask(ctx, c, request, read) })
+	_, err := conn.UntilAvailable(ctx, c.cluster, conn.FailoverTimeout, func() (*sarama.OffsetFetchResponse, error) { return Ask(ctx, c, request, read) })
 	if errors.Is(err, sarama.ErrGroupAuthorizationFailed) {
 		return nil, conn.DeniedOnGroup(sarama.AclOperationDescribe, c.group)
 	}
@@ -185,25 +186,25 @@ func listGroups(ctx context.Context, cluster *conn.Cluster) (groups []*Coordinat
 }
 
 // CommitsOfOthers returns, by group, what every group but own has committed for the
-// partitions. It leaves out the groups that are closed to this user. At a transient
-// error it stops, and returns that with what it has.
+// partitions. It leaves out the groups that are closed to this user. It returns the
+// first transient error beside what it could fetch.
 func CommitsOfOthers(ctx context.Context, cluster *conn.Cluster, own string, partitions map[string][]int32) (map[string]map[conn.TopicPartition]commitlog.Commit, error) {
 	groups, err := listGroups(ctx, cluster)
 	if conn.IsTransient(err) {
 		return nil, err
 	}
 	all := map[string]map[conn.TopicPartition]commitlog.Commit{}
+	var transient error
 	for _, other := range groups {
 		if other.group == own {
 			continue
 		}
 		commits, err := other.FetchCommits(ctx, partitions)
-		if conn.IsTransient(err) {
-			return all, err
-		}
 		if err == nil {
 			all[other.group] = commits
+		} else if conn.IsTransient(err) {
+			transient = cmp.Or(transient, err)
 		}
 	}
-	return all, nil
+	return all, transient
 }

@@ -63,7 +63,7 @@ func (m *Member) Join(ctx context.Context) (Generation, error) {
 			"consumer", m.route.Consumer, "group", m.route.Queue, "lease", m.route.Lease)
 	})
 	defer slow.Stop()
-	return conn.WithRetries(ctx, m.cluster, joinTimeout, func() (Generation, error) {
+	return conn.UntilAvailable(ctx, m.cluster, joinTimeout, func() (Generation, error) {
 		for {
 			g, err := m.joinOnce(ctx)
 			switch {

@@ -121,7 +121,7 @@ const refreshTimeout = 4 * conn.AskNextAfter
 func (p *Producer) lookUp(ctx context.Context, topic string) (conn.TopicLeaders, error) {
 	known := p.cluster.Leaders(topic)
 	if len(known.Partitions) == 0 {
-		return conn.WithRetries(ctx, p.cluster, conn.FailoverTimeout, func() (conn.TopicLeaders, error) { return p.cluster.LookUp(ctx, topic, 0) })
+		return conn.UntilAvailable(ctx, p.cluster, conn.FailoverTimeout, func() (conn.TopicLeaders, error) { return p.cluster.LookUp(ctx, topic, 0) })
 	}
 	if time.Since(known.CheckedAt) > conn.LeadersMaxAge {
 		ctx, cancel := context.WithTimeout(ctx, refreshTimeout)

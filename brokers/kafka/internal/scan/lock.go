@@ -13,8 +13,8 @@ import (
 	"github.com/mulligan/mulligan/internal/sharedlock"
 )
 
-// lockKeyPrefix sets the lock's notes apart from the removals, whose topic they
-// share so that the lock needs no topic or permission of its own. A note's value
+// lockKeyPrefix sets the lock's claims apart from the removals, whose topic they
+// share so that the lock needs no topic or permission of its own. A claim's value
 // is no JSON object, so no reader takes it for a removal.
 const lockKeyPrefix = "lock:"
 
@@ -28,42 +28,42 @@ func (s *Scanner) Lock(ctx context.Context, topic string) (driver.Lock, error) {
 	if removals == nil {
 		return nil, conn.MissingTopics(topology.RemovalsTopic(topic))
 	}
-	board := lockBoard{scanner: s, topic: topic, removals: removals}
-	// A long first reading must not come between a note and its renewal.
-	if _, err := board.Read(ctx); err != nil {
+	store := lockClaims{scanner: s, topic: topic, removals: removals}
+	// A long first reading must not come between a claim and its renewal.
+	if _, err := store.Read(ctx); err != nil {
 		return nil, err
 	}
-	held, err := sharedlock.Acquire(ctx, board)
+	held, err := sharedlock.Acquire(ctx, store)
 	if err != nil {
 		return nil, err
 	}
 	return held, nil
 }
 
-// lockBoard is a [sharedlock.Board]. A write returns once every replica has it, and
+// lockClaims is a [sharedlock.ClaimStore]. A write returns once every replica has it, and
 // a reading goes up to there.
-type lockBoard struct {
+type lockClaims struct {
 	scanner  *Scanner
 	topic    string
 	removals *removalLog
 }
 
-func (board lockBoard) Read(ctx context.Context) (notes map[string]string, _ error) {
-	err := board.removals.read(ctx, func(seen *removalSet) { notes = maps.Clone(seen.lockNotes) })
-	return notes, err
+func (store lockClaims) Read(ctx context.Context) (claims map[string]string, _ error) {
+	err := store.removals.read(ctx, func(seen *removalSet) { claims = maps.Clone(seen.lockClaims) })
+	return claims, err
 }
 
-func (board lockBoard) Write(ctx context.Context, name, value string) error {
-	return board.put(ctx, name, sarama.StringEncoder(value))
+func (store lockClaims) Write(ctx context.Context, name, value string) error {
+	return store.put(ctx, name, sarama.StringEncoder(value))
 }
 
-func (board lockBoard) Erase(ctx context.Context, name string) error {
-	return board.put(ctx, name, nil)
+func (store lockClaims) Erase(ctx context.Context, name string) error {
+	return store.put(ctx, name, nil)
 }
 
-// put uses one partition, since a note may be erased by a process that hashes keys otherwise.
-func (board lockBoard) put(ctx context.Context, name string, value sarama.Encoder) error {
-	return board.scanner.writeRemovals(ctx, board.topic, &sarama.ProducerMessage{
-		Topic: board.removals.topic, Key: sarama.StringEncoder(lockKeyPrefix + name), Value: value, Metadata: wire.Pin(0),
+// put uses one partition, since a claim may be erased by a process that hashes keys otherwise.
+func (store lockClaims) put(ctx context.Context, name string, value sarama.Encoder) error {
+	return store.scanner.writeRemovals(ctx, store.topic, &sarama.ProducerMessage{
+		Topic: store.removals.topic, Key: sarama.StringEncoder(lockKeyPrefix + name), Value: value, Metadata: wire.Pin(0),
 	})
 }

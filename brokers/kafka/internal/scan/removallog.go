@@ -29,8 +29,8 @@ type removalLog struct {
 type removalSet struct {
 	removed map[removalScope]spans
 	// keys holds at most mostKeys of the removals that have no tombstone.
-	keys      map[string]removalEnd
-	lockNotes map[string]string
+	keys       map[string]removalEnd
+	lockClaims map[string]string
 }
 
 // mostKeys bounds memory, since a slow redrive writes a removal for each letter.
@@ -51,7 +51,7 @@ type removalEnd struct {
 }
 
 func newRemovalSet() *removalSet {
-	return &removalSet{removed: map[removalScope]spans{}, keys: map[string]removalEnd{}, lockNotes: map[string]string{}}
+	return &removalSet{removed: map[removalScope]spans{}, keys: map[string]removalEnd{}, lockClaims: map[string]string{}}
 }
 
 // removalLogOf returns nil if the topic of removals does not exist.
@@ -107,9 +107,9 @@ func (s *removalSet) add(record *sarama.ConsumerMessage) {
 	name, isLockNote := strings.CutPrefix(key, lockKeyPrefix)
 	switch {
 	case isLockNote && record.Value == nil:
-		delete(s.lockNotes, name)
+		delete(s.lockClaims, name)
 	case isLockNote:
-		s.lockNotes[name] = string(record.Value)
+		s.lockClaims[name] = string(record.Value)
 	case record.Value == nil:
 		delete(s.keys, key)
 	default:

@@ -44,7 +44,7 @@ func (s *Scanner) prepareRemovals(ctx context.Context, topic string) (topology.E
 	if !slices.Contains(existing.Missing, topology.RemovalsTopic(topic)) {
 		return existing, s.checkRemovalsLast(ctx, topology.RemovalsTopic(topic), existing)
 	}
-	if err := s.provisioner.PrepareRemovals(ctx, topic, existing); err != nil {
+	if err := s.provisioner.ProvisionRemovals(ctx, topic, existing); err != nil {
 		return topology.Existing{}, err
 	}
 	return s.describeLetters(ctx, topic)

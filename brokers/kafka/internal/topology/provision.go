@@ -26,8 +26,8 @@ func NewProvisioner(cluster *conn.Cluster, config driver.Settings) *Provisioner 
 	return &Provisioner{cluster, config}
 }
 
-// PrepareTopic creates a topic to publish to, if it is missing.
-func (p *Provisioner) PrepareTopic(ctx context.Context, topic string) error {
+// ProvisionTopic creates a topic to publish to, if it is missing.
+func (p *Provisioner) ProvisionTopic(ctx context.Context, topic string) error {
 	if err := CheckName(topic); err != nil {
 		return err
 	}
@@ -38,12 +38,12 @@ func (p *Provisioner) PrepareTopic(ctx context.Context, topic string) error {
 	return p.create(ctx, ExistingRoute{Existing: existing}, Spec{Name: topic, Role: RoleSource})
 }
 
-// Prepare creates the route's missing topics or, where it may not, names those that a consumer needs.
-func (p *Provisioner) Prepare(ctx context.Context, route driver.Route) error {
+// Provision creates the route's missing topics or, where it may not, names those that a consumer needs.
+func (p *Provisioner) Provision(ctx context.Context, route driver.Route) error {
 	specs := Specs(route, p.config.DeadLetterRetention)
 	if !p.config.Provision {
 		specs = slices.DeleteFunc(specs, Spec.Optional)
-	} else if err := p.PrepareTopic(ctx, route.Topic); err != nil {
+	} else if err := p.ProvisionTopic(ctx, route.Topic); err != nil {
 		return err
 	}
 	existing, err := Describe(ctx, p.cluster, namesOf(specs)...)
@@ -97,8 +97,8 @@ func (p *Provisioner) create(ctx context.Context, existing ExistingRoute, specs 
 	}
 }
 
-// PrepareRemovals creates the topic of removals of a dead-letter topic, which is missing.
-func (p *Provisioner) PrepareRemovals(ctx context.Context, deadLetterTopic string, existing Existing) error {
+// ProvisionRemovals creates the topic of removals of a dead-letter topic, which is missing.
+func (p *Provisioner) ProvisionRemovals(ctx context.Context, deadLetterTopic string, existing Existing) error {
 	if !p.config.Provision {
 		return driver.Missing(fmt.Sprintf("compacted topic %q, which notes the letters that are removed", RemovalsTopic(deadLetterTopic)))
 	}
@@ -106,7 +106,7 @@ func (p *Provisioner) PrepareRemovals(ctx context.Context, deadLetterTopic strin
 }
 
 func createTopics(ctx context.Context, cluster *conn.Cluster, topics map[string]*sarama.TopicDetail) error {
-	_, err := conn.WithRetries(ctx, cluster, conn.FailoverTimeout, func() (struct{}, error) { return struct{}{}, createOnce(ctx, cluster, topics) })
+	_, err := conn.UntilAvailable(ctx, cluster, conn.FailoverTimeout, func() (struct{}, error) { return struct{}{}, createOnce(ctx, cluster, topics) })
 	return err
 }
 

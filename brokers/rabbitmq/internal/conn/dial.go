@@ -17,7 +17,7 @@ import (
 // These names of connections get heartbeats of their own.
 const (
 	ForLock = "lock"
-	ForScan = "browser"
+	ForScan = "scan"
 )
 
 // heartbeat has a frozen node noticed in 7.5 s, which is about when its queues have
@@ -194,7 +194,7 @@ func (e *Endpoint) TryHosts(ctx context.Context) (errs []error, silent []string)
 	var dials sync.WaitGroup
 	for host := range e.urls {
 		dials.Go(func() {
-			c, err := e.DialHost(ctx, host, "probe")
+			c, err := e.DialHost(ctx, host, "node check")
 			errs[host] = err
 			if err == nil {
 				c.Close()

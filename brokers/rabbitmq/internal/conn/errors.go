@@ -28,12 +28,12 @@ func (u unavailable) Unwrap() error { return u.error }
 // AsUnavailable has [UntilAvailable] try again after err.
 func AsUnavailable(err error) error { return unavailable{err} }
 
-// IsUnavailable reports a failure that another node, or a new leader, may not have.
-func IsUnavailable(err error) bool { return err != nil && errors.As(err, new(unavailable)) }
+// IsTransient reports a failure that another node, or a new leader, may not have.
+func IsTransient(err error) bool { return err != nil && errors.As(err, new(unavailable)) }
 
 // Explain classes as unavailable an error that came of losing the connection, and names the node.
 func (c *Conn) Explain(err error) error {
-	if err == nil || IsUnavailable(err) {
+	if err == nil || IsTransient(err) {
 		return err
 	}
 	if cause := c.abandonedFor.Load(); cause != nil {
@@ -55,7 +55,7 @@ func (c *Conn) Explain(err error) error {
 // OnlyUnavailable drops a refusal, which the real work will meet if it matters.
 func (c *Conn) OnlyUnavailable(err error) error {
 	err = c.Explain(err)
-	if IsUnavailable(err) {
+	if IsTransient(err) {
 		return err
 	}
 	return nil

@@ -19,11 +19,11 @@ const longestPause = time.Second
 // UntilAvailable repeats try through a failover.
 func UntilAvailable(ctx context.Context, try func() error) error {
 	err := try()
-	if !IsUnavailable(err) {
+	if !IsTransient(err) {
 		return err
 	}
 	deadline := time.Now().Add(CallTimeout)
-	for failures := 1; IsUnavailable(err) && time.Now().Before(deadline); failures++ {
+	for failures := 1; IsTransient(err) && time.Now().Before(deadline); failures++ {
 		wait.Sleep(ctx, min(wait.Reconnect.Delay(failures), longestPause))
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w (%w)", err, context.Cause(ctx))

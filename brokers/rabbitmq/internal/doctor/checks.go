@@ -108,7 +108,7 @@ func (q *queueCheck) checkDeliveryLimit(context.Context) findings.Result {
 	case q.role == deadLetterQueue:
 		return findings.Fault(q.cure(limit.From), "%v: a look at a dead letter with another tool counts, and past the limit it is dropped", limit)
 	case q.role == suspectQueue:
-		return findings.Warning(q.cure(limit.From), "%v: repeated crashes may drop a note on a message that kills its process", limit)
+		return findings.Warning(q.cure(limit.From), "%v: repeated crashes may drop entries of the crash log", limit)
 	case limit.Value < management.DefaultDeliveryLimit:
 		return findings.Warning(q.cure(limit.From), "%v: repeated stops can make the broker give up a healthy message", limit)
 	default:
@@ -119,13 +119,13 @@ func (q *queueCheck) checkDeliveryLimit(context.Context) findings.Result {
 func (q *queueCheck) checkDelayedRetry(context.Context) findings.Result {
 	switch delay := q.DelayedRetry(); {
 	case !delay.IsSet():
-		return findings.Passed("what is given back is ready at once")
+		return findings.Passed("what is released is ready at once")
 	case q.role == deadLetterQueue:
 		return findings.Fault(q.cure(delay.From), "%v: each look at the dead letters hides them for a time", delay)
 	case q.role == suspectQueue:
-		return findings.Warning(q.cure(delay.From), "%v: a restart may miss the note on a message that kills its process", delay)
+		return findings.Warning(q.cure(delay.From), "%v: a restart may miss entries of the crash log", delay)
 	default:
-		return findings.Warning(q.cure(delay.From), "%v: a message that a stop gives back is overtaken by later ones of its key", delay)
+		return findings.Warning(q.cure(delay.From), "%v: a message that a stop releases is overtaken by later ones of its key", delay)
 	}
 }
 

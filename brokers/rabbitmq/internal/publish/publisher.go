@@ -73,7 +73,7 @@ func (p *Publisher) Ping(ctx context.Context) error {
 		return 0, pc.OnChannel(func(*amqp.Channel) error { return nil })
 	}
 	_, err := p.run(ctx, ask)
-	if conn.IsUnavailable(err) && asked.Load() {
+	if conn.IsTransient(err) && asked.Load() {
 		_, err = p.run(ctx, ask) // that a connection was lost says nothing of the next
 	}
 	return err

@@ -121,7 +121,7 @@ func (c *cursor) advance() (more bool, end readResult) {
 	unread := c.Size() - c.originals + c.postponed
 	switch {
 	case unread == 0 && c.shared:
-		return false, readResult{shortfall: "another reader was on the queue, and the messages that it held were neither counted nor read"}
+		return false, readResult{shortfall: "another reader was on the queue, and the messages that it was hiding were neither counted nor read"}
 	case unread == 0 && c.traits.hiding.IsSet():
 		return false, readResult{shortfall: fmt.Sprintf("%v, so letters that were read a moment ago are hidden: mulligan doctor gives the cure", c.traits.hiding)}
 	case unread == 0:
@@ -135,7 +135,7 @@ func (c *cursor) advance() (more bool, end readResult) {
 	defer c.closePages(c.emptyPages())
 	unacked, room := c.capacity()
 	if room == 0 {
-		return false, readResult{shortfall: fmt.Sprintf("RabbitMQ hides the messages that are being read, and %d are as many as one scan may hold: %d were not reached", unacked, unread)}
+		return false, readResult{shortfall: fmt.Sprintf("RabbitMQ hides the messages that are being read, and %d are as many as one scan may hide: %d were not reached", unacked, unread)}
 	}
 	taken, err := c.takePage(min(c.sizer.length, unread, room), c.placeLetter)
 	if err == nil && taken == 0 {

@@ -136,7 +136,7 @@ func (m *measurement) count(queues []string) error {
 		case err == nil:
 			m.states[queue] = &state
 			m.absent.Delete(queue)
-		case conn.IsUnavailable(err):
+		case conn.IsTransient(err):
 			m.states[queue] = nil
 		case conn.IsNotFound(err):
 			delete(m.states, queue)

@@ -71,7 +71,7 @@ func (c *cursor) overdue() error {
 	case p.lost():
 		return p.explain(amqp.ErrClosed)
 	case time.Since(p.opened) > c.limits.UnackedFor:
-		return fmt.Errorf("letters have been held for %v, and the broker takes them back at its consumer_timeout: "+timeoutCure, c.limits.UnackedFor)
+		return fmt.Errorf("letters have been hidden for %v, and the broker takes them back at its consumer_timeout: "+timeoutCure, c.limits.UnackedFor)
 	}
 	return nil
 }

@@ -89,13 +89,13 @@ func (n *Names) ReadExisting(ctx context.Context, endpoint *conn.Endpoint, api *
 // Close ends the use of the management API.
 func (e *Existing) Close() { e.API.Close() }
 
-// Has reports whether p exists. That is not known if the user may not look for it.
+// Has reports whether spec exists. That is not known if the user may not look for it.
 func (e *Existing) Has(spec Spec) (exists, known bool) {
 	exists, known = e.found[spec.String()]
 	return exists, known
 }
 
-// Lacks reports whether p is known to be missing.
+// Lacks reports whether spec is known to be missing.
 func (e *Existing) Lacks(spec Spec) bool {
 	exists, known := e.Has(spec)
 	return known && !exists

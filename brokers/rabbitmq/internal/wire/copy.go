@@ -137,7 +137,7 @@ type Source struct {
 // AsSource describes s for a copy of it. Its name is stored there, so the hash must not change.
 func (s *Stored) AsSource() Source {
 	// Two messages are one letter only if they have an id, and are alike in every byte.
-	record := RecordOf(&s.Delivery)
+	record := FailureRecord(&s.Delivery)
 	if id, _ := s.Headers[deadletter.UUIDHeader].(string); id == "" && record == nil && s.Info.id == "" {
 		return Source{}
 	}

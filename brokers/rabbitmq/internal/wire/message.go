@@ -124,9 +124,9 @@ func textProperties(msg *amqp.Publishing) [len(textPropertyNames)]*string {
 	return [...]*string{&msg.ContentType, &msg.ContentEncoding, &msg.CorrelationId, &msg.ReplyTo, &msg.MessageId, &msg.Type, &msg.AppId}
 }
 
-// ToNeutral converts a message that has been through Sendable, and loses nothing of it.
-func ToNeutral(msg amqp.Publishing) deadletter.Message {
-	neutral := deadletter.Message{Payload: append([]byte{}, msg.Body...), Properties: neutralProperties(&msg)}
+// ToMessage converts a message that has been through Sendable, and loses nothing of it.
+func ToMessage(msg amqp.Publishing) deadletter.Message {
+	stored := deadletter.Message{Payload: append([]byte{}, msg.Body...), Properties: propertiesOf(&msg)}
 	for _, name := range slices.Sorted(maps.Keys(msg.Headers)) {
 		encoded := encodeValue(msg.Headers[name])
 		header := deadletter.Header{Name: name, Value: encoded.flat()}
@@ -134,21 +134,21 @@ func ToNeutral(msg amqp.Publishing) deadletter.Message {
 			header.Type = typePrefix + encoded.Type
 		}
 		if name != deadletter.KeyHeader {
-			neutral.Headers = append(neutral.Headers, header)
+			stored.Headers = append(stored.Headers, header)
 			continue
 		}
-		neutral.Key = header.Value
+		stored.Key = header.Value
 		if header.Type != "" {
-			neutral.Properties[keyTypeProperty] = header.Type
+			stored.Properties[keyTypeProperty] = header.Type
 		}
 	}
-	if len(neutral.Properties) == 0 {
-		neutral.Properties = nil
+	if len(stored.Properties) == 0 {
+		stored.Properties = nil
 	}
-	return neutral
+	return stored
 }
 
-func neutralProperties(msg *amqp.Publishing) map[string]string {
+func propertiesOf(msg *amqp.Publishing) map[string]string {
 	properties := map[string]string{}
 	for i, value := range textProperties(msg) {
 		if name := textPropertyNames[i]; !utf8.ValidString(*value) {
@@ -166,13 +166,13 @@ func neutralProperties(msg *amqp.Publishing) map[string]string {
 	return properties
 }
 
-// fromNeutral is the inverse of ToNeutral. Of another broker's message, it
+// fromMessage is the inverse of ToMessage. Of another broker's message, it
 // keeps the last of repeated headers, and sends those with a type as strings.
-func fromNeutral(neutral deadletter.Message) (amqp.Publishing, error) {
-	msg := amqp.Publishing{Headers: amqp.Table{}, Body: neutral.Payload, DeliveryMode: amqp.Persistent}
-	headers := slices.Clip(neutral.Headers)
-	if keyType := neutral.Properties[keyTypeProperty]; neutral.Key != nil || keyType != "" {
-		headers = append(headers, deadletter.Header{Name: deadletter.KeyHeader, Type: keyType, Value: neutral.Key})
+func fromMessage(stored deadletter.Message) (amqp.Publishing, error) {
+	msg := amqp.Publishing{Headers: amqp.Table{}, Body: stored.Payload, DeliveryMode: amqp.Persistent}
+	headers := slices.Clip(stored.Headers)
+	if keyType := stored.Properties[keyTypeProperty]; stored.Key != nil || keyType != "" {
+		headers = append(headers, deadletter.Header{Name: deadletter.KeyHeader, Type: keyType, Value: stored.Key})
 	}
 	for _, header := range headers {
 		kind, ours := strings.CutPrefix(header.Type, typePrefix)
@@ -188,7 +188,7 @@ func fromNeutral(neutral deadletter.Message) (amqp.Publishing, error) {
 		}
 		msg.Headers[header.Name] = value
 	}
-	err := restoreProperties(&msg, neutral.Properties)
+	err := restoreProperties(&msg, stored.Properties)
 	return msg, err
 }
 
@@ -220,8 +220,8 @@ func restoreProperties(msg *amqp.Publishing, properties map[string]string) (err 
 }
 
 // Storable leaves out what the broker would act on, which a letter from another kind may have.
-func Storable(neutral deadletter.Message) (amqp.Publishing, error) {
-	msg, err := fromNeutral(neutral)
+func Storable(stored deadletter.Message) (amqp.Publishing, error) {
+	msg, err := fromMessage(stored)
 	maps.DeleteFunc(msg.Headers, func(name string, _ any) bool { return isWithheld(name) || name == deadletter.RecordHeader })
 	return msg, err
 }
@@ -236,7 +236,7 @@ var deathReasons = map[string]string{
 // RawOf describes a message in a dead-letter queue, in the same way however
 // often it has been read.
 func RawOf(d *amqp.Delivery) deadletter.Raw {
-	raw := deadletter.Raw{Message: ToNeutral(Sendable(d)), Record: RecordOf(d), Origin: OriginOf(d)}
+	raw := deadletter.Raw{Message: ToMessage(Sendable(d)), Record: FailureRecord(d), Origin: OriginOf(d)}
 	maps.DeleteFunc(raw.Origin.Withheld, func(name, _ string) bool { return isCount(name) })
 	if len(raw.Origin.Withheld) == 0 {
 		raw.Origin.Withheld = nil
@@ -266,8 +266,8 @@ func RawOf(d *amqp.Delivery) deadletter.Raw {
 	return raw
 }
 
-// RecordOf returns the failure record, unparsed, or nil.
-func RecordOf(d *amqp.Delivery) []byte {
+// FailureRecord returns the failure record, unparsed, or nil.
+func FailureRecord(d *amqp.Delivery) []byte {
 	if value, ok := d.Headers[deadletter.RecordHeader]; ok {
 		return []byte(asText(value))
 	}

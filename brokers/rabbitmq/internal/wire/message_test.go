@@ -38,7 +38,7 @@ func anyValue(depth int) *rapid.Generator[any] {
 	return rapid.OneOf(kinds...)
 }
 
-func TestNeutralFormLosesNothingEvenThroughJSON(t *testing.T) {
+func TestTheStoredFormLosesNothingEvenThroughJSON(t *testing.T) {
 	messages := rapid.Custom(func(t *rapid.T) amqp.Publishing {
 		msg := amqp.Publishing{
 			Headers: anyTable(2).Draw(t, "headers"), Body: anyBytes.Draw(t, "body"), DeliveryMode: amqp.Persistent,
@@ -51,11 +51,11 @@ func TestNeutralFormLosesNothingEvenThroughJSON(t *testing.T) {
 	})
 	for seed := range 500 {
 		msg := messages.Example(seed)
-		text, err := json.Marshal(deadletter.Letter{Message: ToNeutral(msg)})
+		text, err := json.Marshal(deadletter.Letter{Message: ToMessage(msg)})
 		require.NoError(t, err)
 		var letter deadletter.Letter
 		require.NoError(t, json.Unmarshal(text, &letter))
-		restored, err := fromNeutral(letter.Message)
+		restored, err := fromMessage(letter.Message)
 		require.NoError(t, err, "seed %d", seed)
 		require.Equal(t, msg, restored, "seed %d", seed)
 	}
@@ -66,7 +66,7 @@ func TestSpellingsAreThoseOfTheGoldenFile(t *testing.T) {
 	require.NoError(t, err)
 	var letter deadletter.Letter
 	require.NoError(t, json.Unmarshal(golden, &letter))
-	assert.Equal(t, letter.Message, ToNeutral(amqp.Publishing{
+	assert.Equal(t, letter.Message, ToMessage(amqp.Publishing{
 		Body: []byte("body"), ContentType: "text/plain", CorrelationId: "\xff", Priority: 3, Timestamp: time.Unix(1700000000, 0),
 		Headers: amqp.Table{
 			"array": []any{int8(1), "a b"}, "bool": true, "bytes": []byte{0xff}, "decimal": amqp.Decimal{Scale: 2, Value: 314},
@@ -78,7 +78,7 @@ func TestSpellingsAreThoseOfTheGoldenFile(t *testing.T) {
 
 func TestHeaderWithABadValueIsNamed(t *testing.T) {
 	for kind, value := range map[string]string{"int8": "300", "decimal": "1e-2x", "table": "{", "array": `[{"type":"bool"}]`, "complex": "1"} {
-		_, err := fromNeutral(deadletter.Message{Headers: []deadletter.Header{{Name: "n", Type: typePrefix + kind, Value: []byte(value)}}})
+		_, err := fromMessage(deadletter.Message{Headers: []deadletter.Header{{Name: "n", Type: typePrefix + kind, Value: []byte(value)}}})
 		assert.ErrorContains(t, err, `header "n": the value is no AMQP`)
 	}
 }

@@ -34,8 +34,8 @@ const (
 	ShortWait = time.Second
 	// IdleWait is less likely to miss a message, and still short enough for a stop to wait for.
 	IdleWait = 2 * time.Second
-	// LongWait is the most that SQS allows. A stop abandons such a poll.
-	LongWait = 20 * time.Second
+	// longWait is the most that SQS allows. A stop abandons such a poll.
+	longWait = 20 * time.Second
 )
 
 // ShortLinger is how long a batch waits to be filled when its callers wait too.
@@ -87,9 +87,9 @@ func (a *API) LongestWait() time.Duration {
 		timeout = client.Timeout
 	}
 	if timeout == 0 {
-		return LongWait
+		return longWait
 	}
-	return max(IdleWait, min(LongWait, timeout-margin).Truncate(time.Second))
+	return max(IdleWait, min(longWait, timeout-margin).Truncate(time.Second))
 }
 
 // SendBatch gives the messages their ids, sends them to a queue, and returns a result for each.

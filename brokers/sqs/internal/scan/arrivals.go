@@ -16,7 +16,8 @@ const (
 
 // Arrivals counts the ids that are not the scan's own. To find them it reads ahead of Next.
 func (c *cursor) Arrivals(ctx context.Context) (int, error) {
-	if !c.reading.TryLock() {
+	locked := c.reading.TryLock()
+	if !locked {
 		// Next is reading, and finds them too.
 		return int(c.late.Load()), nil
 	}

@@ -19,7 +19,7 @@ const (
 
 // The shortfalls, which say why a scan has missed letters.
 const (
-	behindHeads   = "a FIFO queue shows only the first letters of each message group, and none of a group that another reader holds"
+	behindHeads   = "a FIFO queue shows only the first letters of each message group, and none of a group that another reader is hiding"
 	notGiven      = "SQS counts more letters than it gave: another reader may be hiding them, or the count may lag, so try again in a minute"
 	notFoundAgain = "letters that were there at the start did not come again: another reader may be hiding them, or they have been deleted or have expired"
 )

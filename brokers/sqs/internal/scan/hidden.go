@@ -162,7 +162,7 @@ func (h *hiddenSet) renew(ctx context.Context) {
 	due := h.filter(func(m *hiddenMessage) bool { return m.renewAt.Before(now) && now.Add(visibility).Before(m.deadline) })
 	failures := make([]error, len(due))
 	conn.AtOnce(due, func(i int, m *hiddenMessage) {
-		if h.isClosing() {
+		if wait.IsClosed(h.closing) {
 			return
 		}
 		now := time.Now()
@@ -214,7 +214,7 @@ func (h *hiddenSet) delete(ctx context.Context, id string) error {
 
 // releaseAll makes every message visible, once no extension can overtake that.
 func (h *hiddenSet) releaseAll(ctx context.Context) error {
-	if h.isClosing() {
+	if wait.IsClosed(h.closing) {
 		return nil
 	}
 	close(h.closing)
@@ -252,13 +252,4 @@ func (h *hiddenSet) makeVisible(ctx context.Context, all []*hiddenMessage) error
 		return fmt.Errorf("release the letters of queue %q, which reappear by themselves within %v: %w", h.queue.Name, h.currentVisibility(), err)
 	}
 	return nil
-}
-
-func (h *hiddenSet) isClosing() bool {
-	select {
-	case <-h.closing:
-		return true
-	default:
-		return false
-	}
 }

@@ -27,12 +27,12 @@ func (s *Scanner) Lock(ctx context.Context, name string) (driver.Lock, error) {
 	}
 	// SQS allows an account 30 tagging calls a second, and one who waits must leave
 	// the holder enough of them.
-	board := lockTags{api: api, queue: q, reads: rate.NewLimiter(2, 2)}
+	store := lockTags{api: api, queue: q, reads: rate.NewLimiter(2, 2)}
 	var lock *sharedlock.Lock
-	// A note that may be written and not erased would make every later change wait.
-	err = board.Erase(ctx, "check")
+	// A claim that may be written and not erased would make every later change wait.
+	err = store.Erase(ctx, "check")
 	if err == nil {
-		lock, err = sharedlock.Acquire(ctx, board)
+		lock, err = sharedlock.Acquire(ctx, store)
 	}
 	switch {
 	case err == nil:
@@ -60,7 +60,7 @@ func (noLock) Err() error { return nil }
 
 func (noLock) Unlock(context.Context) error { return nil }
 
-// lockTags keeps each note in a tag of its own, so that no write replaces another's.
+// lockTags keeps each claim in a tag of its own, so that no write replaces another's.
 type lockTags struct {
 	api   *conn.API
 	queue topology.Queue
@@ -72,7 +72,7 @@ func (t lockTags) Read(ctx context.Context) (map[string]string, error) {
 	if !wait.Sleep(ctx, t.reads.Reserve().Delay()) {
 		return nil, ctx.Err()
 	}
-	notes := map[string]string{}
+	claims := map[string]string{}
 	err := untilUnthrottled(ctx, func() error {
 		out, err := t.api.SQS.ListQueueTags(ctx, &awssqs.ListQueueTagsInput{QueueUrl: &t.queue.URL})
 		if err != nil {
@@ -80,22 +80,22 @@ func (t lockTags) Read(ctx context.Context) (map[string]string, error) {
 		}
 		for key, value := range out.Tags {
 			if name, ok := strings.CutPrefix(key, lockTagPrefix); ok {
-				notes[name] = value
+				claims[name] = value
 			}
 		}
 		return nil
 	})
-	return notes, err
+	return claims, err
 }
 
-// Write waits until it can read its note, since AWS does not promise that it can at once.
+// Write waits until it can read its claim, since AWS does not promise that it can at once.
 func (t lockTags) Write(ctx context.Context, name, value string) error {
 	err := untilUnthrottled(ctx, func() error {
 		_, err := t.api.SQS.TagQueue(ctx, &awssqs.TagQueueInput{QueueUrl: &t.queue.URL, Tags: map[string]string{lockTagPrefix + name: value}})
 		return err
 	})
-	for notes := map[string]string{}; err == nil && notes[name] != value; {
-		notes, err = t.Read(ctx)
+	for claims := map[string]string{}; err == nil && claims[name] != value; {
+		claims, err = t.Read(ctx)
 	}
 	return err
 }

@@ -60,7 +60,8 @@ func Encode(msg deadletter.Message, record []byte, fifo bool) Message {
 	w.body, p.Body = encodeBody(msg.Payload)
 
 	properties := maps.Clone(msg.Properties)
-	if w.trace = properties[traceProperty]; w.trace != "" {
+	w.trace = properties[traceProperty]
+	if w.trace != "" {
 		delete(properties, traceProperty)
 	}
 	key := string(msg.Key)

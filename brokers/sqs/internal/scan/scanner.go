@@ -68,8 +68,8 @@ type Scanner struct {
 	unlockable conn.Cache[struct{}]
 }
 
-// NewScanner does no I/O.
-func NewScanner(connector *conn.Connector, names *topology.Names, limits Limits, log *slog.Logger) *Scanner {
+// New does no I/O.
+func New(connector *conn.Connector, names *topology.Names, limits Limits, log *slog.Logger) *Scanner {
 	return &Scanner{connector: connector, names: names, limits: limits, log: log}
 }
 
