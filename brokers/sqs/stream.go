@@ -85,6 +85,10 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 	if err != nil {
 		return nil, err
 	}
+	if other, found := topology.OtherConsumer(b.names, route, existing.Source); found {
+		return nil, fmt.Errorf("queue %q belongs to consumer %s, and two consumers would take each other's messages: %sset dead_letter_queue to %s, or change the queue's redrive policy as mulligan doctor shows",
+			route.Queue, other, topology.OtherConsumerCure, awsname.LastPart(existing.Source.RedriveTarget))
+	}
 	inherited, err := b.inheritedReceives(ctx, api, route)
 	if err != nil {
 		return nil, err

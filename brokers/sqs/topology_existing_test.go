@@ -169,3 +169,40 @@ func TestNewFIFOQueuesHaveHighThroughput(t *testing.T) {
 	s.set(s.queue, "FifoThroughputLimit", "perQueue")
 	s.expect("throughput", driver.Warning, "300 messages a second")
 }
+
+func TestASecondServiceIsRefusedTheQueueOfTheFirst(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"sqs", "sqs&fifo=true"} {
+		t.Run(kind, func(t *testing.T) {
+			s := newService(t, kind)
+			s.provision()
+			s.cfg.Consumers = map[string]brokers.ConsumerConfig{"email": {Topic: s.topic}}
+			client := s.open()
+			subscriber, err := client.Subscriber("email")
+			require.NoError(t, err)
+
+			_, err = subscriber.Subscribe(t.Context(), s.topic)
+			require.ErrorContains(t, err, "belongs to consumer billing")
+			assert.ErrorContains(t, err, "set dead_letter_queue to "+s.dlq)
+			found, err := client.Examine(t.Context(), "email")
+			require.NoError(t, err)
+			assert.True(t, slices.ContainsFunc(found, func(f brokers.Finding) bool {
+				return f.Verdict == driver.Fault && strings.Contains(f.Detail, "consumer billing") && strings.Contains(f.Cure, "sns://")
+			}), found)
+
+			s.cfg.Consumers["email"] = brokers.ConsumerConfig{Topic: s.topic, DeadLetterQueue: s.dlq}
+			s.startConsumer("email", succeed)
+			s.publish(keyed("key", "after the rename"))
+			s.awaitCalls(1)
+		})
+	}
+}
+
+func TestAConsumerThatMovesItsDeadLetterQueueKeepsItsSource(t *testing.T) {
+	s := newService(t, "sqs")
+	s.provision()
+	s.configure(brokers.ConsumerConfig{DeadLetterQueue: s.topic + "-failed"})
+	s.start(succeed)
+	s.publish(order("1"))
+	s.awaitCalls(1)
+}

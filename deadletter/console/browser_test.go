@@ -145,6 +145,12 @@ func TestInABrowser(t *testing.T) {
 		t.Run(name, func(t *testing.T) { test(openTab(browser, newFixture(t, inMemory, true, console.AllowChanges()))) })
 	}
 
+	run("a narrow window still offers a redrive", func(t tab) {
+		t.add(series("timeout", 4)...)
+		t.do(chromedp.EmulateViewport(375, 760))
+		t.visit("groups?consumer=billing")
+		require.Positive(t, evaluate[int](t, `document.querySelector('[data-row-key="r"]').offsetWidth`))
+	})
 	run("keys lead to a redrive", func(t tab) {
 		t.consume("orders", true)
 		t.add(series("timeout", 4)...)

@@ -40,8 +40,12 @@ func _(t *testing.T, setup func(*testing.T) brokertest.Fixture) {
 }
 
 // add-health-checks.md
-func _(client *brokers.Client) {
+func _(client *brokers.Client, router *message.Router) {
 	http.HandleFunc("/ready", func(w http.ResponseWriter, r *http.Request) {
+		if !router.IsRunning() {
+			http.Error(w, "starting", http.StatusServiceUnavailable)
+			return
+		}
 		ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
 		defer cancel()
 		if err := client.Ready(ctx); err != nil {

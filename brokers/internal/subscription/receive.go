@@ -5,6 +5,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/failing"
+	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -44,6 +45,7 @@ func (s *Subscription) addJobs(deliveries []driver.Delivery, reserved int) {
 	now := time.Now()
 	for _, delivery := range deliveries {
 		j := s.newJob(delivery, now)
+		s.warnOfOtherConsumer(j)
 		if j.tracker != nil && j.tracker.RetryAt.After(now) {
 			early = append(early, j)
 		} else {
@@ -54,4 +56,20 @@ func (s *Subscription) addJobs(deliveries []driver.Delivery, reserved int) {
 	for _, j := range early {
 		s.background.Go(func() { s.postponeEarlyRetry(j) })
 	}
+}
+
+// warnOfOtherConsumer logs, once, a retry that another consumer of this topic has scheduled.
+// It is handled all the same, since that consumer may be this one under its old name.
+func (s *Subscription) warnOfOtherConsumer(j *job) {
+	if j.tracker == nil || j.tracker.Displaced == "" || j.hasRecord() {
+		return
+	}
+	other, err := deadletter.ParseRecord(j.envelope.Record)
+	if err != nil || other.Topic != s.cfg.Route.Topic || other.RetryAt.IsZero() {
+		return
+	}
+	s.otherConsumer.Do(func() {
+		s.log.Error("received another consumer's retry; unless this consumer replaces that one, they share a queue and take each other's messages: give each its own",
+			"other_consumer", other.Consumer, "queue", s.cfg.Route.Queue)
+	})
 }

@@ -212,3 +212,16 @@ func TestStuckDeadLettersHoldUpNoRetry(t *testing.T) {
 		assertSettled(t, fake.Retried, flaky)
 	})
 }
+
+func TestAnotherConsumersRetryOfThisTopicIsHandledAndLoggedOnce(t *testing.T) {
+	for topic, warnings := range map[string]int{"orders": 1, "invoices": 0} {
+		synctest.Test(t, func(t *testing.T) {
+			s := (&service{handle: succeed}).start(t)
+			record := deadletter.Record{Version: 1, ID: "id", Topic: topic, Consumer: "email", Attempts: 2, RetryAt: time.Now()}
+			theirs := many(3, "theirs", driver.Envelope{Record: record.Encode(deadletter.MaxRecordSize)})
+			s.deliver(theirs...)
+			assertSettled(t, fake.Acked, theirs...)
+			assert.Equal(t, warnings, strings.Count(s.log(), "other_consumer=email"), topic)
+		})
+	}
+}

@@ -77,6 +77,8 @@ type Subscription struct {
 	failing failing.Ops
 	chain   middlewareChain
 	stalls  stalls
+	// otherConsumer logs that one seems to share the queue.
+	otherConsumer sync.Once
 	// observation is nil unless there is an observer.
 	observation attempt.Observation
 	// background has the goroutines that see to a job while it has no worker.

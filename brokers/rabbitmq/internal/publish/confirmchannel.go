@@ -107,7 +107,7 @@ func (ch *confirmChannel) send(ctx context.Context, b Batch) (stored int, _ erro
 	defer ch.mu.Unlock()
 	delete(ch.pending, batch)
 	if batch.returned {
-		return 0, fmt.Errorf("%w sent to %v: create the queue, or bind one", errUnroutable, b.To)
+		return 0, fmt.Errorf("%w sent to %v: create the queue or bind one, as mulligan provision does", errUnroutable, b.To)
 	}
 	return stored, err
 }

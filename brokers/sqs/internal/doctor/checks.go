@@ -44,6 +44,10 @@ func (d *checker) checkRedrivePolicy(ctx context.Context) (findings.Result, erro
 	case deadLetters.err == nil && !deadLetters.Exists() && !awsname.IsARN(d.route.DeadLetterQueue):
 		cure = findings.Provision + " && " + cure
 	}
+	if other, found := topology.OtherConsumer(d.names, d.route, source.Queue); found {
+		return findings.Fault(topology.OtherConsumerCure+cure,
+			"its redrive policy leads to the dead-letter queue of consumer %s, so this one will not start: the two would take each other's messages", other), nil
+	}
 	switch source.RedriveTarget {
 	case "":
 		return findings.Fault(cure, "it has no redrive policy, so a message that can never be settled comes back until it expires"), nil
@@ -59,7 +63,7 @@ func (d *checker) checkMaxReceives() (findings.Result, error) {
 	if !source.Exists() || source.MaxReceives == 0 {
 		return noFinding, source.err
 	}
-	receives, attempts, inPlace, least := source.MaxReceives, d.route.Policy.MaxAttempts, d.retriesInPlace, 3
+	receives, attempts, inPlace, least := source.MaxReceives, d.route.Policy.MaxAttempts, d.names.RetriesInPlace(d.route), 3
 	if awsname.IsFIFO(source.Name) {
 		least = 2
 	}
@@ -150,7 +154,7 @@ func (d *checker) checkSourceRetention() (findings.Result, error) {
 // queue, counted up to SQS's longest retention. A copy starts afresh, and a hidden message ages on.
 func (d *checker) longestStay() (stay time.Duration) {
 	for delay := range wait.Longest(d.route.Policy) {
-		if d.retriesInPlace {
+		if d.names.RetriesInPlace(d.route) {
 			stay += min(delay, conn.MaxHidden)
 		} else {
 			stay = min(delay, conn.MaxDelaySeconds*time.Second)

@@ -18,7 +18,7 @@ func Examine(ctx context.Context, api *conn.API, u conn.URL, names *topology.Nam
 	if err := topology.CheckAliases(ctx, api, names, route); err != nil {
 		return nil, err
 	}
-	d := &checker{api: api, url: u, route: route, spec: names.Spec(route), retriesInPlace: names.RetriesInPlace(route)}
+	d := &checker{api: api, url: u, route: route, spec: names.Spec(route), names: names}
 	d.source, d.deadLetters = d.lookUp(ctx, route.Queue), d.lookUp(ctx, route.DeadLetterQueue)
 	suspects, receipts := d.lookUp(ctx, route.SuspectQueue), d.lookUp(ctx, route.ReceiptQueue)
 
@@ -54,7 +54,7 @@ type checker struct {
 	url                 conn.URL
 	route               driver.Route
 	spec                topology.Spec
-	retriesInPlace      bool
+	names               *topology.Names
 	source, deadLetters queueLookup
 
 	found findings.List

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
+	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/awsname"
 )
 
@@ -149,3 +150,21 @@ func (e Existing) warn(log *slog.Logger, names *Names, route driver.Route) {
 		log.Warn("the queue's access policy does not name the topic; unless it lets the topic send, SNS drops every message", "topic_arn", e.Topic.ARN)
 	}
 }
+
+// OtherConsumer names the consumer whose queue source is, if that is not route's. Where a
+// topic is a queue, a second consumer would take messages and retries from the first. The
+// sign is a redrive policy that leads to the default dead-letter queue of another name.
+func OtherConsumer(names *Names, route driver.Route, source Queue) (name string, found bool) {
+	own := awsname.ReplaceDots(route.Consumer)
+	target := awsname.LastPart(source.RedriveTarget)
+	if names.Subscribes(route) || route.ReadsDeadLetters || target == awsname.LastPart(route.DeadLetterQueue) {
+		return "", false
+	}
+	topic := strings.TrimSuffix(awsname.ReplaceDots(route.Base), own)
+	name, ofTopic := strings.CutPrefix(strings.TrimSuffix(target, awsname.FIFOSuffix), topic)
+	name, isDefault := strings.CutSuffix(name, attempt.DeadLetterSuffix)
+	return name, ofTopic && isDefault && name != "" && name != own
+}
+
+// OtherConsumerCure begins what to do about an [OtherConsumer].
+const OtherConsumerCure = "give each consumer a queue of its own, as sns:// does; or, if this one replaces that one, "
