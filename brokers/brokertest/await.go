@@ -8,21 +8,21 @@ import (
 )
 
 const (
-	// patience is how long anything may take before the test gives up on it.
-	patience = 60 * time.Second
-	// lull is how long a test watches for what must not happen.
-	lull = time.Second
+	// waitLimit is how long anything may take before the test gives up on it.
+	waitLimit = 60 * time.Second
+	// quietPeriod is how long a test waits for what must not happen.
+	quietPeriod = time.Second
 )
 
 // until waits for done to hold, asking again after each event.
 func (s *scenario) until(what string, done func() bool) {
 	s.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(waitLimit)
 	for changed := s.nextChange(); !done(); changed = s.nextChange() {
 		select {
 		case <-changed:
 		case <-deadline:
-			s.Fatalf("waited %v for %s", patience, what)
+			s.Fatalf("waited %v for %s", waitLimit, what)
 		}
 	}
 }
@@ -42,7 +42,7 @@ func (s *scenario) awaitSuccess(ids ...string) {
 	}
 }
 
-// awaitAll is awaitSuccess for many messages, with one patience for all.
+// awaitAll is awaitSuccess for many messages, with one waitLimit for all.
 func (s *scenario) awaitAll(msgs message.Messages) {
 	s.Helper()
 	s.poll("every message to succeed", func() error {
@@ -68,20 +68,20 @@ func (s *scenario) awaitLog(parts ...string) {
 // poll waits for what no event announces, by calling try until it returns nil.
 func (s *scenario) poll(what string, try func() error) {
 	s.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for err := try(); err != nil; err = try() {
 		if time.Now().After(deadline) {
-			s.Fatalf("waited %v for %s: %v", patience, what, err)
+			s.Fatalf("waited %v for %s: %v", waitLimit, what, err)
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
 }
 
-// watch gives what must not happen the time to happen, a short retry included.
-func (s *scenario) watch() { time.Sleep(lull + s.target.DelayStep) }
+// waitQuietPeriod gives what must not happen the time to happen, a short retry included.
+func (s *scenario) waitQuietPeriod() { time.Sleep(quietPeriod + s.target.DelayStep) }
 
-// hold blocks a handler until gate is closed, or the test ends.
-func (s *scenario) hold(gate <-chan struct{}) {
+// block keeps a handler waiting until gate is closed, or the test ends.
+func (s *scenario) block(gate <-chan struct{}) {
 	select {
 	case <-gate:
 	case <-s.Context().Done():

@@ -76,11 +76,11 @@ func (r role) spawn() *child {
 			if decoder.Decode(&e) != nil {
 				break
 			}
-			s.note(e)
+			s.add(e)
 		}
 		_ = cmd.Wait() // a child never ends well
 		s.fixture.DropCopies()
-		s.note(event{Kind: died, Text: "the child " + r.name + " ended: " + cmd.ProcessState.String()})
+		s.add(event{Kind: died, Text: "the child " + r.name + " ended: " + cmd.ProcessState.String()})
 	}()
 	s.Cleanup(c.kill)
 	return c

@@ -16,14 +16,14 @@ import (
 type kind string
 
 const (
-	called    kind = "called"    // a handler began
-	succeeded kind = "succeeded" // it returned nil
-	failed    kind = "failed"    // it returned an error
-	retried   kind = "retried"   // the OnRetry hook ran
-	condemned kind = "condemned" // the OnDeadLetter hook ran
-	arrived   kind = "arrived"   // a message was read from a dead-letter queue
-	died      kind = "died"      // a child process ended
-	logLine   kind = "log"
+	called       kind = "called"    // a handler began
+	succeeded    kind = "succeeded" // it returned nil
+	failed       kind = "failed"    // it returned an error
+	retried      kind = "retried"   // the OnRetry hook ran
+	deadLettered kind = "condemned" // the OnDeadLetter hook ran
+	arrived      kind = "arrived"   // a message was read from a dead-letter queue
+	died         kind = "died"      // a child process ended
+	logLine      kind = "log"
 )
 
 // event is one thing that happened. It crosses from a child process as JSON.
@@ -58,10 +58,10 @@ func (es events) where(keep func(event) bool) events {
 	return slices.DeleteFunc(slices.Clone(es), func(e event) bool { return !keep(e) })
 }
 
-func (es events) attempts() []int { return pluck(es, func(e event) int { return e.Attempt }) }
-func (es events) ids() []string   { return pluck(es, func(e event) string { return e.ID }) }
+func (es events) attempts() []int { return mapSlice(es, func(e event) int { return e.Attempt }) }
+func (es events) ids() []string   { return mapSlice(es, func(e event) string { return e.ID }) }
 
-func pluck[From, To any](all []From, field func(From) To) (fields []To) {
+func mapSlice[From, To any](all []From, field func(From) To) (fields []To) {
 	for _, one := range all {
 		fields = append(fields, field(one))
 	}
@@ -80,7 +80,7 @@ type journal struct {
 
 func newJournal() *journal { return &journal{changed: make(chan struct{})} }
 
-func (j *journal) note(e event) {
+func (j *journal) add(e event) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if e.At.IsZero() {
@@ -96,7 +96,7 @@ func (j *journal) note(e event) {
 
 // Write takes one line of a client's log.
 func (j *journal) Write(line []byte) (int, error) {
-	j.note(event{Kind: logLine, Text: strings.TrimSpace(string(line))})
+	j.add(event{Kind: logLine, Text: strings.TrimSpace(string(line))})
 	return len(line), nil
 }
 

@@ -28,14 +28,14 @@ var groups = []struct {
 	{"Strict", strictChecks},
 	{"Crash", crashChecks},
 	{"Outage", outageChecks},
-	{"Progress", progressChecks},
+	{"Stalls", stallChecks},
 	{"Wiring", wiringChecks},
 	{"Inspect", inspectChecks},
 	{"Redrive", redriveChecks},
 	{"Canary", canaryChecks},
 	{"Owner", ownerChecks},
-	{"Keeping", keepingChecks},
-	{"Turns", turnChecks},
+	{"Removal", removalChecks},
+	{"Lock", lockChecks},
 }
 
 // Run holds target to the guarantees, in subtests with names such as

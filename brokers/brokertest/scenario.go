@@ -3,6 +3,7 @@ package brokertest
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"strings"
@@ -22,11 +23,11 @@ const (
 	billing = "billing"
 	// secret is in the payloads that the suite makes, and so must be in no log.
 	secret = "card-4242"
-	// lease outlasts any stall of a busy machine, and is well within patience.
+	// lease outlasts any stall of a busy machine, and is well within waitLimit.
 	lease = 10 * time.Second
 )
 
-// scenario is one test's world: a topic of its own, a config that the test may
+// scenario is what one test works with: a topic of its own, a config that the test may
 // edit between one service and the next, and a journal of what has happened.
 // It stands in for the test's *testing.T.
 type scenario struct {
@@ -57,8 +58,8 @@ func newScenario(t *testing.T, target Target) *scenario {
 	s.fixture.Broker.Provision = true
 	s.consumer.Lease = lease
 	s.consumer.Retry.Multiplier, s.consumer.Retry.Jitter = new(1.0), new(0.0)
-	s.policy(3, 100*time.Millisecond)
-	t.Cleanup(s.review)
+	s.setPolicy(3, 100*time.Millisecond)
+	t.Cleanup(s.checkLog)
 	return s
 }
 
@@ -67,8 +68,8 @@ func (t Target) uniqueName() string {
 	return cmp.Or(t.Prefix, "bt-") + strings.ToLower(rand.Text()[:10])
 }
 
-// policy sets the limit and a constant delay, for the services that start after it.
-func (s *scenario) policy(attempts int, delay time.Duration) {
+// setPolicy sets the limit and a constant delay, for the services that start after it.
+func (s *scenario) setPolicy(attempts int, delay time.Duration) {
 	s.consumer.Retry.MaxAttempts = &attempts
 	s.consumer.Retry.InitialDelay, s.consumer.Retry.MaxDelay = &delay, &delay
 }
@@ -136,14 +137,19 @@ func order(id string) *message.Message {
 	return message.NewMessage(id, []byte("order "+id+", "+secret))
 }
 
+// orders returns the messages prefix1 to prefixN.
+func orders(prefix string, n int) message.Messages {
+	return mapSlice(upTo(n), func(i int) *message.Message { return order(fmt.Sprint(prefix, i)) })
+}
+
 func keyed(key, id string) *message.Message {
 	msg := order(id)
 	brokers.SetKey(msg, key)
 	return msg
 }
 
-// need skips a test that the fixture has no function for.
-func (s *scenario) need(function string, present bool) {
+// skipWithout skips a test that the fixture has no function for.
+func (s *scenario) skipWithout(function string, present bool) {
 	s.Helper()
 	if !present {
 		require.True(s, s.target.Volatile, "Fixture.%s is nil, which only a Volatile target may leave it", function)
@@ -151,8 +157,8 @@ func (s *scenario) need(function string, present bool) {
 	}
 }
 
-// review runs last in every test. It checks the log, and shows the journal of a test that failed.
-func (s *scenario) review() {
+// checkLog runs last in every test. It checks that the log has no secret, and shows the journal of a test that failed.
+func (s *scenario) checkLog() {
 	assert.False(s, s.logged(secret), "the log holds a payload")
 	if address, err := url.Parse(s.fixture.Broker.URL); err == nil {
 		if password, ok := address.User.Password(); ok {

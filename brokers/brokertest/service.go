@@ -65,7 +65,7 @@ func (s *scenario) start(h handler) *service {
 // startUnder is like start with the given middleware alone, the outermost first.
 func (s *scenario) startUnder(h handler, chain ...message.HandlerMiddleware) *service {
 	s.Helper()
-	client := s.open(s.config(), brokers.OnRetry(s.hook(retried)), brokers.OnDeadLetter(s.hook(condemned)))
+	client := s.open(s.config(), brokers.OnRetry(s.hook(retried)), brokers.OnDeadLetter(s.hook(deadLettered)))
 	publisher, err := client.Publisher(brokerName)
 	require.NoError(s, err)
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
@@ -95,18 +95,19 @@ func (s *scenario) startUnder(h handler, chain ...message.HandlerMiddleware) *se
 
 func (s *scenario) recorded(consumer string, h handler) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
-		call := s.sighting(called, consumer, msg)
-		s.note(call)
+		call := s.eventOf(called, consumer, msg)
+		s.add(call)
 		err := h(msg)
-		if call.Kind = succeeded; err != nil {
+		call.Kind = succeeded
+		if err != nil {
 			call.Kind, call.Text = failed, err.Error()
 		}
-		s.note(call)
+		s.add(call)
 		return nil, err
 	}
 }
 
-func (s *scenario) sighting(k kind, consumer string, msg *message.Message) event {
+func (s *scenario) eventOf(k kind, consumer string, msg *message.Message) event {
 	id := msg.UUID
 	if s.target.SuppliesUUID && bytes.Equal(msg.Payload, order("").Payload) {
 		assert.NotEmpty(s, id, "the UUID of a message that was published with none")
@@ -120,7 +121,7 @@ func (s *scenario) sighting(k kind, consumer string, msg *message.Message) event
 
 func (s *scenario) hook(k kind) brokers.Hook {
 	return func(_ context.Context, letter deadletter.Letter) {
-		s.note(event{
+		s.add(event{
 			Kind: k, Consumer: letter.Consumer, ID: letter.Header(deadletter.UUIDHeader), Attempt: letter.Attempts,
 			Payload: letter.Payload, Record: letter.Record,
 		})

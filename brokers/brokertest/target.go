@@ -4,6 +4,9 @@
 //
 // It knows no broker's protocol. What it cannot do through a client, it asks
 // of the [Fixture].
+//
+// Each file named check_*.go has one group of checks, and run.go lists the groups.
+// The other files are what the checks work with, starting from scenario.go.
 package brokertest
 
 import (
@@ -82,6 +85,6 @@ type Fixture struct {
 
 	// DropCopies may be nil. It is for a broker that is made to duplicate: it removes the
 	// copies that acknowledged messages have left behind, unless they have been delivered.
-	// It is called when a service stops or dies, or a pass ends, so that what the next one finds is known.
+	// It is called when a service stops or dies, or a scan ends, so that what the next one finds is known.
 	DropCopies func()
 }

@@ -26,23 +26,24 @@ const watermillTestsAtOnce = 2
 // runWatermillSuite runs the tests that every Watermill Pub/Sub must pass.
 func runWatermillSuite(t *testing.T, target Target) {
 	var mu sync.Mutex
-	worlds := map[*testing.T]*world{}
-	worldOf := func(t *testing.T) (w *world, isNew bool) {
+	fixtures := map[*testing.T]*watermillFixture{}
+	fixtureOf := func(t *testing.T) (f *watermillFixture, isNew bool) {
 		mu.Lock()
 		defer mu.Unlock()
-		if isNew = worlds[t] == nil; isNew {
-			worlds[t] = newWorld(newScenario(t, target))
+		isNew = fixtures[t] == nil
+		if isNew {
+			fixtures[t] = newWatermillFixture(newScenario(t, target))
 		}
-		return worlds[t], isNew
+		return fixtures[t], isNew
 	}
 	running := make(chan struct{}, watermillTestsAtOnce)
 	inGroup := func(t *testing.T, group string) (message.Publisher, message.Subscriber) {
-		w, isNew := worldOf(t)
+		f, isNew := fixtureOf(t)
 		if isNew {
 			running <- struct{}{}
 			t.Cleanup(func() { <-running })
 		}
-		return &anyTopicPublisher{w, group}, &anyTopicSubscriber{world: w, group: group}
+		return &anyTopicPublisher{f, group}, &anyTopicSubscriber{fixture: f, group: group}
 	}
 	features := tests.Features{
 		ConsumerGroups:                      !target.OneConsumer,
@@ -55,48 +56,48 @@ func runWatermillSuite(t *testing.T, target Target) {
 	tests.TestPubSub(t, features, func(t *testing.T) (message.Publisher, message.Subscriber) { return inGroup(t, "") }, inGroup)
 }
 
-// world serves one of Watermill's tests. That suite makes up topics and groups
+// watermillFixture serves one of Watermill's tests. That suite makes up topics and groups
 // as it goes, where a client knows its consumers from the start, so each pair of
 // them gets a client when it is first used.
-type world struct {
+type watermillFixture struct {
 	scenario *scenario
 	// keyed is set for the tests of order, which Mulligan keeps only within a
 	// key. They expect it among the messages with one payload.
 	keyed bool
 
 	mu      sync.Mutex
-	clients map[place]func() (*brokers.Client, error)
+	clients map[route]func() (*brokers.Client, error)
 }
 
-// place is a topic and a consumer, under names that are short enough for every broker.
-type place struct{ topic, consumer string }
+// route is a topic and a consumer, under names that are short enough for every broker.
+type route struct{ topic, consumer string }
 
-func newWorld(s *scenario) *world {
-	s.policy(nackAllowance, 0)
+func newWatermillFixture(s *scenario) *watermillFixture {
+	s.setPolicy(nackAllowance, 0)
 	keyed := strings.Contains(s.Name(), "/TestPublishSubscribeInOrder/") || strings.Contains(s.Name(), "/TestNoAck/")
-	return &world{scenario: s, keyed: keyed, clients: map[place]func() (*brokers.Client, error){}}
+	return &watermillFixture{scenario: s, keyed: keyed, clients: map[route]func() (*brokers.Client, error){}}
 }
 
-func (w *world) placeOf(topic, group string) place {
+func (f *watermillFixture) routeOf(topic, group string) route {
 	short := func(name string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(name))) }
-	return place{topic: w.scenario.topic + "-" + short(topic), consumer: short(group)}
+	return route{topic: f.scenario.topic + "-" + short(topic), consumer: short(group)}
 }
 
-func (w *world) client(topic, group string) (*brokers.Client, place, error) {
-	at := w.placeOf(topic, group)
-	w.mu.Lock()
-	open := w.clients[at]
+func (f *watermillFixture) client(topic, group string) (*brokers.Client, route, error) {
+	at := f.routeOf(topic, group)
+	f.mu.Lock()
+	open := f.clients[at]
 	if open == nil {
-		open = sync.OnceValues(func() (*brokers.Client, error) { return w.open(at) })
-		w.clients[at] = open
+		open = sync.OnceValues(func() (*brokers.Client, error) { return f.open(at) })
+		f.clients[at] = open
 	}
-	w.mu.Unlock()
+	f.mu.Unlock()
 	client, err := open()
 	return client, at, err
 }
 
-func (w *world) open(at place) (*brokers.Client, error) {
-	s := w.scenario
+func (f *watermillFixture) open(at route) (*brokers.Client, error) {
+	s := f.scenario
 	consumer := s.consumer
 	consumer.Topic = at.topic
 	// The grace is short because the suite closes subscribers over messages that it never settles.
@@ -107,12 +108,12 @@ func (w *world) open(at place) (*brokers.Client, error) {
 }
 
 type anyTopicPublisher struct {
-	world *world
-	group string
+	fixture *watermillFixture
+	group   string
 }
 
 func (p *anyTopicPublisher) Publish(topic string, msgs ...*message.Message) error {
-	client, at, err := p.world.client(topic, p.group)
+	client, at, err := p.fixture.client(topic, p.group)
 	if err != nil {
 		return err
 	}
@@ -120,8 +121,8 @@ func (p *anyTopicPublisher) Publish(topic string, msgs ...*message.Message) erro
 	if err != nil {
 		return err
 	}
-	if p.world.keyed {
-		msgs = pluck(msgs, func(msg *message.Message) *message.Message {
+	if p.fixture.keyed {
+		msgs = mapSlice(msgs, func(msg *message.Message) *message.Message {
 			msg = msg.Copy()
 			brokers.SetKey(msg, string(msg.Payload))
 			return msg
@@ -133,15 +134,15 @@ func (p *anyTopicPublisher) Publish(topic string, msgs ...*message.Message) erro
 func (*anyTopicPublisher) Close() error { return nil }
 
 type anyTopicSubscriber struct {
-	world *world
-	group string
+	fixture *watermillFixture
+	group   string
 
 	mu     sync.Mutex
 	opened []message.Subscriber
 }
 
 func (s *anyTopicSubscriber) SubscribeInitialize(topic string) error {
-	client, _, err := s.world.client(topic, s.group)
+	client, _, err := s.fixture.client(topic, s.group)
 	if err != nil {
 		return err
 	}
@@ -150,8 +151,8 @@ func (s *anyTopicSubscriber) SubscribeInitialize(topic string) error {
 
 func (s *anyTopicSubscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
 	// A client serves a consumer once, so each subscriber stands for another process.
-	at := s.world.placeOf(topic, s.group)
-	client, err := s.world.open(at)
+	at := s.fixture.routeOf(topic, s.group)
+	client, err := s.fixture.open(at)
 	if err != nil {
 		return nil, err
 	}

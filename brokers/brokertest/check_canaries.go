@@ -10,100 +10,101 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
+// A redrive sends a few letters first, and stops if those or later ones are not handled.
 var canaryChecks = []check{
 	restFollowsOnceTheCanariesAreHandled,
 	canaryThatComesBackStopsTheRedrive,
 	canaryTimesOutWithNoConsumer,
-	watchStopsARedriveWhoseLettersComeBack,
+	redriveStopsWhenLaterLettersComeBack,
 	canaryNeedsNoConfig,
 }
 
 func restFollowsOnceTheCanariesAreHandled(s *scenario) {
-	d := s.openDesk()
+	op := s.openOperator()
 	gate := make(chan struct{})
-	s.start(func(*message.Message) error { s.hold(gate); return nil })
-	ids := d.stock("declined", 5)
+	s.start(func(*message.Message) error { s.block(gate); return nil })
+	ids := op.addLetters("declined", 5)
 
 	var sent atomic.Int64
 	ended := make(chan error, 1)
-	selection := d.everything()
+	selection := op.selectAll()
 	go func() {
-		_, err := d.tryRedrive(s.Context(), selection, deadletter.RedriveOptions{
-			Canaries: 2, CanaryTimeout: patience, Progress: func(r deadletter.Result) { sent.Store(int64(r.Done)) },
+		_, err := op.tryRedrive(s.Context(), selection, deadletter.RedriveOptions{
+			Canaries: 2, CanaryTimeout: waitLimit, Progress: func(r deadletter.Result) { sent.Store(int64(r.Done)) },
 		})
 		ended <- err
 	}()
 	s.until("a canary to be called", func() bool { return len(s.all(called)) > 0 })
-	s.watch()
+	s.waitQuietPeriod()
 	assert.LessOrEqual(s, sent.Load(), int64(2), "the letters sent while the canaries were in the handler")
 
 	close(gate)
 	assert.NoError(s, <-ended)
 	s.awaitSuccess(ids...)
-	d.letters(0, 0)
+	op.requireLetters(0, 0)
 	assert.ElementsMatch(s, ids, s.all(called).ids())
 	assert.False(s, s.logged("writes no receipts"))
 }
 
 func canaryThatComesBackStopsTheRedrive(s *scenario) {
-	d := s.openDesk()
+	op := s.openOperator()
 	s.start(fail)
-	ids := d.stock("declined", 4)
+	ids := op.addLetters("declined", 4)
 
-	done, refusal := d.refused(deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: patience})
+	done, refusal := op.requireStoppedRedrive(deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: waitLimit})
 	assert.True(s, refusal.CameBack)
 	assert.Contains(s, refusal.Detail, "attempt 1: declined")
 	assert.Equal(s, 1, done)
-	assert.ElementsMatch(s, ids, uuids(d.letters(4, 1)))
+	assert.ElementsMatch(s, ids, uuids(op.requireLetters(4, 1)))
 	assert.Equal(s, upTo(1), s.all(called).attempts(), "a canary has one attempt")
 }
 
 func canaryTimesOutWithNoConsumer(s *scenario) {
-	d := s.openDesk()
-	ids := d.stock("declined", 3)
+	op := s.openOperator()
+	ids := op.addLetters("declined", 3)
 
-	done, refusal := d.refused(deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: time.Second})
+	done, refusal := op.requireStoppedRedrive(deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: time.Second})
 	assert.False(s, refusal.CameBack)
 	assert.Equal(s, 1, done)
-	left := uuids(d.letters(2, 0))
+	left := uuids(op.requireLetters(2, 0))
 
 	s.start(succeed)
 	s.until("the canary to be handled after all", func() bool { return len(s.all(succeeded)) > 0 })
 	assert.ElementsMatch(s, ids, append(left, s.all(succeeded).ids()...))
 }
 
-func watchStopsARedriveWhoseLettersComeBack(s *scenario) {
+func redriveStopsWhenLaterLettersComeBack(s *scenario) {
 	const total = 40
-	s.policy(2, 0)
-	d := s.openDesk()
+	s.setPolicy(2, 0)
+	op := s.openOperator()
 	s.start(func(msg *message.Message) error {
 		if len(s.all(succeeded)) == 0 {
 			return nil
 		}
 		return fail(msg)
 	})
-	d.stock("declined", total)
+	op.addLetters("declined", total)
 
-	done, refusal := d.refused(deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: patience, Rate: 2})
+	done, refusal := op.requireStoppedRedrive(deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: waitLimit, Rate: 2})
 	assert.True(s, refusal.CameBack)
 	assert.Contains(s, refusal.Detail, "attempt 2: declined", "a letter after the canaries has all its attempts")
 	assert.Less(s, done, total)
-	d.letters(total-1, done-1)
+	op.requireLetters(total-1, done-1)
 }
 
 func canaryNeedsNoConfig(s *scenario) {
-	s.policy(1, 0)
-	d := s.openDesk().withoutConfig()
+	s.setPolicy(1, 0)
+	op := s.openOperator().withoutConfig()
 	s.start(func(msg *message.Message) error {
-		if len(s.all(condemned)) < 2 {
+		if len(s.all(deadLettered)) < 2 {
 			return fail(msg)
 		}
 		return nil
 	})
 	s.publish(keyed("a", "first"), keyed("b", "second"))
-	d.letters(2, 2)
+	op.requireLetters(2, 2)
 
-	d.redrive(d.everything(), 2, deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: patience})
+	op.redrive(op.selectAll(), 2, deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: waitLimit})
 	s.awaitSuccess("first", "second")
 	assert.True(s, s.logged("the canaries were handled"))
 }

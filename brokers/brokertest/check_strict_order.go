@@ -21,9 +21,9 @@ var strictChecks = []check{
 	strictOrderSurvivesMembersComingAndGoing,
 }
 
-// strict asks for strict order, and reports whether the target has it. One that
+// askForStrict sets strict order, and reports whether the target has it. One that
 // has not must refuse it at start-up, and say why.
-func (s *scenario) strict() bool {
+func (s *scenario) askForStrict() bool {
 	s.Helper()
 	s.consumer.Ordering = brokers.OrderStrict
 	if !s.target.RefusesStrict {
@@ -42,11 +42,11 @@ func (es events) withKey(key string) events {
 }
 
 func strictHoldsAKeyAndNoWorker(s *scenario) {
-	if !s.strict() {
+	if !s.askForStrict() {
 		return
 	}
 	const delay = 2 * time.Second
-	s.policy(3, delay)
+	s.setPolicy(3, delay)
 	s.consumer.Concurrency = 1
 	s.publish(keyed("A", "A1"), keyed("A", "A2"), keyed("B", "B1"), keyed("B", "B2"), order("keyless"))
 	s.start(func(msg *message.Message) error {
@@ -67,22 +67,22 @@ func strictHoldsAKeyAndNoWorker(s *scenario) {
 }
 
 func strictOrderEndsAtADeadLetter(s *scenario) {
-	if !s.strict() {
+	if !s.askForStrict() {
 		return
 	}
 	s.publish(keyed("A", "A1"), keyed("A", "A2"))
 	s.start(failing("A1"))
 	s.awaitSuccess("A2")
-	assert.Equal(s, "A", string(s.exhausts("A1", 3).Key))
+	assert.Equal(s, "A", string(s.requireExhausted("A1", 3).Key))
 	assert.Equal(s, []string{"A1", "A1", "A1", "A2"}, s.all(called).ids())
 }
 
 func strictCountAndOrderSurviveAKill(s *scenario) {
-	if !s.strict() {
+	if !s.askForStrict() {
 		return
 	}
 	const delay = 5 * time.Second
-	s.policy(5, delay)
+	s.setPolicy(5, delay)
 	s.consumer.Lease = 2 * time.Second
 	// Where the broker would die with the process, the service stops instead.
 	victim := s.role("victim", func() { s.start(failing("A1")) })
@@ -107,10 +107,10 @@ func strictCountAndOrderSurviveAKill(s *scenario) {
 }
 
 func strictOrderSurvivesMembersComingAndGoing(s *scenario) {
-	if !s.strict() {
+	if !s.askForStrict() {
 		return
 	}
-	s.policy(20, 200*time.Millisecond)
+	s.setPolicy(20, 200*time.Millisecond)
 	s.fixture.Broker.Partitions = 2
 	keys, sent := []string{"A", "B", "C", "D"}, map[string][]string{}
 	var msgs message.Messages
@@ -139,5 +139,5 @@ func strictOrderSurvivesMembersComingAndGoing(s *scenario) {
 		assert.Equal(s, sent[key], slices.Compact(s.all(called).withKey(key).ids()), "the calls for key %s", key)
 		assert.Equal(s, sent[key], slices.Compact(s.all(succeeded).withKey(key).ids()), "the successes for key %s", key)
 	}
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 }

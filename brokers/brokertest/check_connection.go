@@ -10,17 +10,17 @@ import (
 
 // G10, it keeps running, and says what is wrong.
 var connectionChecks = []check{
-	lostConnectionShowsInHealthAndMends,
+	lostConnectionShowsInHealthAndRecovers,
 	withoutProvisionWhatIsMissingIsNamed,
 }
 
-func lostConnectionShowsInHealthAndMends(s *scenario) {
-	s.need("SetReachable", s.fixture.SetReachable != nil)
-	s.policy(1, 0)
-	mended := make(chan struct{})
+func lostConnectionShowsInHealthAndRecovers(s *scenario) {
+	s.skipWithout("SetReachable", s.fixture.SetReachable != nil)
+	s.setPolicy(1, 0)
+	reconnected := make(chan struct{})
 	svc := s.start(func(msg *message.Message) error {
 		select {
-		case <-mended:
+		case <-reconnected:
 		case <-msg.Context().Done():
 		}
 		return msg.Context().Err()
@@ -37,15 +37,15 @@ func lostConnectionShowsInHealthAndMends(s *scenario) {
 		}
 		return nil
 	})
-	s.watch() // the first tries to connect again are refused
+	s.waitQuietPeriod() // the first tries to connect again are refused
 	assert.ErrorContains(s, svc.health(), "broker "+brokerName)
 
 	s.fixture.SetReachable(true)
 	s.poll("the health check to pass", svc.health)
-	close(mended)
+	close(reconnected)
 	s.poll("the old publisher to work", func() error { return s.publisher().Publish(s.topic, order("after")) })
 	s.awaitSuccess("in-flight", "after")
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 }
 
 func withoutProvisionWhatIsMissingIsNamed(s *scenario) {
@@ -69,5 +69,5 @@ func withoutProvisionWhatIsMissingIsNamed(s *scenario) {
 	require.NoError(s, client.Prepare(s.Context()))
 	s.start(fail)
 	s.publish(order("1"))
-	s.exhausts("1", 3)
+	s.requireExhausted("1", 3)
 }

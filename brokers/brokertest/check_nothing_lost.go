@@ -9,7 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
-	stock "github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	wmiddleware "github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -28,11 +28,11 @@ var nothingLostChecks = []check{
 	tooLargePublishIsAnError,
 }
 
-// strand leaves the message "bad" with a dead letter that has no queue to go to.
-func (s *scenario) strand() *service {
+// startWithUnwritableDeadLetter deletes the dead-letter queue, and then fails the message "bad".
+func (s *scenario) startWithUnwritableDeadLetter() *service {
 	s.Helper()
-	s.need("DeleteQueue", s.fixture.DeleteQueue != nil)
-	s.policy(1, 0)
+	s.skipWithout("DeleteQueue", s.fixture.DeleteQueue != nil)
+	s.setPolicy(1, 0)
 	s.consumer.Concurrency = 1
 	s.provision()
 	s.fixture.Broker.Provision = false
@@ -44,19 +44,19 @@ func (s *scenario) strand() *service {
 }
 
 func deadLetterWaitsForItsQueue(s *scenario) {
-	svc := s.strand()
+	svc := s.startWithUnwritableDeadLetter()
 	assert.ErrorContains(s, svc.health(), s.deadLetterQueue(billing))
 	s.publish(order("good"))
-	s.awaitSuccess("good") // so the stuck write does not hold the only worker
-	assert.Empty(s, s.all(condemned).ids(), "OnDeadLetter runs only after the write")
+	s.awaitSuccess("good") // so the stuck write does not occupy the only worker
+	assert.Empty(s, s.all(deadLettered).ids(), "OnDeadLetter runs only after the write")
 
 	s.provision()
-	s.exhausts("bad", 1)
+	s.requireExhausted("bad", 1)
 	s.poll("the health check to pass", svc.health)
 }
 
 func unwrittenDeadLetterSurvivesAStop(s *scenario) {
-	s.strand().stop()
+	s.startWithUnwritableDeadLetter().stop()
 
 	s.provision()
 	s.start(failing("bad"))
@@ -66,10 +66,10 @@ func unwrittenDeadLetterSurvivesAStop(s *scenario) {
 // Watermill's Timeout leaves a cancelled context on the message, on either side of Retry.
 func deadLetterIsWrittenUnderWatermillsTimeout(s *scenario) {
 	const timeout = 100 * time.Millisecond
-	s.startUnder(waitForCancel, stock.Timeout(timeout), middleware.Retry(), stock.Timeout(timeout))
+	s.startUnder(waitForCancel, wmiddleware.Timeout(timeout), middleware.Retry(), wmiddleware.Timeout(timeout))
 	s.publish(order("1"))
 
-	assert.Equal(s, context.DeadlineExceeded.Error(), s.exhausts("1", 3).Error)
+	assert.Equal(s, context.DeadlineExceeded.Error(), s.requireExhausted("1", 3).Error)
 }
 
 // No delay rounds up to no delay, so the 200 attempts are as quick as the broker
@@ -77,14 +77,14 @@ func deadLetterIsWrittenUnderWatermillsTimeout(s *scenario) {
 func longHistoryIsCutToFit(s *scenario) {
 	const attempts = 200
 	text := strings.Repeat("déclin ", 5<<10/len("déclin "))
-	s.policy(attempts, 0)
+	s.setPolicy(attempts, 0)
 	s.start(func(*message.Message) error { return errors.New(text) })
 	s.publish(order("1"))
 	for n := 20; n <= attempts; n += 20 {
 		s.await(called, "1", n)
 	}
 
-	letter := s.exhausts("1", attempts)
+	letter := s.requireExhausted("1", attempts)
 	assert.EqualValues(s, order("1").Payload, letter.Payload)
 	assert.LessOrEqual(s, len(s.all(arrived)[0].Metadata[deadletter.RecordHeader]), deadletter.MaxRecordSize)
 	assert.True(s, strings.HasPrefix(letter.Error, text[:1<<10]), "the record keeps the start of the error")
@@ -103,7 +103,7 @@ func largestPayloadArrivesWhole(s *scenario) {
 	s.start(func(*message.Message) error { return errors.New(strings.Repeat("declined ", 5<<10/9)) })
 	s.publish(msg)
 
-	arrival := s.arrivals(billing, 1)[0]
+	arrival := s.requireArrivals(billing, 1)[0]
 	assert.Equal(s, upTo(3), s.all(called).attempts())
 	assert.Equal(s, msg.UUID, arrival.ID)
 	assert.True(s, bytes.Equal(msg.Payload, arrival.Payload), "the payload is whole: %d of %d bytes", len(arrival.Payload), len(msg.Payload))
@@ -123,7 +123,7 @@ func tooLargePublishIsAnError(s *scenario) {
 
 	s.publish(order("next"))
 	s.awaitSuccess("next")
-	s.watch()
+	s.waitQuietPeriod()
 	assert.Equal(s, []string{"next"}, s.all(called).ids())
 }
 

@@ -30,8 +30,8 @@ func consumersKeepTheirFailuresToThemselves(s *scenario) {
 	})
 	s.publish(order("both-fail"), order("billing-fails"))
 
-	assert.ElementsMatch(s, []string{"both-fail", "billing-fails"}, s.arrivals(billing, 2).ids())
-	assert.Equal(s, []string{"both-fail"}, s.arrivals(email, 1).ids())
+	assert.ElementsMatch(s, []string{"both-fail", "billing-fails"}, s.requireArrivals(billing, 2).ids())
+	assert.Equal(s, []string{"both-fail"}, s.requireArrivals(email, 1).ids())
 	calls := s.all(called)
 	assert.Equal(s, upTo(3), calls.by(billing).of("both-fail").attempts())
 	assert.Equal(s, upTo(3), calls.by(email).of("both-fail").attempts())

@@ -22,7 +22,7 @@ var countChecks = []check{
 
 func countSurvivesARestartAndAPolicyEdit(s *scenario) {
 	const delay = 4 * time.Second
-	s.policy(10, delay)
+	s.setPolicy(10, delay)
 	first := s.start(func(msg *message.Message) error {
 		switch attemptOf(msg) {
 		case 1:
@@ -39,7 +39,7 @@ func countSurvivesARestartAndAPolicyEdit(s *scenario) {
 	before := len(s.all(called))
 
 	// The new policy reaches neither the delay that the message is in nor its next attempt.
-	s.policy(2, 100*time.Millisecond)
+	s.setPolicy(2, 100*time.Millisecond)
 	s.start(fail)
 	letter := s.deadLetter()
 	calls := s.all(called)
@@ -48,7 +48,7 @@ func countSurvivesARestartAndAPolicyEdit(s *scenario) {
 	assert.GreaterOrEqual(s, calls[before].At.Sub(s.await(failed, "1", 2).At), delay)
 	assert.Equal(s, calls[before].Attempt, letter.Attempts)
 	if !s.target.CountsReceives {
-		assert.Equal(s, upTo(3), pluck(letter.History, func(f deadletter.Failure) int { return f.Attempt }))
+		assert.Equal(s, upTo(3), mapSlice(letter.History, func(f deadletter.Failure) int { return f.Attempt }))
 	}
 }
 
@@ -69,7 +69,7 @@ func (s *scenario) assertResumes(call event, want int, interrupted bool) {
 
 // Both messages have failed three times at the kill: one waits, and one is in its fourth attempt.
 func countSurvivesAKill(s *scenario) {
-	s.policy(5, 0)
+	s.setPolicy(5, 0)
 	s.consumer.Lease = 3 * time.Second
 	victim := s.role("victim", func() {
 		s.start(func(msg *message.Message) error {
@@ -90,7 +90,7 @@ func countSurvivesAKill(s *scenario) {
 	s.await(called, "running", 4)
 	// Delivery is at least once: a copy whose acknowledgement dies with the
 	// process comes back, with its older count. These get the time to go out.
-	time.Sleep(2 * lull)
+	time.Sleep(2 * quietPeriod)
 	process.kill()
 	before := s.all(called)
 
@@ -105,7 +105,7 @@ func countSurvivesAKill(s *scenario) {
 	for _, id := range []string{"waiting", "running"} {
 		s.assertResumes(s.await(succeeded, id, 1), 4, len(before.of(id)) > 3)
 	}
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 }
 
 func damagedOrForeignRecordDoesNotCount(s *scenario) {
@@ -124,7 +124,7 @@ func damagedOrForeignRecordDoesNotCount(s *scenario) {
 		s.publish(msg)
 	}
 
-	for _, arrival := range s.arrivals(billing, len(headers)) {
+	for _, arrival := range s.requireArrivals(billing, len(headers)) {
 		id, letter := arrival.ID, s.letterIn(arrival)
 		assert.Equal(s, upTo(3), s.all(called).of(id).attempts(), id)
 		assert.Equal(s, 3, letter.Attempts, id)
@@ -136,13 +136,13 @@ func damagedOrForeignRecordDoesNotCount(s *scenario) {
 }
 
 func deadLetterPublishedBackStartsANewRound(s *scenario) {
-	s.policy(2, 0)
+	s.setPolicy(2, 0)
 	s.start(fail)
 	s.publish(order("1"))
-	first := s.exhausts("1", 2)
+	first := s.requireExhausted("1", 2)
 
 	s.publish(s.all(arrived)[0].message())
-	second := s.letterIn(s.arrivals(billing, 2)[1])
+	second := s.letterIn(s.requireArrivals(billing, 2)[1])
 	assert.Equal(s, []int{1, 2, 1, 2}, s.all(called).attempts())
 	assert.Equal(s, 2, second.Attempts)
 	assert.Equal(s, 1, second.Redrives)

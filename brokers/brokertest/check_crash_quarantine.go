@@ -1,7 +1,6 @@
 package brokertest
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"time"
@@ -17,25 +16,21 @@ import (
 var crashChecks = []check{
 	exitingMessageIsQuarantinedAlone,
 	messageThatKillsFromAnotherGoroutineIsQuarantined,
-	ordinaryKillsConvictNobody,
-	unrelatedCrashLoopConvictsNobody,
+	ordinaryKillsDeadLetterNothing,
+	unrelatedCrashLoopDeadLettersNothing,
 }
 
-func orders(prefix string, n int) message.Messages {
-	return pluck(upTo(n), func(i int) *message.Message { return order(fmt.Sprint(prefix, i)) })
-}
-
-// mortal prepares a scenario whose processes die and are started again.
-func (s *scenario) mortal() {
+// prepareForCrashes shortens the lease, for a scenario whose processes die and are started again.
+func (s *scenario) prepareForCrashes() {
 	if s.target.Volatile {
 		s.Skip("a message in a broker inside the process dies with it")
 	}
 	s.consumer.Lease, s.consumer.Concurrency = 2*time.Second, 20
 }
 
-// supervise starts r again each time that it dies, until done holds. More than
+// restartUntil starts r again each time that it dies, until done holds. More than
 // limit restarts fail the test.
-func (s *scenario) supervise(r role, limit int, done func() bool) {
+func (s *scenario) restartUntil(r role, limit int, done func() bool) {
 	s.Helper()
 	for restarts := 0; ; restarts++ {
 		require.LessOrEqual(s, restarts, limit, "the restarts")
@@ -56,9 +51,9 @@ func (s *scenario) allSucceeded(consumer string, ids ...string) bool {
 // The healthy messages outlast the killer, so they are in flight at every crash
 // until they run alone. To a second consumer the killer is healthy too.
 func exitingMessageIsQuarantinedAlone(s *scenario) {
-	s.mortal()
+	s.prepareForCrashes()
 	const attempts = 2
-	s.policy(attempts, 100*time.Millisecond)
+	s.setPolicy(attempts, 100*time.Millisecond)
 	if !s.target.OneConsumer {
 		s.consumers = []string{billing, "email"}
 	}
@@ -75,24 +70,24 @@ func exitingMessageIsQuarantinedAlone(s *scenario) {
 	healthy := orders("healthy", 16)
 	s.publish(slices.Insert(slices.Clone(healthy), 8, order("killer"))...)
 
-	s.supervise(service, attempts+5, func() bool {
-		return len(s.all(condemned)) > 0 && s.allSucceeded(billing, healthy.IDs()...) &&
+	s.restartUntil(service, attempts+5, func() bool {
+		return len(s.all(deadLettered)) > 0 && s.allSucceeded(billing, healthy.IDs()...) &&
 			(s.target.OneConsumer || s.allSucceeded("email", append(healthy.IDs(), "killer")...))
 	})
 	letter := s.deadLetter()
 	assert.Equal(s, "killer", letter.Header(deadletter.UUIDHeader))
 	assert.Equal(s, deadletter.ReasonCrashed, letter.Reason)
 	assert.Equal(s, order("killer").Payload, message.Payload(letter.Payload))
-	assert.Equal(s, []string{"killer"}, s.all(condemned).ids())
+	assert.Equal(s, []string{"killer"}, s.all(deadLettered).ids())
 	assert.True(s, s.logged("running a message alone", "crashes_alone=1"), "one crash alone is not enough")
 }
 
 // This killer strikes at once, before any commit or acknowledgement can go out,
 // and it does so on its second attempt.
 func messageThatKillsFromAnotherGoroutineIsQuarantined(s *scenario) {
-	s.mortal()
+	s.prepareForCrashes()
 	const attempts = 2
-	s.policy(attempts, 100*time.Millisecond)
+	s.setPolicy(attempts, 100*time.Millisecond)
 	service := s.role("service", func() {
 		s.start(func(msg *message.Message) error {
 			if msg.UUID != "killer" {
@@ -108,17 +103,17 @@ func messageThatKillsFromAnotherGoroutineIsQuarantined(s *scenario) {
 	healthy := orders("healthy", 10)
 	s.publish(append(message.Messages{order("killer")}, healthy...)...)
 
-	s.supervise(service, attempts+5, func() bool { return len(s.all(condemned)) > 0 && s.allSucceeded(billing, healthy.IDs()...) })
+	s.restartUntil(service, attempts+5, func() bool { return len(s.all(deadLettered)) > 0 && s.allSucceeded(billing, healthy.IDs()...) })
 	s.readDeadLetters(billing)
 	letter := s.letterIn(s.await(arrived, "killer", 1))
 	assert.Equal(s, deadletter.ReasonCrashed, letter.Reason)
-	assert.Equal(s, s.all(condemned).ids(), s.all(condemned).of("killer").ids(), "only the killer is dead-lettered")
+	assert.Equal(s, s.all(deadLettered).ids(), s.all(deadLettered).of("killer").ids(), "only the killer is dead-lettered")
 }
 
 // The same messages are in flight at one kill after another, until one of them is alone at the last.
-func ordinaryKillsConvictNobody(s *scenario) {
-	s.mortal()
-	s.policy(1, 0)
+func ordinaryKillsDeadLetterNothing(s *scenario) {
+	s.prepareForCrashes()
+	s.setPolicy(1, 0)
 	victim := s.role("victim", func() { s.start(waitForCancel) })
 	inFlight := orders("slow", 2)
 	s.publish(inFlight...)
@@ -127,7 +122,7 @@ func ordinaryKillsConvictNobody(s *scenario) {
 		before := len(s.all(called))
 		process := victim.spawn()
 		s.until("a call", func() bool { return len(s.all(called)) > before })
-		s.watch()
+		s.waitQuietPeriod()
 		process.kill()
 	}
 
@@ -135,7 +130,7 @@ func ordinaryKillsConvictNobody(s *scenario) {
 	s.consumer.Lease = lease
 	s.start(func(msg *message.Message) error {
 		if !slices.Contains(inFlight.IDs(), msg.UUID) {
-			s.hold(gate)
+			s.block(gate)
 		}
 		return nil
 	})
@@ -145,13 +140,13 @@ func ordinaryKillsConvictNobody(s *scenario) {
 	s.publish(orders("later", s.consumer.Concurrency)...)
 	s.until("every worker to be busy again", func() bool { return len(s.all(called))-before >= s.consumer.Concurrency })
 	close(gate)
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 }
 
-// Each process is killed at the same age, as by a failing probe, before any call can end.
-func unrelatedCrashLoopConvictsNobody(s *scenario) {
-	s.mortal()
-	s.policy(1, 0)
+// Each process is killed at the same age, as by a failing liveness check, before any call can end.
+func unrelatedCrashLoopDeadLettersNothing(s *scenario) {
+	s.prepareForCrashes()
+	s.setPolicy(1, 0)
 	victim := s.role("victim", func() { s.start(waitForCancel) })
 	inFlight := orders("slow", s.consumer.Concurrency)
 	s.publish(inFlight...)
@@ -166,6 +161,6 @@ func unrelatedCrashLoopConvictsNobody(s *scenario) {
 	running := s.start(succeed)
 	s.awaitAll(inFlight)
 	s.poll("the health check to clear", running.health)
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 	assert.False(s, s.logged("running a message alone"))
 }

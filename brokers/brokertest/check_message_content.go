@@ -1,6 +1,8 @@
 package brokertest
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -8,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
 )
 
@@ -43,7 +46,7 @@ func messageIsUntouchedWhateverTheHandlerDoes(s *scenario) {
 	})
 	s.publish(slices.Collect(maps.Values(sent))...)
 
-	s.arrivals(billing, len(sent))
+	s.requireArrivals(billing, len(sent))
 	for id, msg := range sent {
 		assert.Equal(s, upTo(3), s.all(called).of(id).attempts(), "the attempts at %q", id)
 		assert.Len(s, s.all(arrived).of(id).ids(), 1, "the dead letters of %q", id)
@@ -55,12 +58,12 @@ func messageIsUntouchedWhateverTheHandlerDoes(s *scenario) {
 			assert.Equal(s, msg.Metadata, metadata, "%q %s, attempt %d", id, seen.Kind, seen.Attempt)
 			assert.Equal(s, string(msg.Payload), string(seen.Payload), "%q %s, attempt %d", id, seen.Kind, seen.Attempt)
 		}
-		assert.Equal(s, string(msg.Payload), string(s.await(condemned, id, 1).Payload), "%q in the hook", id)
+		assert.Equal(s, string(msg.Payload), string(s.await(deadLettered, id, 1).Payload), "%q in the hook", id)
 	}
 }
 
 func bareMessageReachesTheHandler(s *scenario) {
-	s.need("PublishBare", s.fixture.PublishBare != nil)
+	s.skipWithout("PublishBare", s.fixture.PublishBare != nil)
 	s.consumer.Concurrency = 1
 	bare := string(order("").Payload)
 	s.start(func(msg *message.Message) error {
@@ -73,13 +76,13 @@ func bareMessageReachesTheHandler(s *scenario) {
 	s.publish(order("ordinary"))
 
 	s.awaitSuccess("ordinary")
-	assert.Equal(s, bare, string(s.exhausts("", 3).Payload))
+	assert.Equal(s, bare, string(s.requireExhausted("", 3).Payload))
 	assert.Equal(s, bare, string(s.await(called, "", 1).Payload))
 }
 
 func undecodableMessageIsDeadLetteredRaw(s *scenario) {
 	plain := s.fixture.Driver
-	s.fixture.Driver = fussyDriver{plain}
+	s.fixture.Driver = undecodingDriver{plain}
 	s.start(succeed)
 	s.fixture.Driver = plain
 	s.publish(keyed("k", "garbled"), keyed("k", "ordinary"))
@@ -93,12 +96,12 @@ func undecodableMessageIsDeadLetteredRaw(s *scenario) {
 }
 
 func identicalMessagesAreDistinctDeadLetters(s *scenario) {
-	s.policy(2, 0)
+	s.setPolicy(2, 0)
 	s.start(fail)
 	s.publish(keyed("k", "twin"), keyed("k", "twin"), order(""), order(""))
 
 	ids := map[string]bool{}
-	for _, arrival := range s.arrivals(billing, 4) {
+	for _, arrival := range s.requireArrivals(billing, 4) {
 		letter := s.letterIn(arrival)
 		assert.Equal(s, 2, letter.Attempts)
 		ids[letter.ID] = true
@@ -106,4 +109,37 @@ func identicalMessagesAreDistinctDeadLetters(s *scenario) {
 	assert.Len(s, ids, 4)
 	assert.ElementsMatch(s, []int{1, 1, 2, 2}, s.all(called).of("twin").attempts())
 	assert.ElementsMatch(s, []int{1, 1, 2, 2}, s.all(called).of("").attempts())
+}
+
+var errGarbled = errors.New("unknown schema")
+
+// undecodingDriver stands for a user's own codec: it cannot decode the message "garbled".
+type (
+	undecodingDriver   struct{ driver.Driver }
+	undecodingBroker   struct{ driver.Broker }
+	undecodingStream   struct{ driver.Stream }
+	undecodingDelivery struct{ driver.Delivery }
+)
+
+func (d undecodingDriver) Open(settings driver.Settings) (driver.Broker, error) {
+	broker, err := d.Driver.Open(settings)
+	return undecodingBroker{broker}, err
+}
+
+func (b undecodingBroker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
+	stream, err := b.Broker.Consume(ctx, route)
+	return undecodingStream{stream}, err
+}
+
+func (s undecodingStream) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
+	deliveries, err := s.Stream.Receive(ctx, limit)
+	return mapSlice(deliveries, func(d driver.Delivery) driver.Delivery { return undecodingDelivery{d} }), err
+}
+
+func (d undecodingDelivery) Decode(first *deadletter.Origin) (*message.Message, error) {
+	msg, err := d.Delivery.Decode(first)
+	if err == nil && msg.UUID == "garbled" {
+		return nil, errGarbled
+	}
+	return msg, err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// readDeadLetters notes all that reaches a consumer's dead-letter queue from
+// readDeadLetters adds to the journal all that reaches a consumer's dead-letter queue from
 // now until the test ends. It reads as a user would: by a second consumer whose
 // topic is that queue.
 func (s *scenario) readDeadLetters(consumer string) {
@@ -37,7 +37,7 @@ func (s *scenario) readDeadLetters(consumer string) {
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		for msg := range msgs {
-			s.note(s.sighting(arrived, consumer, msg))
+			s.add(s.eventOf(arrived, consumer, msg))
 			msg.Ack()
 		}
 	})
@@ -47,13 +47,13 @@ func (s *scenario) readDeadLetters(consumer string) {
 	})
 }
 
-// arrivals waits for n messages in a consumer's dead-letter queue, and requires
+// requireArrivals waits for n messages in a consumer's dead-letter queue, and requires
 // that no more follow.
-func (s *scenario) arrivals(consumer string, n int) events {
+func (s *scenario) requireArrivals(consumer string, n int) events {
 	s.Helper()
 	s.readDeadLetters(consumer)
 	s.until(fmt.Sprintf("%d dead letters of %s", n, consumer), func() bool { return len(s.all(arrived).by(consumer)) >= n })
-	s.watch()
+	s.waitQuietPeriod()
 	found := s.all(arrived).by(consumer)
 	require.Len(s, found.ids(), n, "the dead letters of %s", consumer)
 	return found
@@ -62,14 +62,14 @@ func (s *scenario) arrivals(consumer string, n int) events {
 // deadLetter returns billing's one and only dead letter.
 func (s *scenario) deadLetter() deadletter.Letter {
 	s.Helper()
-	return s.letterIn(s.arrivals(billing, 1)[0])
+	return s.letterIn(s.requireArrivals(billing, 1)[0])
 }
 
-// noDeadLetter asks the hook as well as the queue, whose reader may be slow to start.
-func (s *scenario) noDeadLetter() {
+// requireNoDeadLetter asks the hook as well as the queue, whose reader may be slow to start.
+func (s *scenario) requireNoDeadLetter() {
 	s.Helper()
-	s.arrivals(billing, 0)
-	assert.Empty(s, s.all(condemned).ids(), "the messages that were dead-lettered")
+	s.requireArrivals(billing, 0)
+	assert.Empty(s, s.all(deadLettered).ids(), "the messages that were dead-lettered")
 }
 
 func (s *scenario) letterIn(e event) deadletter.Letter {
@@ -85,9 +85,9 @@ func (e event) message() *message.Message {
 	return msg
 }
 
-// exhausts requires that the message with this id is called in attempts 1 to n
+// requireExhausted requires that the message with this id is called in attempts 1 to n
 // and then becomes the only dead letter, which it returns.
-func (s *scenario) exhausts(id string, n int) deadletter.Letter {
+func (s *scenario) requireExhausted(id string, n int) deadletter.Letter {
 	s.Helper()
 	letter := s.deadLetter()
 	assert.Equal(s, upTo(n), s.all(called).of(id).attempts(), "the attempts at %q", id)

@@ -23,7 +23,7 @@ var stoppingChecks = []check{
 }
 
 func stopSpendsNoAttempt(s *scenario) {
-	s.policy(1, 0)
+	s.setPolicy(1, 0)
 	s.consumer.Concurrency = 1
 	s.publish(order("1"), order("2"), order("3"))
 	first := s.start(waitForCancel)
@@ -35,7 +35,7 @@ func stopSpendsNoAttempt(s *scenario) {
 	for _, id := range []string{"1", "2", "3"} {
 		s.assertResumes(s.await(succeeded, id, 1), 1, len(interrupted.of(id)) > 0)
 	}
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 	assert.Empty(s, s.all(retried).ids())
 }
 
@@ -56,12 +56,12 @@ func workThatFinishesInShutdownIsAcknowledged(s *scenario) {
 	s.publish(order("2"))
 	s.awaitSuccess("2")
 	time.Sleep(s.consumer.Lease)
-	s.watch()
+	s.waitQuietPeriod()
 	assert.Equal(s, []string{"1", "2"}, s.all(called).ids())
 }
 
 func memberJoiningAndLeavingLosesNothing(s *scenario) {
-	s.policy(1, 0)
+	s.setPolicy(1, 0)
 	s.consumer.Concurrency = 2
 	s.fixture.Broker.Partitions = 4
 	var ids []string
@@ -91,7 +91,8 @@ func memberJoiningAndLeavingLosesNothing(s *scenario) {
 		return waitForCancel(msg)
 	})
 	s.poll("the second member to get a share", func() error {
-		if publishMore(); !busy.Load() {
+		publishMore()
+		if !busy.Load() {
 			return errors.New("it has had no message")
 		}
 		return nil
@@ -100,7 +101,7 @@ func memberJoiningAndLeavingLosesNothing(s *scenario) {
 	publishMore()
 
 	s.awaitSuccess(ids...)
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 	if !s.target.CountsReceives {
 		assert.Empty(s, s.all(called).where(func(e event) bool { return e.Attempt > 1 }).ids(), "the messages that lost an attempt")
 	}
@@ -109,7 +110,7 @@ func memberJoiningAndLeavingLosesNothing(s *scenario) {
 // No call ends before its worker stops, so the same messages come back again and again.
 func rollingRestartsMakeNoSuspect(s *scenario) {
 	const workers, restarts, concurrency = 3, 10, 4
-	s.policy(1, 0)
+	s.setPolicy(1, 0)
 	s.consumer.Concurrency, s.fixture.Broker.Partitions = concurrency, 2*workers
 	backlog := orders("order", min(s.window(), 1000))
 	s.publish(backlog...)
@@ -131,21 +132,21 @@ func rollingRestartsMakeNoSuspect(s *scenario) {
 		})
 		return worker
 	}
-	var fleet []*service
+	var deployed []*service
 	for i := range workers + restarts {
 		if i >= workers {
-			fleet[0].stop()
-			fleet = fleet[1:]
+			deployed[0].stop()
+			deployed = deployed[1:]
 		}
-		fleet = append(fleet, deploy())
+		deployed = append(deployed, deploy())
 	}
-	for _, worker := range fleet {
+	for _, worker := range deployed {
 		worker.stop()
 	}
 
 	s.start(succeed)
 	s.awaitAll(backlog)
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 	// A duplicate of a message that another worker is running looks just like the victim of a crash.
 	if !s.target.Duplicates {
 		assert.False(s, s.logged("is a suspect"))

@@ -21,50 +21,50 @@ var ownerChecks = []check{
 }
 
 func everyClientAgreesOnTheOwner(s *scenario) {
-	first, second := s.openDesk().Owner(s.Context()), s.openDesk().Owner(s.Context())
+	first, second := s.openOperator().Owner(s.Context()), s.openOperator().Owner(s.Context())
 	assert.Equal(s, first, second)
 	assert.False(s, first.Broker.Unreachable)
 	assert.Equal(s, []string{s.topic, billing}, []string{first.Topic, first.Consumer})
 }
 
-// beside returns billing's dead-letter queue as that of a consumer with other names.
-func (d *desk) beside(consumer, topic string) *desk {
-	d.s.Helper()
-	cfg, settings := d.s.config(), d.s.consumer
-	settings.Topic, settings.DeadLetterQueue = topic, d.s.deadLetterQueue(billing)
+// asConsumer returns billing's dead-letter queue as that of a consumer with other names.
+func (op *operator) asConsumer(consumer, topic string) *operator {
+	op.s.Helper()
+	cfg, settings := op.s.config(), op.s.consumer
+	settings.Topic, settings.DeadLetterQueue = topic, op.s.deadLetterQueue(billing)
 	cfg.Consumers = map[string]brokers.ConsumerConfig{consumer: settings}
-	other := &desk{s: d.s, client: d.s.open(cfg)}
+	other := &operator{s: op.s, client: op.s.open(cfg)}
 	var err error
 	other.DeadLetterQueue, err = other.client.DeadLetters(consumer)
-	require.NoError(d.s, err)
+	require.NoError(op.s, err)
 	return other
 }
 
 func anotherConsumersLetterStaysUnlessADestinationIsNamed(s *scenario) {
-	s.policy(1, 0)
-	d := s.openDesk()
+	s.setPolicy(1, 0)
+	op := s.openOperator()
 	failing := s.start(fail)
 	s.publish(order("once"))
-	letter := d.letters(1, 1)[0]
+	letter := op.requireLetters(1, 1)[0]
 	failing.stop()
 
 	topic := s.topic
 	if s.target.OneConsumer {
 		topic = s.target.uniqueName() // with the same topic it would read the same queue
 	}
-	other := d.beside("invoicing", topic)
-	result, err := other.tryRedrive(s.Context(), other.everything(), deadletter.RedriveOptions{})
+	other := op.asConsumer("invoicing", topic)
+	result, err := other.tryRedrive(s.Context(), other.selectAll(), deadletter.RedriveOptions{})
 	require.ErrorIs(s, err, deadletter.ErrUndeliverable)
 	assert.ErrorContains(s, err, `consumer "billing"`)
 	assert.Equal(s, deadletter.Result{Selected: 1, Skipped: 1}, result)
-	result, err = deadletter.Purge(s.Context(), other.everything(), nil)
+	result, err = deadletter.Purge(s.Context(), other.selectAll(), nil)
 	require.Error(s, err)
 	assert.Equal(s, deadletter.Result{Selected: 1, Skipped: 1}, result)
-	storetest.Same(s.T, []deadletter.Letter{letter}, other.letters(1, 1), true)
+	storetest.Same(s.T, []deadletter.Letter{letter}, other.requireLetters(1, 1), true)
 
 	s.start(succeed)
 	other.DeadLetterQueue = other.To(letter.ReturnTo)
-	other.redrive(other.everything(), 1, deadletter.RedriveOptions{})
+	other.redrive(other.selectAll(), 1, deadletter.RedriveOptions{})
 	s.awaitSuccess("once")
 }
 
@@ -73,23 +73,23 @@ func anotherTopicsLetterStaysInASharedQueue(s *scenario) {
 	poisoned := func(id, topic string) driver.Parcel {
 		return parcel(id, deadletter.Header{Name: "reason_poisoned", Value: []byte("declined")}, deadletter.Header{Name: "topic_poisoned", Value: []byte(topic)})
 	}
-	d := s.openDesk()
-	d.plant(poisoned("own", s.topic), poisoned("other", "payments"))
+	op := s.openOperator()
+	op.sendRaw(poisoned("own", s.topic), poisoned("other", "payments"))
 	s.start(succeed)
 
-	result, err := d.tryRedrive(s.Context(), d.everything(), deadletter.RedriveOptions{})
+	result, err := op.tryRedrive(s.Context(), op.selectAll(), deadletter.RedriveOptions{})
 	require.ErrorIs(s, err, deadletter.ErrUndeliverable)
 	assert.Equal(s, deadletter.Result{Selected: 2, Done: 1, Skipped: 1}, result)
 	s.awaitSuccess("own")
-	assert.Equal(s, []string{"other"}, uuids(d.letters(1, 0)))
+	assert.Equal(s, []string{"other"}, uuids(op.requireLetters(1, 0)))
 }
 
 func queuesOfARunningConsumerAreRefused(s *scenario) {
-	d := s.openDesk()
-	_, err := d.client.DeadLettersIn(brokerName, driver.Route{Base: s.topic + "-" + billing}.RetryQueue(time.Minute))
+	op := s.openOperator()
+	_, err := op.client.DeadLettersIn(brokerName, driver.Route{Base: s.topic + "-" + billing}.RetryQueue(time.Minute))
 	assert.ErrorContains(s, err, "waiting retries")
 
-	source, err := d.client.DeadLettersIn(brokerName, s.topic)
+	source, err := op.client.DeadLettersIn(brokerName, s.topic)
 	require.NoError(s, err)
 	_, err = deadletter.SelectAll(s.Context(), source)
 	assert.ErrorContains(s, err, "consumer billing works with")

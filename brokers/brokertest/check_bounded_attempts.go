@@ -28,12 +28,12 @@ var boundedChecks = []check{
 }
 
 func badMessageStepsAsideAndIsDeadLettered(s *scenario) {
-	s.policy(3, 2*time.Second)
+	s.setPolicy(3, 2*time.Second)
 	s.consumer.Concurrency = 1
 	s.publish(order("1"), order("2"), order("3"))
 	s.start(failing("2"))
 
-	letter := s.exhausts("2", 3)
+	letter := s.requireExhausted("2", 3)
 	calls, failures := s.all(called).of("2"), s.all(failed)
 	require.Len(s, calls, 3)
 	assert.ElementsMatch(s, []string{"1", "3"}, s.all(succeeded).ids())
@@ -66,7 +66,7 @@ func badMessageStepsAsideAndIsDeadLettered(s *scenario) {
 		entry := letter.History[i]
 		assert.Equal(s, failure.Attempt, entry.Attempt)
 		assert.Equal(s, failure.Text, entry.Error)
-		next := s.all(retried, condemned)[failure.Attempt-1]
+		next := s.all(retried, deadLettered)[failure.Attempt-1]
 		assert.WithinRange(s, entry.At, failure.At.Truncate(time.Millisecond), next.At)
 	}
 	assert.Equal(s, letter.History[0].At, letter.FirstFailedAt)
@@ -77,8 +77,8 @@ func badMessageStepsAsideAndIsDeadLettered(s *scenario) {
 		assert.Empty(s, hook.Record.Reason)
 		assert.WithinDuration(s, hook.Record.FailedAt.Add(2*time.Second), hook.Record.RetryAt, time.Millisecond)
 	}
-	hook := s.await(condemned, "2", 1)
-	assert.Len(s, s.all(condemned).ids(), 1, "the calls of OnDeadLetter")
+	hook := s.await(deadLettered, "2", 1)
+	assert.Len(s, s.all(deadLettered).ids(), 1, "the calls of OnDeadLetter")
 	assert.Equal(s, letter.ID, hook.Record.ID)
 	assert.Equal(s, letter.Payload, hook.Payload)
 	assert.True(s, s.logged("dead-lettered", letter.ID, letter.Error), "the log tells of the dead letter")
@@ -98,7 +98,7 @@ func permanentErrorGetsOneAttempt(s *scenario) {
 }
 
 func immediateRetriesShareTheirAttempt(s *scenario) {
-	s.policy(2, 0)
+	s.setPolicy(2, 0)
 	s.consumer.Retry.ImmediateRetries = new(2)
 	s.start(fail)
 	s.publish(order("1"))
@@ -111,49 +111,49 @@ func immediateRetriesShareTheirAttempt(s *scenario) {
 }
 
 func panicIsAFailedAttempt(s *scenario) {
-	s.start(explode)
+	s.start(panicking)
 	s.publish(order("1"))
 
-	letter := s.exhausts("1", 3)
+	letter := s.requireExhausted("1", 3)
 	assert.Equal(s, "panic: out of stock", letter.Error)
 	assert.Equal(s, "panic", letter.ErrorType)
 	assert.Contains(s, letter.Stack, "brokertest.explode")
 }
 
-func explode(*message.Message) error { panic("out of stock") }
+func panicking(*message.Message) error { panic("out of stock") }
 
 func timeoutIsAFailedAttempt(s *scenario) {
 	s.consumer.Timeout = 100 * time.Millisecond
 	s.start(waitForCancel)
 	s.publish(order("1"))
 
-	assert.Contains(s, s.exhausts("1", 3).Error, "timed out after 100ms")
+	assert.Contains(s, s.requireExhausted("1", 3).Error, "timed out after 100ms")
 }
 
 func handlerThatIgnoresItsTimeoutIsAbandoned(s *scenario) {
-	s.policy(2, 0)
+	s.setPolicy(2, 0)
 	s.consumer.Timeout, s.consumer.Concurrency = 100*time.Millisecond, 1
 	s.start(func(*message.Message) error {
-		s.hold(nil)
+		s.block(nil)
 		return nil
 	})
 	s.publish(order("1"))
 
-	assert.Contains(s, s.exhausts("1", 2).Error, "abandoned")
+	assert.Contains(s, s.requireExhausted("1", 2).Error, "abandoned")
 }
 
 func nackIsAFailedAttempt(s *scenario) {
 	s.start(nack)
 	s.publish(order("1"))
 
-	assert.Contains(s, s.exhausts("1", 3).Error, "nacked")
+	assert.Contains(s, s.requireExhausted("1", 3).Error, "nacked")
 }
 
 func nackWithoutTheMiddlewareIsAFailedAttempt(s *scenario) {
 	s.startUnder(nack)
 	s.publish(order("1"))
 
-	assert.Contains(s, s.exhausts("1", 3).Error, "nacked")
+	assert.Contains(s, s.requireExhausted("1", 3).Error, "nacked")
 }
 
 func nack(msg *message.Message) error {
@@ -162,7 +162,7 @@ func nack(msg *message.Message) error {
 }
 
 func unpublishedOutputIsAFailedAttempt(s *scenario) {
-	s.policy(2, 0)
+	s.setPolicy(2, 0)
 	output := s.tooLarge()
 	s.startUnder(succeed, middleware.Retry(), func(h message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
@@ -172,5 +172,5 @@ func unpublishedOutputIsAFailedAttempt(s *scenario) {
 	})
 	s.publish(order("1"))
 
-	assert.Contains(s, s.exhausts("1", 2).Error, `could not publish the handler's output: publish to "`+s.topic+`-out" on broker main: `)
+	assert.Contains(s, s.requireExhausted("1", 2).Error, `could not publish the handler's output: publish to "`+s.topic+`-out" on broker main: `)
 }

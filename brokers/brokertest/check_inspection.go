@@ -20,15 +20,15 @@ var inspectChecks = []check{
 	damagedRecordIsListedAndRedriven,
 	lettersWithNoContextKeepTheirIDsAndAreRedriven,
 	anotherToolsLetterGoesToItsOrigin,
-	lookingCreatesNothing,
-	lookingHarmsNoQueueThatWasMadeElsewhere,
-	lookBesideAnotherReaderIsWholeOrSaysThatItIsNot,
+	scanCreatesNothing,
+	scanHarmsNoQueueThatWasMadeElsewhere,
+	scanBesideAnotherIsWholeOrSaysThatItIsNot,
 	statsCountBacklogRetriesAndLetters,
 }
 
 func runStoreSuite(t *testing.T, target Target) {
 	storetest.Run(t, storetest.Target{
-		Open: func(t *testing.T) deadletter.Store { return newScenario(t, target).openDesk() },
+		Open: func(t *testing.T) deadletter.Store { return newScenario(t, target).openOperator() },
 		// Partitions keep the order of one key, and these letters have a key each.
 		Unordered: true,
 		HeadsOnly: target.AlwaysStrict,
@@ -42,61 +42,61 @@ func parcel(id string, headers ...deadletter.Header) driver.Parcel {
 }
 
 func damagedRecordIsListedAndRedriven(s *scenario) {
-	d := s.openDesk()
+	op := s.openOperator()
 	damaged := parcel("damaged")
 	damaged.Record = []byte(`{"v":1,"id":"5f0c","attem`)
-	d.plant(damaged)
+	op.sendRaw(damaged)
 
-	letter := d.letters(1, 0)[0]
+	letter := op.requireLetters(1, 0)[0]
 	assert.Equal(s, deadletter.FormatDamaged, letter.Format)
 	assert.Equal(s, string(damaged.Record), letter.Displaced)
 
 	s.start(fail)
-	d.redrive(d.some(deadletter.Filter{IDs: []string{letter.ID}}, 1), 1, deadletter.RedriveOptions{})
-	letter = d.letters(1, 1)[0]
+	op.redrive(op.selectBy(deadletter.Filter{IDs: []string{letter.ID}}, 1), 1, deadletter.RedriveOptions{})
+	letter = op.requireLetters(1, 1)[0]
 	assert.Equal(s, upTo(3), s.all(called).attempts())
 	assert.Empty(s, letter.Format)
 	assert.Equal(s, damaged.Payload, letter.Payload)
 }
 
 func lettersWithNoContextKeepTheirIDsAndAreRedriven(s *scenario) {
-	d := s.openDesk()
+	op := s.openOperator()
 	first, second := parcel("twin"), parcel("twin")
 	if s.target.AlwaysStrict {
 		second.Key = []byte("another")
 	}
-	d.plant(first, second)
+	op.sendRaw(first, second)
 
-	letters := d.letters(2, 0)
+	letters := op.requireLetters(2, 0)
 	assert.NotEqual(s, letters[0].ID, letters[1].ID)
 	assert.Equal(s, deadletter.FormatNone, letters[0].Format)
 	assert.Equal(s, deadletter.ReasonUnknown, letters[0].Reason)
-	storetest.Same(s.T, letters, d.letters(2, 0), true)
+	storetest.Same(s.T, letters, op.requireLetters(2, 0), true)
 
 	s.start(succeed)
-	d.redrive(d.some(deadletter.Filter{IDs: []string{letters[1].ID}}, 1), 1, deadletter.RedriveOptions{})
+	op.redrive(op.selectBy(deadletter.Filter{IDs: []string{letters[1].ID}}, 1), 1, deadletter.RedriveOptions{})
 	assert.Equal(s, first.Payload, s.await(succeeded, "twin", 1).Payload)
-	d.letters(1, 0)
+	op.requireLetters(1, 0)
 }
 
 func anotherToolsLetterGoesToItsOrigin(s *scenario) {
-	owner := s.openDesk()
-	owner.plant(parcel("lost"), parcel("poisoned",
+	owner := s.openOperator()
+	owner.sendRaw(parcel("lost"), parcel("poisoned",
 		deadletter.Header{Name: "reason_poisoned", Value: []byte("declined")},
 		deadletter.Header{Name: "topic_poisoned", Value: []byte(s.topic)}))
-	d := owner.withoutConfig()
+	op := owner.withoutConfig()
 	s.start(succeed)
 
-	result, err := d.tryRedrive(s.Context(), d.everything(), deadletter.RedriveOptions{})
+	result, err := op.tryRedrive(s.Context(), op.selectAll(), deadletter.RedriveOptions{})
 	require.ErrorIs(s, err, deadletter.ErrUndeliverable)
 	assert.Equal(s, deadletter.Result{Selected: 2, Done: 1, Skipped: 1}, result)
 	assert.Equal(s, keyed("poisoned", "poisoned").Metadata, s.await(succeeded, "poisoned", 1).Metadata)
 	assert.Equal(s, !s.target.OneConsumer, s.logged("every consumer of"), "the warning")
-	assert.Equal(s, []string{"lost"}, uuids(d.letters(1, 0)))
+	assert.Equal(s, []string{"lost"}, uuids(op.requireLetters(1, 0)))
 }
 
-func lookingCreatesNothing(s *scenario) {
-	s.need("provisioning", !s.target.Volatile)
+func scanCreatesNothing(s *scenario) {
+	s.skipWithout("provisioning", !s.target.Volatile)
 	allowed := s.open(s.config())
 	s.fixture.Broker.Provision = false
 	missing := func() error { return s.open(s.config()).Prepare(s.Context()) }
@@ -111,39 +111,39 @@ func lookingCreatesNothing(s *scenario) {
 	assert.EqualError(s, missing(), before.Error())
 }
 
-func lookingHarmsNoQueueThatWasMadeElsewhere(s *scenario) {
-	s.need("CreateQueue", s.fixture.CreateQueue != nil)
+func scanHarmsNoQueueThatWasMadeElsewhere(s *scenario) {
+	s.skipWithout("CreateQueue", s.fixture.CreateQueue != nil)
 	s.fixture.CreateQueue(s.deadLetterQueue(billing))
-	d := s.openDesk()
-	d.stock("declined", 2)
-	d.plant(parcel("bare"))
-	before, elsewhere := d.letters(3, 0), d.withoutConfig()
+	op := s.openOperator()
+	op.addLetters("declined", 2)
+	op.sendRaw(parcel("bare"))
+	before, elsewhere := op.requireLetters(3, 0), op.withoutConfig()
 
 	for range storetest.Looks {
-		_, err := d.client.Stats(s.Context(), billing)
+		_, err := op.client.Stats(s.Context(), billing)
 		require.NoError(s, err)
-		elsewhere.some(deadletter.Filter{Limit: 3}, 3)
+		elsewhere.selectBy(deadletter.Filter{Limit: 3}, 3)
 	}
-	storetest.Same(s.T, before, d.letters(3, 0), true)
+	storetest.Same(s.T, before, op.requireLetters(3, 0), true)
 }
 
-func lookBesideAnotherReaderIsWholeOrSaysThatItIsNot(s *scenario) {
-	d := s.openDesk()
-	d.stock("declined", 2)
-	reader, err := s.openDesk().Scan(s.Context(), deadletter.ReadOnly)
+func scanBesideAnotherIsWholeOrSaysThatItIsNot(s *scenario) {
+	op := s.openOperator()
+	op.addLetters("declined", 2)
+	reader, err := s.openOperator().Scan(s.Context(), deadletter.ReadOnly)
 	require.NoError(s, err)
 	defer func() { assert.NoError(s, reader.Close(s.Context())) }()
-	for held := 0; held < 2; {
+	for read := 0; read < 2; {
 		entries, err := reader.Next(s.Context())
 		require.NoError(s, err)
-		held += len(entries)
+		read += len(entries)
 	}
 
 	time.Sleep(s.target.CountLag)
-	if stats, err := d.client.Stats(s.Context(), billing); assert.NoError(s, err) && stats.DeadLetters != nil {
+	if stats, err := op.client.Stats(s.Context(), billing); assert.NoError(s, err) && stats.DeadLetters != nil {
 		assert.Equal(s, 2, *stats.DeadLetters)
 	}
-	coverage, err := deadletter.Export(s.Context(), d, deadletter.Filter{}, io.Discard)
+	coverage, err := deadletter.Export(s.Context(), op, deadletter.Filter{}, io.Discard)
 	if coverage.Matched == 2 {
 		assert.NoError(s, err)
 	} else {
@@ -152,14 +152,15 @@ func lookBesideAnotherReaderIsWholeOrSaysThatItIsNot(s *scenario) {
 }
 
 func statsCountBacklogRetriesAndLetters(s *scenario) {
-	s.policy(2, 5*time.Minute)
-	d := s.openDesk()
+	s.setPolicy(2, 5*time.Minute)
+	op := s.openOperator()
 	var stats brokers.Stats
 	// Only the dead letters must be known.
 	await := func(backlog, waiting, letters int) {
 		s.Helper()
 		s.poll("the stats", func() (err error) {
-			if stats, err = d.client.Stats(s.Context(), billing); err != nil {
+			stats, err = op.client.Stats(s.Context(), billing)
+			if err != nil {
 				return err
 			}
 			or := func(count *int, unknown int) int {
@@ -184,13 +185,13 @@ func statsCountBacklogRetriesAndLetters(s *scenario) {
 	for i := range letters {
 		letters[i].FailedAt = began // a driver may go by this, or by the broker's timestamp
 	}
-	storetest.Add(s.T, d, letters...)
+	storetest.Add(s.T, op, letters...)
 	await(2, 0, 3)
 	if stats.Oldest != nil {
 		assert.WithinRange(s, *stats.Oldest, began.Add(-time.Second), time.Now())
 	}
 
-	_, err := deadletter.Purge(s.Context(), d.some(deadletter.Filter{Limit: 1}, 1), nil)
+	_, err := deadletter.Purge(s.Context(), op.selectBy(deadletter.Filter{Limit: 1}, 1), nil)
 	require.NoError(s, err)
 	s.start(failing("stubborn"))
 	await(0, 1, 2)

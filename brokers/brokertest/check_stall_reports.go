@@ -13,17 +13,18 @@ import (
 )
 
 // G15, no consumer stalls in silence.
-var progressChecks = []check{
+var stallChecks = []check{
 	hungCallAndTheKeyBehindItAreReported,
 }
 
 func (s *scenario) window() int { return cmp.Or(s.target.Window, 5000) }
 
-// awaitHoldup returns the error of the health check, once that wraps holdup.
-func (s *scenario) awaitHoldup(running *service, holdup error) (err error) {
+// awaitHealthError returns the error of the health check, once that wraps want.
+func (s *scenario) awaitHealthError(running *service, want error) (err error) {
 	s.Helper()
-	s.poll(fmt.Sprintf("the consumer to be %v", holdup), func() error {
-		if err = running.health(); !errors.Is(err, holdup) {
+	s.poll(fmt.Sprintf("the consumer to be %v", want), func() error {
+		err = running.health()
+		if !errors.Is(err, want) {
 			return fmt.Errorf("its health: %v", err) //nolint:errorlint // it may be nil
 		}
 		return nil
@@ -39,17 +40,17 @@ func hungCallAndTheKeyBehindItAreReported(s *scenario) {
 	s.publish(backlog...)
 	gate := make(chan struct{})
 	running := s.start(func(*message.Message) error {
-		s.hold(gate)
+		s.block(gate)
 		return nil
 	})
 
 	// Such a broker keeps the rest of a key to itself.
 	if !s.target.AlwaysStrict {
-		assert.ErrorContains(s, s.awaitHoldup(running, brokers.ErrBusyKey), `"tenant-7"`)
+		assert.ErrorContains(s, s.awaitHealthError(running, brokers.ErrBusyKey), `"tenant-7"`)
 		s.awaitLog("held up", "tenant-7")
 	}
-	time.Sleep(patience / 2)
-	assert.ErrorContains(s, s.awaitHoldup(running, brokers.ErrStalled), "its handler has not returned")
+	time.Sleep(waitLimit / 2)
+	assert.ErrorContains(s, s.awaitHealthError(running, brokers.ErrStalled), "its handler has not returned")
 	s.awaitLog("held up", "its handler has not returned")
 	assert.NoError(s, running.client.Ready(s.Context()))
 

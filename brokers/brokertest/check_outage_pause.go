@@ -34,13 +34,13 @@ func (d *downstream) handle(msg *message.Message) error {
 	return nil
 }
 
-// outlastSchedule sleeps for ten times the whole of a policy of two attempts.
-func (s *scenario) outlastSchedule() {
+// sleepPastRetries sleeps for ten times the whole of a policy of two attempts.
+func (s *scenario) sleepPastRetries() {
 	time.Sleep(10 * max(*s.consumer.Retry.InitialDelay, s.target.DelayStep))
 }
 
-// trickle publishes healthy messages until done holds.
-func (s *scenario) trickle(what string, done func() bool) {
+// publishUntil publishes healthy messages until done holds.
+func (s *scenario) publishUntil(what string, done func() bool) {
 	s.Helper()
 	sent := 0
 	s.poll(what, func() error {
@@ -48,13 +48,13 @@ func (s *scenario) trickle(what string, done func() bool) {
 			return nil
 		}
 		sent++
-		s.publish(order(fmt.Sprint("trickle", sent)))
+		s.publish(order(fmt.Sprint("extra", sent)))
 		return errors.New("not yet")
 	})
 }
 
 func outagePausesAndDeadLettersNoHealthyMessage(s *scenario) {
-	s.policy(2, 300*time.Millisecond)
+	s.setPolicy(2, 300*time.Millisecond)
 	s.consumer.Concurrency, s.consumer.Outage = 4, &brokers.OutageConfig{}
 	var service downstream
 	service.down.Store(true)
@@ -66,9 +66,9 @@ func outagePausesAndDeadLettersNoHealthyMessage(s *scenario) {
 	assert.ErrorIs(s, running.health(), brokers.ErrPaused)
 	assert.NoError(s, running.client.Ready(s.Context()))
 	paused := time.Now()
-	time.Sleep(lull) // the attempts that had begun end
+	time.Sleep(quietPeriod) // the attempts that had begun end
 	before := len(s.all(called))
-	s.outlastSchedule()
+	s.sleepPastRetries()
 	s.until("two probes", func() bool { return len(s.all(called)) >= before+2 })
 	probes := s.all(called)[before:]
 	early := probes.where(func(e event) bool { return e.At.Sub(paused) < 8*time.Second })
@@ -80,12 +80,12 @@ func outagePausesAndDeadLettersNoHealthyMessage(s *scenario) {
 	s.awaitSuccess(healthy.IDs()...)
 	assert.True(s, s.logged("resuming"))
 	s.poll("the health check to clear", running.health)
-	s.trickle("the poison to be dead-lettered", func() bool { return len(s.all(condemned)) > 0 })
+	s.publishUntil("the poison to be dead-lettered", func() bool { return len(s.all(deadLettered)) > 0 })
 	assert.Equal(s, "poison", s.deadLetter().Header(deadletter.UUIDHeader))
 }
 
 func outageWithLittleTrafficDeadLettersNothing(s *scenario) {
-	s.policy(2, 300*time.Millisecond)
+	s.setPolicy(2, 300*time.Millisecond)
 	s.consumer.Outage = &brokers.OutageConfig{}
 	var service downstream
 	s.start(service.handle)
@@ -94,15 +94,15 @@ func outageWithLittleTrafficDeadLettersNothing(s *scenario) {
 
 	service.down.Store(true)
 	s.publish(order("1"), order("2"))
-	s.outlastSchedule()
+	s.sleepPastRetries()
 	s.await(failed, "1", 3)
 	service.down.Store(false)
 	s.awaitSuccess("1", "2")
-	s.noDeadLetter()
+	s.requireNoDeadLetter()
 }
 
 func poisonAndPermanentErrorsNeverPause(s *scenario) {
-	s.policy(2, 300*time.Millisecond)
+	s.setPolicy(2, 300*time.Millisecond)
 	s.consumer.Outage = &brokers.OutageConfig{}
 	var service downstream
 	s.start(func(msg *message.Message) error {
@@ -114,32 +114,32 @@ func poisonAndPermanentErrorsNeverPause(s *scenario) {
 	const malformed, poison = 25, 5
 	s.publish(append(orders("malformed", malformed), orders("poison", poison)...)...)
 
-	s.trickle("the dead letters", func() bool { return len(s.all(condemned)) >= malformed+poison })
+	s.publishUntil("the dead letters", func() bool { return len(s.all(deadLettered)) >= malformed+poison })
 	assert.False(s, s.logged("pausing"))
-	for _, e := range s.all(condemned) {
+	for _, e := range s.all(deadLettered) {
 		if e.Record.Reason == deadletter.ReasonExhausted && !s.target.CountsReceives {
 			assert.Equal(s, 2, e.Record.Attempts, e.ID)
 		}
 	}
-	s.arrivals(billing, malformed+poison)
+	s.requireArrivals(billing, malformed+poison)
 }
 
 func outageEndsInDeadLettersAfterMaxPause(s *scenario) {
 	const maxPause = 4 * time.Second
-	s.policy(2, 100*time.Millisecond)
+	s.setPolicy(2, 100*time.Millisecond)
 	s.consumer.Outage = &brokers.OutageConfig{MaxPause: maxPause}
 	msgs := orders("order", 20)
 	s.publish(msgs...)
 	running := s.start(fail)
 
-	s.arrivals(billing, len(msgs))
-	assert.GreaterOrEqual(s, s.all(condemned)[0].At.Sub(s.all(called)[0].At), maxPause-s.target.DelayStep)
+	s.requireArrivals(billing, len(msgs))
+	assert.GreaterOrEqual(s, s.all(deadLettered)[0].At.Sub(s.all(called)[0].At), maxPause-s.target.DelayStep)
 	assert.True(s, s.logged("max_pause has passed"))
 	s.poll("the health check to clear", running.health)
 }
 
 func runOfPoisonDoesNotHoldUpTheHealthy(s *scenario) {
-	s.policy(5, time.Second)
+	s.setPolicy(5, time.Second)
 	s.consumer.Outage = &brokers.OutageConfig{}
 	healthy := orders("healthy", 40)
 	s.publish(orders("poison", 500)...)
@@ -149,5 +149,5 @@ func runOfPoisonDoesNotHoldUpTheHealthy(s *scenario) {
 	s.publish(healthy...)
 
 	s.awaitAll(healthy)
-	assert.Empty(s, s.all(condemned).where(func(e event) bool { return strings.HasPrefix(e.ID, "healthy") }).ids())
+	assert.Empty(s, s.all(deadLettered).where(func(e event) bool { return strings.HasPrefix(e.ID, "healthy") }).ids())
 }

@@ -54,7 +54,7 @@ func busyKeyBlocksNoOther(s *scenario) {
 	gate := make(chan struct{})
 	s.start(func(msg *message.Message) error {
 		if brokers.Key(msg) == "A" {
-			s.hold(gate)
+			s.block(gate)
 		}
 		return nil
 	})
@@ -69,7 +69,7 @@ func busyKeyBlocksNoOther(s *scenario) {
 }
 
 func failedMessageStepsAsideUnlessStrict(s *scenario) {
-	s.policy(2, 3*time.Second)
+	s.setPolicy(2, 3*time.Second)
 	s.publish(keyed("A", "A1"), keyed("A", "A2"), keyed("B", "B1"))
 	s.start(func(msg *message.Message) error {
 		if brokers.Key(msg) == "A" {
@@ -78,7 +78,7 @@ func failedMessageStepsAsideUnlessStrict(s *scenario) {
 		return nil
 	})
 
-	s.arrivals(billing, 2)
+	s.requireArrivals(billing, 2)
 	require.Equal(s, upTo(2), s.all(called).of("A1").attempts())
 	require.Equal(s, upTo(2), s.all(called).of("A2").attempts(), "A2 keeps all its attempts")
 	retryOfA1, startOfA2 := s.await(called, "A1", 2).At, s.await(called, "A2", 1).At
@@ -102,20 +102,20 @@ func orderNoneLetsAKeyOverlap(s *scenario) {
 // Messages with no key have no order, so nothing but the bound holds them back.
 func concurrencyIsReachedAndNotPassed(s *scenario) {
 	s.consumer.Concurrency = 5
-	s.assertRunAtOnce(5, pluck(upTo(20), func(i int) *message.Message { return order(strconv.Itoa(i)) })...)
+	s.assertRunAtOnce(5, mapSlice(upTo(20), func(i int) *message.Message { return order(strconv.Itoa(i)) })...)
 }
 
-// assertRunAtOnce holds every handler until want of them are running, and a while longer.
+// assertRunAtOnce blocks every handler until want of them are running, and a while longer.
 func (s *scenario) assertRunAtOnce(want int, msgs ...*message.Message) {
 	s.Helper()
 	gate := make(chan struct{})
 	s.publish(msgs...)
 	s.start(func(*message.Message) error {
-		s.hold(gate)
+		s.block(gate)
 		return nil
 	})
 	s.until(fmt.Sprintf("%d calls at once", want), func() bool { return len(s.all(called)) >= want })
-	s.watch()
+	s.waitQuietPeriod()
 	close(gate)
 	s.awaitSuccess(message.Messages(msgs).IDs()...)
 	assert.Equal(s, want, s.mostAtOnce(func(event) bool { return true }))

@@ -22,16 +22,16 @@ var redriveChecks = []check{
 }
 
 func redriveGivesFreshAttemptsAndKeepsHistoryAndKey(s *scenario) {
-	d := s.openDesk()
+	op := s.openOperator()
 	s.start(fail)
 	sent := keyed("order-17", "stubborn")
 	sent.Metadata.Set("tenant", "acme")
 	s.publish(sent)
-	first := d.letters(1, 1)[0]
+	first := op.requireLetters(1, 1)[0]
 	assert.Equal(s, "order-17", string(first.Key))
 
-	d.redrive(d.everything(), 1, deadletter.RedriveOptions{})
-	again := d.letters(1, 2)[0]
+	op.redrive(op.selectAll(), 1, deadletter.RedriveOptions{})
+	again := op.requireLetters(1, 2)[0]
 	assert.Equal(s, slices.Concat(upTo(3), upTo(3)), s.all(called).attempts())
 	for _, call := range s.all(called) {
 		assert.Equal(s, sent.Metadata, call.Metadata)
@@ -52,51 +52,51 @@ func redriveReachesOnlyTheConsumerThatFailed(s *scenario) {
 	if !s.target.OneConsumer {
 		s.consumers = []string{billing, email}
 	}
-	s.policy(1, 0)
-	d := s.openDesk()
+	s.setPolicy(1, 0)
+	op := s.openOperator()
 	s.start(func(msg *message.Message) error {
-		if message.HandlerNameFromCtx(msg.Context()) == billing && len(s.all(condemned)) == 0 {
+		if message.HandlerNameFromCtx(msg.Context()) == billing && len(s.all(deadLettered)) == 0 {
 			return fail(msg)
 		}
 		return nil
 	})
 	s.publish(order("once"))
-	d.letters(1, 1)
+	op.requireLetters(1, 1)
 
-	d.redrive(d.everything(), 1, deadletter.RedriveOptions{})
+	op.redrive(op.selectAll(), 1, deadletter.RedriveOptions{})
 	s.await(succeeded, "once", len(s.consumers))
-	s.watch()
+	s.waitQuietPeriod()
 	assert.Len(s, s.all(called).by(billing), 2)
 	assert.Len(s, s.all(called).by(email), len(s.consumers)-1)
 	assert.False(s, s.logged("every consumer of"), "no warning is due")
-	d.letters(0, 1)
+	op.requireLetters(0, 1)
 }
 
 func redriveMovesOnlyWhatWasShown(s *scenario) {
-	d := s.openDesk()
+	op := s.openOperator()
 	s.start(succeed)
-	others, shown := d.stock("timeout", 2), d.stock("declined", 3)
+	others, shown := op.addLetters("timeout", 2), op.addLetters("declined", 3)
 
-	selection := d.some(deadletter.Filter{Error: "declined"}, 3)
-	late := d.stock("declined-later", 2)
-	d.redrive(selection, 3, deadletter.RedriveOptions{})
+	selection := op.selectBy(deadletter.Filter{Error: "declined"}, 3)
+	late := op.addLetters("declined-later", 2)
+	op.redrive(selection, 3, deadletter.RedriveOptions{})
 	s.awaitSuccess(shown...)
-	assert.ElementsMatch(s, slices.Concat(others, late), uuids(d.letters(4, 0)))
+	assert.ElementsMatch(s, slices.Concat(others, late), uuids(op.requireLetters(4, 0)))
 	assert.ElementsMatch(s, shown, s.all(called).ids())
 }
 
 func redriveKeepsItsRateAndSurvivesAnInterrupt(s *scenario) {
 	const total, rate = 30, 10
-	d := s.openDesk()
+	op := s.openOperator()
 	s.start(succeed)
-	ids := d.stock("declined", total)
+	ids := op.addLetters("declined", total)
 
 	ctx, interrupt := context.WithCancel(s.Context())
 	defer interrupt()
 	var reached time.Time
-	selection := d.everything()
+	selection := op.selectAll()
 	began := time.Now()
-	result, err := d.tryRedrive(ctx, selection, deadletter.RedriveOptions{Rate: rate, Progress: func(r deadletter.Result) {
+	result, err := op.tryRedrive(ctx, selection, deadletter.RedriveOptions{Rate: rate, Progress: func(r deadletter.Result) {
 		if r.Done > rate && reached.IsZero() {
 			reached = time.Now()
 			interrupt()
@@ -106,22 +106,22 @@ func redriveKeepsItsRateAndSurvivesAnInterrupt(s *scenario) {
 	assert.GreaterOrEqual(s, reached.Sub(began), time.Second, "the time for one letter more than the rate")
 	require.Less(s, result.Done, total)
 
-	d.redrive(d.everything(), total-result.Done, deadletter.RedriveOptions{})
+	op.redrive(op.selectAll(), total-result.Done, deadletter.RedriveOptions{})
 	s.awaitSuccess(ids...)
-	d.letters(0, 0)
+	op.requireLetters(0, 0)
 	assert.ElementsMatch(s, ids, s.all(called).ids(), "an interrupt sends nothing twice")
 }
 
 func redriveEndsAlthoughEveryLetterFailsAgain(s *scenario) {
 	const total = 12
-	s.policy(1, 0)
-	d := s.openDesk()
+	s.setPolicy(1, 0)
+	op := s.openOperator()
 	s.start(fail)
-	ids := d.stock("declined", total)
+	ids := op.addLetters("declined", total)
 
 	// The rate lets the first come back before the last has gone.
-	d.redrive(d.everything(), total, deadletter.RedriveOptions{Rate: 8})
-	for _, letter := range d.letters(total, total) {
+	op.redrive(op.selectAll(), total, deadletter.RedriveOptions{Rate: 8})
+	for _, letter := range op.requireLetters(total, total) {
 		assert.Equal(s, 1, letter.Redrives)
 	}
 	assert.ElementsMatch(s, ids, s.all(called).ids())
