@@ -29,7 +29,7 @@ type account struct {
 	sns                        *sns.Client
 }
 
-// openAccount has the driver judge the URL and the credentials, since its errors name the cure.
+// openAccount has the driver check the URL and the credentials, since its errors name the cure.
 func openAccount(ctx context.Context, brokerURL string) (*account, error) {
 	client, err := brokers.Open(ctx, brokers.Config{Brokers: map[string]brokers.BrokerConfig{"main": {URL: brokerURL}}}, sqs.Driver())
 	if err != nil {

@@ -21,11 +21,11 @@ const (
 	retryDelay  = 150 * time.Millisecond
 )
 
-// race is one kind of work, and who does it on each broker.
-type race struct {
+// comparison is one kind of work, and who does it on each broker.
+type comparison struct {
 	name, title string
 	work        work
-	fields      map[string][]entry
+	entries     map[string][]entry
 }
 
 // entry gives a contender enough messages for a few seconds. Mulligan comes
@@ -35,7 +35,7 @@ type entry struct {
 	count     int
 }
 
-var races = []race{
+var comparisons = []comparison{
 	{"NoOp", "No-op handler", work{}, map[string][]entry{
 		"Kafka":    {{mulligan, 300_000}, {stock, 300_000}, {plain, 300_000}},
 		"RabbitMQ": {{mulligan, 50_000}, {stock, 50_000}, {plain, 50_000}},
@@ -67,37 +67,37 @@ type result struct {
 	cpu float64
 }
 
-// standing is how the contenders of one race did on one broker.
-type standing struct {
+// table is how the contenders of one comparison did on one broker.
+type table struct {
 	title   string
-	field   []entry
+	entries []entry
 	results []result
 }
 
-// BenchmarkPeers runs the contenders of each race in turn, once for each
+// BenchmarkPeers runs the contenders of each comparison in turn, once for each
 // iteration, and prints their medians and Mulligan's ratio to each.
 func BenchmarkPeers(b *testing.B) {
-	var standings []standing
+	var tables []table
 	onEachBroker(b, func(b *testing.B, k kind) {
-		supply := &supply{b: b, kind: k, topics: map[int]queue{}}
-		for _, r := range races {
-			if field := r.fields[k.name]; field != nil {
+		topics := &topicCache{b: b, kind: k, topics: map[int]queue{}}
+		for _, r := range comparisons {
+			if entries := r.entries[k.name]; entries != nil {
 				b.Run(r.name, func(b *testing.B) {
-					standings = append(standings, standing{k.name + ": " + r.title, field, r.run(b, supply, field)})
+					tables = append(tables, table{k.name + ": " + r.title, entries, r.run(b, topics, entries)})
 				})
 			}
 		}
 	})
 
 	fmt.Println("\n| Work | Contender | Messages a second | Mulligan's ratio to it | CPU a message | Peak memory | Workers busy |\n|---|---|--:|--:|--:|--:|--:|")
-	for _, s := range standings {
+	for _, s := range tables {
 		for i, r := range s.results {
-			fmt.Printf("| %s | %s | %.0f | %.2f | %s | %s | %s |\n", s.title, s.field[i].contender, r.rate, s.results[0].rate/r.rate,
+			fmt.Printf("| %s | %s | %.0f | %.2f | %s | %s | %s |\n", s.title, s.entries[i].contender, r.rate, s.results[0].rate/r.rate,
 				cell(r.cpu, " µs"), cell(r.megabytes, " MB"), cell(100*r.busy, "%"))
 		}
 	}
 	if *chartFile != "" {
-		require.NoError(b, os.WriteFile(*chartFile, chart(standings), 0o600))
+		require.NoError(b, os.WriteFile(*chartFile, chart(tables), 0o600))
 	}
 }
 
@@ -109,24 +109,24 @@ func cell(value float64, unit string) string {
 	return fmt.Sprintf("%.0f%s", value, unit)
 }
 
-func (r race) run(b *testing.B, supply *supply, field []entry) []result {
-	rounds := make([][]result, len(field))
+func (r comparison) run(b *testing.B, topics *topicCache, entries []entry) []result {
+	rounds := make([][]result, len(entries))
 	for b.Loop() {
-		for i, e := range field {
+		for i, e := range entries {
 			w, outcome := r.work, result{}
 			if w.Count = e.count; regexp.MustCompile(*only).MatchString(e.contender) {
-				outcome = measure(b, supply, e.contender, w)
+				outcome = measure(b, topics, e.contender, w)
 			}
 			rounds[i] = append(rounds[i], outcome)
 		}
 	}
-	medians := make([]result, len(field))
+	medians := make([]result, len(entries))
 	for i, results := range rounds {
 		var rate, megabytes, busy, cpu []float64
 		for _, r := range results {
 			rate, megabytes, busy, cpu = append(rate, r.rate), append(megabytes, r.megabytes), append(busy, r.busy), append(cpu, r.cpu)
 		}
-		b.Logf("%s, messages a second: %.0f", field[i].contender, rate)
+		b.Logf("%s, messages a second: %.0f", entries[i].contender, rate)
 		medians[i] = result{median(rate), median(megabytes), median(busy), median(cpu)}
 	}
 	b.ReportMetric(0, "ns/op")
@@ -134,11 +134,11 @@ func (r race) run(b *testing.B, supply *supply, field []entry) []result {
 	return medians
 }
 
-func measure(b *testing.B, supply *supply, contender string, w work) result {
+func measure(b *testing.B, topics *topicCache, contender string, w work) result {
 	if contender == springKafka {
-		return runSpring(b, supply.kind, w)
+		return runSpring(b, topics.kind, w)
 	}
-	q := supply.filled(b, w)
+	q := topics.filled(b, w)
 	defer q.discard(b)
 	r := trial{Contender: contender, Queue: q, Work: w}.run(b)
 	outcome := result{
@@ -151,15 +151,15 @@ func measure(b *testing.B, supply *supply, contender string, w work) result {
 	return outcome
 }
 
-// supply has a topic for each number of messages, which lasts as long as b.
-type supply struct {
+// topicCache has a topic for each number of messages, which lasts as long as b.
+type topicCache struct {
 	b      *testing.B
 	kind   kind
 	topics map[int]queue
 }
 
 // filled returns a new consumer with the messages of w waiting for it.
-func (s *supply) filled(b *testing.B, w work) queue {
+func (s *topicCache) filled(b *testing.B, w work) queue {
 	topic, used := s.topics[w.Count]
 	if !used {
 		topic = newTopic(s.b, s.kind)

@@ -99,15 +99,15 @@ func (t *tally) handle(payload []byte) error {
 	}
 	call := t.counts[i].Add(1)
 	if t.Sleep > 0 || t.fails(i) {
-		return t.labour(i, call)
+		return t.sleep(i, call)
 	}
 	t.healthy.tick()
 	t.everyone.tick()
 	return nil
 }
 
-// labour is apart from handle, so that a no-op does not pay for its stack.
-func (t *tally) labour(i int, call uint32) error {
+// sleep is apart from handle, so that a no-op does not pay for its stack.
+func (t *tally) sleep(i int, call uint32) error {
 	if t.fails(i) && t.Fault == flaky {
 		defer t.clock(i, call, time.Now())
 	}

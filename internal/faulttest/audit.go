@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// terms are what one consumer was promised.
-type terms struct {
+// A promise is what one consumer must do.
+type promise struct {
 	consumer string
 	// delays are the waits between attempts, so there is one attempt more.
 	delays []time.Duration
@@ -19,9 +19,9 @@ type terms struct {
 	waitsOutOutages bool
 }
 
-func (t terms) maxAttempts() int { return len(t.delays) + 1 }
+func (t promise) maxAttempts() int { return len(t.delays) + 1 }
 
-// A verdict gives the ids of the messages that broke each promise.
+// A verdict gives the ids of the messages that broke each part of a promise.
 type verdict struct {
 	// These three count confirmed messages.
 	published, handled, deadLettered int
@@ -37,16 +37,16 @@ func (v verdict) String() string {
 		v.duplicates, 100*float64(v.duplicates)/float64(max(v.published, 1)))
 }
 
-// audit judges a run that has ended. A publish that failed may have been stored
+// audit checks a run that has ended. A publish that failed may have been stored
 // at any later time or never, so it can be neither lost nor out of order.
-func (l *ledger) audit(t terms) verdict {
+func (l *ledger) audit(t promise) verdict {
 	v := verdict{published: len(l.confirmed), lost: l.owed(t.consumer)}
 	lines := map[string][]int{} // the confirmed messages of each key, in order
 	for _, id := range slices.Sorted(maps.Keys(l.offers)) {
 		offer, h := l.offers[id], l.histories[subject{t.consumer, id}]
-		successes, letters := h.count(handled), h.count(buried)
+		successes, letters := h.count(handled), h.count(deadLettered)
 		v.duplicates += max(successes+letters-1, 0)
-		if _, earned := t.condemned(offer.fate, h); letters > 0 && !earned {
+		if _, earned := t.earnedDeadLetter(offer.behaviour, h); letters > 0 && !earned {
 			v.wronglyDead = append(v.wronglyDead, id)
 		}
 		if t.retriedEarly(h) {
@@ -69,17 +69,17 @@ func (l *ledger) audit(t terms) verdict {
 	return v
 }
 
-// condemned returns when a message first earned a dead letter.
-func (t terms) condemned(f fate, h history) (time.Time, bool) {
+// earnedDeadLetter returns when a message first earned a dead letter.
+func (t promise) earnedDeadLetter(f behaviour, h history) (time.Time, bool) {
 	return h.first(func(e entry) bool {
-		return e.event == failed && (f == hopeless || f == poison && e.attempt >= t.maxAttempts())
+		return e.event == failed && (f == permanent || f == poison && e.attempt >= t.maxAttempts())
 	})
 }
 
 // retriedEarly measures each attempt from the first failure of the one before.
 // A duplicate delivery repeats an attempt's number, and may fail again while the
 // retry of the first copy is rightly under way.
-func (t terms) retriedEarly(h history) bool {
+func (t promise) retriedEarly(h history) bool {
 	return slices.ContainsFunc(h, func(e entry) bool {
 		if e.event != began || e.attempt == 1 {
 			return false
@@ -103,13 +103,13 @@ func (t terms) retriedEarly(h history) bool {
 
 // overtakers returns the messages of one key that first began before the one
 // ahead of them had first ended.
-func (l *ledger) overtakers(t terms, line []int) (ids []int) {
+func (l *ledger) overtakers(t promise, line []int) (ids []int) {
 	for i, id := range line[1:] {
 		start, started := l.histories[subject{t.consumer, id}].first(is(began))
 		ahead := l.histories[subject{t.consumer, line[i]}]
 		end, ended := ahead.first(is(handled))
 		if !ended {
-			end, ended = t.condemned(l.offers[line[i]].fate, ahead)
+			end, ended = t.earnedDeadLetter(l.offers[line[i]].behaviour, ahead)
 		}
 		if started && (!ended || start.Before(end)) {
 			ids = append(ids, id)
@@ -121,7 +121,7 @@ func (l *ledger) overtakers(t terms, line []int) (ids []int) {
 // skippers returns the messages of one key that began with a gap before them. A
 // replay may go back any distance, but must then come forward one by one: an old
 // message that runs alone among newer ones would undo their work.
-func (l *ledger) skippers(t terms, line []int) (ids []int) {
+func (l *ledger) skippers(t promise, line []int) (ids []int) {
 	type start struct {
 		at    time.Time
 		place int

@@ -9,11 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func offer(id int, key string, f fate) []entry {
-	return []entry{{event: offered, id: id, key: key, fate: f}}
+func offer(id int, key string, f behaviour) []entry {
+	return []entry{{event: offered, id: id, key: key, behaviour: f}}
 }
 
-func publish(id int, key string, f fate) []entry {
+func publish(id int, key string, f behaviour) []entry {
 	return append(offer(id, key, f), entry{event: confirmed, id: id})
 }
 
@@ -26,10 +26,10 @@ func call(ms int64, id, attempt int, result event) []entry {
 	return append(seen(ms, began, id, attempt), seen(ms+10, result, id, attempt)...)
 }
 
-func letter(id int) []entry { return seen(0, buried, id, 0) }
+func letter(id int) []entry { return seen(0, deadLettered, id, 0) }
 
 func TestVerdicts(t *testing.T) {
-	plain := terms{consumer: "c", delays: []time.Duration{100 * time.Millisecond}}
+	plain := promise{consumer: "c", delays: []time.Duration{100 * time.Millisecond}}
 	strict, byReceives, another := plain, plain, plain
 	strict.strict, byReceives.countsReceives, another.consumer = true, true, "d"
 	inOutage := byReceives
@@ -37,18 +37,18 @@ func TestVerdicts(t *testing.T) {
 	type story = [][]entry
 
 	for name, c := range map[string]struct {
-		terms terms
-		story story
-		want  verdict
+		promise promise
+		story   story
+		want    verdict
 	}{
-		"every fate ends as it should": {plain, story{
+		"every behaviour ends as it should": {plain, story{
 			publish(1, "a", healthy), call(0, 1, 1, handled),
 			publish(2, "a", flaky), call(0, 2, 1, failed), call(110, 2, 2, handled),
 			publish(3, "a", poison), call(0, 3, 1, failed), call(110, 3, 2, failed), letter(3),
-			publish(4, "a", hopeless), call(0, 4, 1, failed), letter(4),
+			publish(4, "a", permanent), call(0, 4, 1, failed), letter(4),
 		}, verdict{published: 4, handled: 2, deadLettered: 2}},
 		"confirmed and never settled is lost": {plain, story{
-			publish(1, "a", healthy), publish(2, "a", hopeless), call(0, 2, 1, failed), offer(3, "a", healthy),
+			publish(1, "a", healthy), publish(2, "a", permanent), call(0, 2, 1, failed), offer(3, "a", healthy),
 		}, verdict{published: 2, lost: []int{1, 2}}},
 		"one consumer's success is not another's": {another, story{
 			publish(1, "a", healthy), call(0, 1, 1, handled),
@@ -97,7 +97,7 @@ func TestVerdicts(t *testing.T) {
 		"poison holds its key until its last attempt": {strict, story{
 			publish(1, "a", poison), call(0, 1, 1, failed), call(110, 1, 2, failed), letter(1),
 			publish(2, "a", healthy), call(50, 2, 1, handled),
-			publish(3, "b", hopeless), call(0, 3, 1, failed), letter(3),
+			publish(3, "b", permanent), call(0, 3, 1, failed), letter(3),
 			publish(4, "b", healthy), call(50, 4, 1, handled),
 		}, verdict{published: 4, handled: 2, deadLettered: 2, outOfOrder: []int{2}}},
 		"a stale copy among newer messages is out of order": {strict, story{
@@ -116,22 +116,22 @@ func TestVerdicts(t *testing.T) {
 				for _, e := range entries {
 					l.enter(e)
 				}
-				assert.Equal(t, c.want, l.audit(c.terms))
+				assert.Equal(t, c.want, l.audit(c.promise))
 				slices.Reverse(entries)
 			}
 		})
 	}
 }
 
-func TestABookIsReadOnceAndInWholeLines(t *testing.T) {
+func TestAnEntryFileIsReadOnceAndInWholeLines(t *testing.T) {
 	dir, l := t.TempDir(), newLedger()
-	b, err := openBook(dir, "worker")
+	b, err := openEntryFile(dir, "worker")
 	require.NoError(t, err)
 	defer b.Close()
 	add := func(text string) error {
 		_, err := b.WriteString(text)
 		require.NoError(t, err)
-		return l.readBooks(dir)
+		return l.readFiles(dir)
 	}
 	e := seen(5, began, 7, 12)[0]
 	line := e.String()

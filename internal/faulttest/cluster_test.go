@@ -12,8 +12,8 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/server"
 )
 
-// clusterPatience is long, so that a slow recovery is measured and only a hang ends the run.
-const clusterPatience = 5 * time.Minute
+// clusterWaitLimit is long, so that a slow recovery is measured and only a hang ends the run.
+const clusterWaitLimit = 5 * time.Minute
 
 // A cluster is three nodes, with the means to tell what each of them does.
 type cluster struct {
@@ -58,13 +58,13 @@ var (
 	}
 )
 
-func (o outage) strike(r *run, node int) {
-	r.record("%s node %d", o.name, node+1)
+func (o outage) applyTo(r *run, node int) {
+	r.logf("%s node %d", o.name, node+1)
 	s := r.site.cluster.Nodes[node]
 	require.NoError(r, o.begin(s, r.ctx))
-	r.linger(o.least, o.most)
+	r.sleepBetween(o.least, o.most)
 	require.NoError(r, o.end(s, r.ctx))
-	r.record("node %d is back", node+1)
+	r.logf("node %d is back", node+1)
 }
 
 // faults returns those that every kind of cluster has.
@@ -72,35 +72,35 @@ func (c *cluster) faults() []fault {
 	faults := []fault{
 		{"roll the cluster", 1, func(r *run) {
 			for node := range c.Nodes {
-				cleanRestart.strike(r, node)
+				cleanRestart.applyTo(r, node)
 				c.awaitWhole(r.ctx, r.T)
 			}
 		}},
 		{"lose the majority", 2, func(r *run) {
 			for _, node := range r.random.Perm(len(c.Nodes))[:len(c.Nodes)/2+1] {
-				r.record("kill node %d", node+1)
+				r.logf("kill node %d", node+1)
 				require.NoError(r, c.Nodes[node].Stop())
 			}
-			r.linger(5*time.Second, 20*time.Second)
+			r.sleepBetween(5*time.Second, 20*time.Second)
 			require.NoError(r, c.Revive(r.ctx))
 		}},
 	}
 	for _, o := range []outage{kill, freeze, cleanRestart} {
 		for _, role := range c.roles {
-			faults = append(faults, fault{o.name + " " + role.name, 1, func(r *run) { o.strike(r, role.holder(r)) }})
+			faults = append(faults, fault{o.name + " " + role.name, 1, func(r *run) { o.applyTo(r, role.holder(r)) }})
 		}
 	}
 	return faults
 }
 
 func (c *cluster) awaitWhole(ctx context.Context, t *testing.T) {
-	persist(ctx, t, "the cluster to be whole", c.checkWhole)
+	repeatUntilSuccess(ctx, t, "the cluster to be whole", c.checkWhole)
 }
 
-// persist repeats a call to a cluster until it succeeds.
-func persist(ctx context.Context, t *testing.T, what string, call func(context.Context) error) {
+// repeatUntilSuccess repeats a call to a cluster until it succeeds.
+func repeatUntilSuccess(ctx context.Context, t *testing.T, what string, call func(context.Context) error) {
 	t.Helper()
-	deadline := time.Now().Add(clusterPatience)
+	deadline := time.Now().Add(clusterWaitLimit)
 	for {
 		callCtx, cancel := context.WithTimeout(ctx, 30*time.Second)
 		err := call(callCtx)
@@ -118,12 +118,12 @@ func persist(ctx context.Context, t *testing.T, what string, call func(context.C
 // awaitFlow returns once every consumer has handled a message that was published after the call.
 func (r *run) awaitFlow() {
 	since := time.Now()
-	r.awaitWithin(clusterPatience, "each consumer to handle a new message", func() bool {
-		return !slices.ContainsFunc(r.site.consumers, func(c terms) bool { return !r.ledger.handledSince(c.consumer, since, is(offered)) })
+	r.awaitWithin(clusterWaitLimit, "each consumer to handle a new message", func() bool {
+		return !slices.ContainsFunc(r.site.consumers, func(c promise) bool { return !r.ledger.handledSince(c.consumer, since, is(offered)) })
 	})
 }
 
 // queue returns the name of a consumer's queue or, on Kafka, its group.
-func (r *run) queue(c terms) string { return r.service.Topic + "-" + c.consumer }
+func (r *run) queue(c promise) string { return r.service.Topic + "-" + c.consumer }
 
-func (r *run) anyConsumer() terms { return r.site.consumers[r.random.IntN(len(r.site.consumers))] }
+func (r *run) anyConsumer() promise { return r.site.consumers[r.random.IntN(len(r.site.consumers))] }

@@ -1,5 +1,5 @@
 // Package faulttest runs worker processes against real brokers while it breaks
-// both, and holds what happened against a ledger.
+// both, and checks what happened against a ledger.
 //
 // The ledger is this package's only code outside its tests. It imports nothing
 // of the product, and believes only what publishers and handlers wrote down and

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// An event is what an entry bears witness to.
+// An event is what an entry says has happened.
 type event string
 
 const (
@@ -21,19 +21,19 @@ const (
 	interrupted event = "interrupted"
 	// scheduled says that the broker has confirmed the retry of a failed attempt.
 	scheduled event = "scheduled"
-	// buried says that a copy was found in the dead-letter queue.
-	buried event = "buried"
+	// deadLettered says that a copy was found in the dead-letter queue.
+	deadLettered event = "dead-lettered"
 )
 
-// A fate is how a message's handler treats it.
-type fate string
+// A behaviour is how a message's handler treats it.
+type behaviour string
 
 const (
-	healthy  fate = "healthy"
-	flaky    fate = "flaky"    // fails every attempt but the last
-	poison   fate = "poison"   // fails every attempt
-	hopeless fate = "hopeless" // fails with a permanent error
-	hanging  fate = "hanging"  // never returns from its first attempt
+	healthy   behaviour = "healthy"
+	flaky     behaviour = "flaky"     // fails every attempt but the last
+	poison    behaviour = "poison"    // fails every attempt
+	permanent behaviour = "permanent" // fails with a permanent error
+	hanging   behaviour = "hanging"   // never returns from its first attempt
 )
 
 // An entry is one line of the ledger. No text in it has a space.
@@ -42,16 +42,16 @@ type entry struct {
 	event event
 	// id grows in the order in which one key's messages are published.
 	id int
-	// key and fate belong to offered.
-	key  string
-	fate fate
+	// key and behaviour belong to offered.
+	key       string
+	behaviour behaviour
 	// consumer is empty in a publisher's entries.
 	consumer string
 	attempt  int
 }
 
 func (e entry) String() string {
-	return fmt.Sprintf("%d %s %d %s %s %s %d", e.at.UnixNano(), e.event, e.id, e.key, e.fate, e.consumer, e.attempt)
+	return fmt.Sprintf("%d %s %d %s %s %s %d", e.at.UnixNano(), e.event, e.id, e.key, e.behaviour, e.consumer, e.attempt)
 }
 
 func parseEntry(line string) (entry, error) {
@@ -60,7 +60,7 @@ func parseEntry(line string) (entry, error) {
 		id, idErr := strconv.Atoi(f[2])
 		attempt, attemptErr := strconv.Atoi(f[6])
 		if atErr == nil && idErr == nil && attemptErr == nil {
-			return entry{at: time.Unix(0, at), event: event(f[1]), id: id, key: f[3], fate: fate(f[4]), consumer: f[5], attempt: attempt}, nil
+			return entry{at: time.Unix(0, at), event: event(f[1]), id: id, key: f[3], behaviour: behaviour(f[4]), consumer: f[5], attempt: attempt}, nil
 		}
 	}
 	return entry{}, fmt.Errorf("%q is not an entry", line)

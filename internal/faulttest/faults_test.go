@@ -15,7 +15,7 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
 )
 
-// A fault breaks something and mends it. It does not wait for the workers to
+// A fault breaks something and repairs it. It does not wait for the workers to
 // recover, so the next one often finds them still at it.
 type fault struct {
 	name string
@@ -29,7 +29,7 @@ const fewestWorkers, mostWorkers = 2, 4
 var (
 	killWorker = fault{"kill -9 to a worker", 6, func(r *run) {
 		w := r.anyWorker()
-		r.record("SIGKILL to %s", w.name)
+		r.logf("SIGKILL to %s", w.name)
 		w.kill()
 		r.startWorker()
 	}}
@@ -55,35 +55,35 @@ var commonFaults = []fault{
 		r.anyWorker().terminate()
 	}},
 	{"connections are cut and refused", 3, func(r *run) {
-		wires := r.someWires()
-		for _, wire := range wires {
-			wire.Refuse(true)
-			wire.Cut()
+		proxies := r.someProxies()
+		for _, proxy := range proxies {
+			proxy.Refuse(true)
+			proxy.Cut()
 		}
-		r.linger(0, 2*time.Second)
-		for _, wire := range wires {
-			wire.Refuse(false)
+		r.sleepBetween(0, 2*time.Second)
+		for _, proxy := range proxies {
+			proxy.Refuse(false)
 		}
 	}},
 	// Calls take effect or not, and nobody learns which.
 	{"connections stall and are cut", 3, func(r *run) {
-		wires := r.someWires()
-		for _, wire := range wires {
-			wire.Stall(true)
+		proxies := r.someProxies()
+		for _, proxy := range proxies {
+			proxy.Stall(true)
 		}
-		r.linger(200*time.Millisecond, 1500*time.Millisecond)
-		for _, wire := range wires {
-			wire.Cut()
-			wire.Stall(false)
+		r.sleepBetween(200*time.Millisecond, 1500*time.Millisecond)
+		for _, proxy := range proxies {
+			proxy.Cut()
+			proxy.Stall(false)
 		}
 	}},
 	// What it sent arrives after its messages have gone to another worker.
 	{"a worker stalls beyond its lease", 2, func(r *run) {
 		w := r.anyWorker()
-		r.record("stalling %s", w.name)
-		w.wire.Stall(true)
-		r.linger(lease+time.Second, lease+3*time.Second)
-		w.wire.Stall(false)
+		r.logf("stalling %s", w.name)
+		w.proxy.Stall(true)
+		r.sleepBetween(lease+time.Second, lease+3*time.Second)
+		w.proxy.Stall(false)
 	}},
 }
 
@@ -98,43 +98,43 @@ func memoryAlarm(s *server.Server) fault {
 			require.NoError(r, err)
 		}
 		setWatermark("0")
-		r.linger(2*time.Second, 4*time.Second)
+		r.sleepBetween(2*time.Second, 4*time.Second)
 		setWatermark("0.6")
 	}}
 }
 
 func awsFaults(front *awsfront.Front) []fault {
-	// spoil has things go wrong with probability p, for a while and at least once.
-	spoil := func(p float64, choose func(call awsfront.Call, unlucky func() bool) awsfront.Fault) func(*run) {
+	// failSome has calls go wrong with probability p, for a while and at least once.
+	failSome := func(p float64, choose func(call awsfront.Call, unlucky func() bool) awsfront.Fault) func(*run) {
 		return func(r *run) {
 			var mu sync.Mutex
-			random, spoiled := rand.New(rand.NewPCG(r.random.Uint64(), 0)), false
+			random, failedOne := rand.New(rand.NewPCG(r.random.Uint64(), 0)), false
 			front.SetHook(func(_ context.Context, call awsfront.Call) awsfront.Fault {
 				mu.Lock()
 				defer mu.Unlock()
 				return choose(call, func() bool {
 					unlucky := random.Float64() < p
-					spoiled = spoiled || unlucky
+					failedOne = failedOne || unlucky
 					return unlucky
 				})
 			})
 			defer front.SetHook(nil)
-			r.linger(time.Second, 3*time.Second)
-			r.await("a call to spoil", func() bool {
+			r.sleepBetween(time.Second, 3*time.Second)
+			r.await("a call to go wrong", func() bool {
 				mu.Lock()
 				defer mu.Unlock()
-				return spoiled
+				return failedOne
 			})
 		}
 	}
 	return []fault{
-		{"throttling", 3, spoil(0.55, func(_ awsfront.Call, unlucky func() bool) (f awsfront.Fault) {
+		{"throttling", 3, failSome(0.55, func(_ awsfront.Call, unlucky func() bool) (f awsfront.Fault) {
 			if unlucky() {
 				f.Err = awsfront.Throttled
 			}
 			return f
 		})},
-		{"batches fail in part", 3, spoil(0.33, func(call awsfront.Call, unlucky func() bool) awsfront.Fault {
+		{"batches fail in part", 3, failSome(0.33, func(call awsfront.Call, unlucky func() bool) awsfront.Fault {
 			f := awsfront.Fault{Entries: map[string]*awsfront.Error{}}
 			for _, e := range call.Entries {
 				if strings.HasSuffix(call.Action, "Batch") && unlucky() {
@@ -143,7 +143,7 @@ func awsFaults(front *awsfront.Front) []fault {
 			}
 			return f
 		})},
-		{"replies are lost", 2, spoil(0.33, func(_ awsfront.Call, unlucky func() bool) awsfront.Fault {
+		{"replies are lost", 2, failSome(0.33, func(_ awsfront.Call, unlucky func() bool) awsfront.Fault {
 			return awsfront.Fault{LoseReply: unlucky()}
 		})},
 	}
@@ -152,12 +152,12 @@ func awsFaults(front *awsfront.Front) []fault {
 // plan returns every kind of fault once, and more until there are n, shuffled.
 func (r *run) plan(kinds []fault, n int) []fault {
 	faults := slices.Clone(kinds)
-	var urn []fault
+	var weighted []fault
 	for _, f := range faults {
-		urn = append(urn, slices.Repeat([]fault{f}, f.weight)...)
+		weighted = append(weighted, slices.Repeat([]fault{f}, f.weight)...)
 	}
 	for len(faults) < n {
-		faults = append(faults, urn[r.random.IntN(len(urn))])
+		faults = append(faults, weighted[r.random.IntN(len(weighted))])
 	}
 	r.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 	return faults
@@ -165,20 +165,20 @@ func (r *run) plan(kinds []fault, n int) []fault {
 
 func (r *run) anyWorker() *worker { return r.workers[r.random.IntN(len(r.workers))] }
 
-// someWires returns the publishers' wire, and one worker's or every worker's.
-func (r *run) someWires() []*tcpproxy.Proxy {
-	wires, workers := []*tcpproxy.Proxy{r.publisherWire}, r.workers
+// someProxies returns the publishers' proxy, and one worker's or every worker's.
+func (r *run) someProxies() []*tcpproxy.Proxy {
+	proxies, workers := []*tcpproxy.Proxy{r.publisherProxy}, r.workers
 	if r.random.IntN(2) == 0 {
 		workers = []*worker{r.anyWorker()}
 	}
 	for _, w := range workers {
-		r.record("breaking the wire of %s", w.name)
-		wires = append(wires, w.wire)
+		r.logf("breaking the proxy of %s", w.name)
+		proxies = append(proxies, w.proxy)
 	}
-	return wires
+	return proxies
 }
 
-// linger lets a fault last.
-func (r *run) linger(least, most time.Duration) {
+// sleepBetween sleeps for a random time, which the seed fixes.
+func (r *run) sleepBetween(least, most time.Duration) {
 	time.Sleep(least + time.Duration(r.random.Int64N(int64(most-least))))
 }

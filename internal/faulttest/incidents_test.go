@@ -13,7 +13,7 @@ import (
 // manyKeys is so many that no two messages of a run are likely to share one.
 const manyKeys = 1 << 30
 
-// onEverySite runs an incident, lets the workers finish, and has the ledger judge it.
+// onEverySite runs an incident, lets the workers finish, and has the ledger check it.
 func onEverySite(t *testing.T, ld load, incident func(*run)) {
 	t.Parallel()
 	sites := map[string]func(*testing.T, tenancy) site{"classic": classicRabbitMQ}
@@ -25,10 +25,10 @@ func onEverySite(t *testing.T, ld load, incident func(*run)) {
 			t.Parallel()
 			r := newRun(t, site(t, shared), ld)
 			incident(r)
-			r.drain(patience)
+			r.drain(waitLimit)
 			for i, v := range r.finish() {
 				t.Log(v)
-				r.uphold(r.site.consumers[i], v)
+				r.assertNoneBroken(r.site.consumers[i], v)
 			}
 		})
 	}
@@ -39,7 +39,7 @@ func (r *run) startAtFullSpeed() *worker {
 	w := r.startWorker()
 	r.await(w.name+" to run at full speed", func() bool {
 		own := w.ledger()
-		return !slices.ContainsFunc(r.site.consumers, func(c terms) bool { return own.peak(c.consumer) < r.service.Consumer.Concurrency })
+		return !slices.ContainsFunc(r.site.consumers, func(c promise) bool { return own.peak(c.consumer) < r.service.Consumer.Concurrency })
 	})
 	return w
 }
@@ -61,7 +61,7 @@ func TestRollingRestartsCostNothing(t *testing.T) {
 			r.workers[0].terminate()
 			all = append(all, r.startWorker())
 		}
-		r.drain(patience)
+		r.drain(waitLimit)
 		for _, w := range all {
 			assert.NotContains(r, w.log(), "is a suspect")
 		}
@@ -69,17 +69,17 @@ func TestRollingRestartsCostNothing(t *testing.T) {
 }
 
 func TestHungCallsHoldUpNothingForGood(t *testing.T) {
-	onEverySite(t, load{failing: 0.1, fates: []fate{hanging}, work: time.Millisecond}, func(r *run) {
+	onEverySite(t, load{failing: 0.1, behaviours: []behaviour{hanging}, work: time.Millisecond}, func(r *run) {
 		r.service.Consumer.Timeout = 4 * time.Second
 		r.publishBacklog(200)
 		w := r.startWorker()
-		r.drain(patience)
+		r.drain(waitLimit)
 		assert.Contains(r, w.log(), "abandoned")
 	})
 }
 
-// Each worker is killed at the same age, as by a failing probe, before any call can end.
-func TestAnUnrelatedCrashLoopConvictsNobody(t *testing.T) {
+// Each worker is killed at the same age, as by a failing liveness check, before any call can end.
+func TestAnUnrelatedCrashLoopDeadLettersNothing(t *testing.T) {
 	onEverySite(t, load{keys: manyKeys}, func(r *run) {
 		r.service.Consumer.Concurrency, r.service.Pace = 4, time.Hour
 		r.publishBacklog(100)
@@ -90,13 +90,13 @@ func TestAnUnrelatedCrashLoopConvictsNobody(t *testing.T) {
 		}
 		r.service.Pace = 200 * time.Millisecond
 		w := r.startAtFullSpeed()
-		r.drain(patience)
+		r.drain(waitLimit)
 		assert.NotContains(r, w.log(), "running a message alone")
 	})
 }
 
 func TestARunOfBadMessagesHoldsUpNoHealthyOne(t *testing.T) {
-	onEverySite(t, load{keys: manyKeys, failing: 1, fates: []fate{poison}}, func(r *run) {
+	onEverySite(t, load{keys: manyKeys, failing: 1, behaviours: []behaviour{poison}}, func(r *run) {
 		r.service.Consumer.Outage = &brokers.OutageConfig{}
 		for i := range r.site.consumers {
 			r.site.consumers[i].waitsOutOutages = true
@@ -105,9 +105,9 @@ func TestARunOfBadMessagesHoldsUpNoHealthyOne(t *testing.T) {
 		r.load.failing = 0
 		r.publishBacklog(r.site.backlog / 2)
 		w := r.startWorker()
-		owes := func(f fate) bool {
-			return slices.ContainsFunc(r.site.consumers, func(c terms) bool {
-				return slices.ContainsFunc(r.ledger.owed(c.consumer), func(id int) bool { return r.ledger.offers[id].fate == f })
+		owes := func(f behaviour) bool {
+			return slices.ContainsFunc(r.site.consumers, func(c promise) bool {
+				return slices.ContainsFunc(r.ledger.owed(c.consumer), func(id int) bool { return r.ledger.offers[id].behaviour == f })
 			})
 		}
 		r.await("the healthy messages to be handled", func() bool { return !owes(healthy) })

@@ -25,7 +25,7 @@ type javaClient struct {
 	settings string
 	dir      string
 	ledger   *ledger
-	book     book
+	entries  entryFile
 	input    io.Writer
 	gone     chan struct{}
 }
@@ -38,13 +38,13 @@ func (r *run) startJava(seeds []string, topic, group string) *javaClient {
 	require.NoError(r, os.WriteFile(source, stockClientSource, 0o600))
 	classpath, err := server.KafkaClasspath(r.ctx)
 	require.NoError(r, err)
-	j.book, err = openBook(j.dir, "test")
+	j.entries, err = openEntryFile(j.dir, "test")
 	require.NoError(r, err)
-	r.Cleanup(func() { require.NoError(r, j.book.Close()) })
+	r.Cleanup(func() { require.NoError(r, j.entries.Close()) })
 
 	cmd := exec.CommandContext(r.ctx, "java", "-Xmx128m", "-XX:+UseSerialGC", "-Djava.net.preferIPv4Stack=true",
 		"-Dorg.slf4j.simpleLogger.showDateTime=true", "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS", "-cp", classpath,
-		source, strings.Join(seeds, ","), topic, group, byKey.consumer, filepath.Join(j.dir, "client"+bookSuffix))
+		source, strings.Join(seeds, ","), topic, group, byKey.consumer, filepath.Join(j.dir, "client"+entryFileSuffix))
 	cmd.Stderr = r.createLog("java")
 	j.input, err = cmd.StdinPipe()
 	require.NoError(r, err)
@@ -64,15 +64,15 @@ func (r *run) startJava(seeds []string, topic, group string) *javaClient {
 
 // publish does not wait for the outcome.
 func (j *javaClient) publish(id int, key string) {
-	j.book.note(entry{event: offered, id: id, key: key, fate: healthy})
-	_, _ = fmt.Fprintln(j.input, id, key) // catchUp finds a process that has ended
+	j.entries.note(entry{event: offered, id: id, key: key, behaviour: healthy})
+	_, _ = fmt.Fprintln(j.input, id, key) // readLedger finds a process that has ended
 }
 
-func (j *javaClient) catchUp() {
+func (j *javaClient) readLedger() {
 	select {
 	case <-j.gone:
 		j.run.Fatal("the Java client ended by itself: see java.log")
 	default:
 	}
-	require.NoError(j.run, j.ledger.readBooks(j.dir))
+	require.NoError(j.run, j.ledger.readFiles(j.dir))
 }

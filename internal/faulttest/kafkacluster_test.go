@@ -31,7 +31,7 @@ func (k kafkaAdmin) site(t *testing.T) site {
 	}}
 	c.awaitWhole(t.Context(), t)
 	return site{
-		url: k.URL(), cluster: c, consumers: []terms{byKey, strictly},
+		url: k.URL(), cluster: c, consumers: []promise{byKey, strictly},
 		faults:      append(c.faults(), fault{"add a partition", 1, k.addPartition}),
 		createTopic: func(name string) { k.createTopic(t, name) },
 		newLetters: kafkaLetters(t, func() (addrs []string) {
@@ -89,8 +89,8 @@ func (k kafkaAdmin) addPartition(r *run) {
 	require.NoError(r, kerr.ErrorForCode(response.Topics[0].ErrorCode))
 	k.awaitPartitions(r.ctx, r.T, r.service.Topic, count)
 
-	for _, l := range r.lanes {
-		l.firstKey += r.load.keysInLane()
+	for _, l := range r.producers {
+		l.firstKey += r.load.keysOfProducer()
 	}
 	r.openPublisher(fmt.Sprintf("publisher-to-%d-partitions", count))
 	r.startPublishing()
@@ -99,7 +99,7 @@ func (k kafkaAdmin) addPartition(r *run) {
 // awaitPartitions returns once every node knows that a topic has count partitions.
 func (k kafkaAdmin) awaitPartitions(ctx context.Context, t *testing.T, topic string, count int) {
 	for _, node := range k.Nodes {
-		persist(ctx, t, "the partitions of "+topic, func(ctx context.Context) error {
+		repeatUntilSuccess(ctx, t, "the partitions of "+topic, func(ctx context.Context) error {
 			leaders, err := leadersKnownTo(ctx, node, topic)
 			if err == nil && len(leaders) != count {
 				return fmt.Errorf("%s knows %d of %d", node.Addr, len(leaders), count)
@@ -125,7 +125,7 @@ func leadersKnownTo(ctx context.Context, node *server.Server, topic string) ([]i
 
 // leaders returns the leader of each partition.
 func (k kafkaAdmin) leaders(ctx context.Context, t *testing.T, topic string) (leaders []int) {
-	persist(ctx, t, "the leaders of "+topic, func(ctx context.Context) (err error) {
+	repeatUntilSuccess(ctx, t, "the leaders of "+topic, func(ctx context.Context) (err error) {
 		leaders, err = leadersKnownTo(ctx, k.Nodes[0], topic)
 		return err
 	})
@@ -138,7 +138,7 @@ func (k kafkaAdmin) anyLeader(r *run, topic string) int {
 }
 
 func (k kafkaAdmin) coordinator(ctx context.Context, t *testing.T, group string) (node int) {
-	persist(ctx, t, "the coordinator of "+group, func(ctx context.Context) error {
+	repeatUntilSuccess(ctx, t, "the coordinator of "+group, func(ctx context.Context) error {
 		response, err := ask[*kmsg.FindCoordinatorResponse](ctx, k.Nodes[0], &kmsg.FindCoordinatorRequest{CoordinatorKeys: []string{group}})
 		if err != nil {
 			return err
@@ -151,7 +151,7 @@ func (k kafkaAdmin) coordinator(ctx context.Context, t *testing.T, group string)
 
 // controller returns the leader of the KRaft quorum. The controller that Metadata names is a random broker.
 func (k kafkaAdmin) controller(ctx context.Context, t *testing.T) (node int) {
-	persist(ctx, t, "the controller", func(ctx context.Context) error {
+	repeatUntilSuccess(ctx, t, "the controller", func(ctx context.Context) error {
 		quorum, err := k.quorum(ctx)
 		node = int(quorum.LeaderID) - 1
 		return err

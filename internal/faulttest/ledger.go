@@ -12,7 +12,7 @@ type ledger struct {
 	histories map[subject]history
 	// calls counts the handler calls that have begun.
 	calls int
-	// read is how many bytes of each book have been entered.
+	// read is how many bytes of each entry file have been entered.
 	read map[string]int64
 }
 
@@ -44,7 +44,7 @@ func (l *ledger) enter(e entry) {
 // owed lists the confirmed messages that consumer has neither handled nor dead-lettered.
 func (l *ledger) owed(consumer string) (ids []int) {
 	for id := range l.confirmed {
-		if h := l.histories[subject{consumer, id}]; h.count(handled) == 0 && h.count(buried) == 0 {
+		if h := l.histories[subject{consumer, id}]; h.count(handled) == 0 && h.count(deadLettered) == 0 {
 			ids = append(ids, id)
 		}
 	}

@@ -18,48 +18,48 @@ import (
 )
 
 const (
-	// Each lane publishes keys of its own, one batch at a time.
-	lanes = 2
-	// A share of the messages goes out in about this many batches a lane, a beat apart.
-	batches = 16
-	beat    = 150 * time.Millisecond
+	// Each producer publishes keys of its own, one batch at a time.
+	producers = 2
+	// A share of the messages goes out in about this many batches a producer, a publishInterval apart.
+	batches         = 16
+	publishInterval = 150 * time.Millisecond
 )
 
 // A load describes the messages of a run.
 type load struct {
-	// keys is the number in each lane; the default is 16.
+	// keys is the number in each producer; the default is 16.
 	keys int
 	// failing is the fraction of messages that are not healthy.
 	failing float64
-	// fates are those of the failing messages; the default is a mix.
-	fates []fate
+	// behaviours are those of the failing messages; the default is a mix.
+	behaviours []behaviour
 	// work is the mean time of a handler call.
 	work time.Duration
-	// batch is how many messages a lane publishes at each beat, after startPublishing.
+	// batch is how many messages a producer publishes in each publishInterval, after startPublishing.
 	batch int
 }
 
-func (ld load) keysInLane() int { return max(ld.keys, 16) }
+func (ld load) keysOfProducer() int { return max(ld.keys, 16) }
 
-type lane struct {
+type producer struct {
 	number int
 	random *rand.Rand
-	drawn  int
+	made   int
 	// firstKey is the lowest number that a key has now.
 	firstKey int
 }
 
-func (l *lane) draw(ld load) (task, string) {
-	l.drawn++
-	t := task{ID: l.drawn*lanes + l.number, Fate: healthy, Work: time.Duration(l.random.ExpFloat64() * float64(ld.work))}
-	if l.random.Float64() < ld.failing {
-		fates := ld.fates
-		if fates == nil {
-			fates = []fate{flaky, flaky, flaky, poison, hopeless}
+func (p *producer) next(ld load) (task, string) {
+	p.made++
+	t := task{ID: p.made*producers + p.number, Behaviour: healthy, Work: time.Duration(p.random.ExpFloat64() * float64(ld.work))}
+	if p.random.Float64() < ld.failing {
+		behaviours := ld.behaviours
+		if behaviours == nil {
+			behaviours = []behaviour{flaky, flaky, flaky, poison, permanent}
 		}
-		t.Fate = fates[l.random.IntN(len(fates))]
+		t.Behaviour = behaviours[p.random.IntN(len(behaviours))]
 	}
-	return t, fmt.Sprintf("key-%d-%d", l.number, l.firstKey+l.random.IntN(ld.keysInLane()))
+	return t, fmt.Sprintf("key-%d-%d", p.number, p.firstKey+p.random.IntN(ld.keysOfProducer()))
 }
 
 // publishDuring has n more messages confirmed. It spreads them so that
@@ -72,17 +72,17 @@ func (r *run) publishDuring(n int, fault func()) {
 
 	var over atomic.Bool
 	target := len(r.ledger.confirmed) + n
-	for _, l := range r.lanes {
-		share := (n + l.number) / lanes
+	for _, p := range r.producers {
+		share := (n + p.number) / producers
 		publishers.Go(func() {
 			size := max(share/batches, 4)
 			for left := share; left > 0 && ctx.Err() == nil; {
-				pause, batch := beat, min(size, left)
+				pause, batch := publishInterval, min(size, left)
 				if left <= share/3 && !over.Load() {
-					pause, batch = 3*beat, min(2, left) // make the rest last
+					pause, batch = 3*publishInterval, min(2, left) // make the rest last
 				}
 				next := time.After(pause)
-				if r.publish(l, batch) {
+				if r.publish(p, batch) {
 					left -= batch
 				}
 				<-next
@@ -94,16 +94,16 @@ func (r *run) publishDuring(n int, fault func()) {
 	r.await("the publishes to be confirmed", func() bool { return len(r.ledger.confirmed) == target })
 }
 
-// startPublishing has each lane publish a batch at every beat. stopPublishing
+// startPublishing has each producer publish a batch in each publishInterval. stopPublishing
 // returns once the publishes in progress have.
 func (r *run) startPublishing() {
 	ctx, cancel := context.WithCancel(r.ctx)
 	var publishers sync.WaitGroup
-	for _, l := range r.lanes {
+	for _, p := range r.producers {
 		publishers.Go(func() {
 			for ctx.Err() == nil {
-				next := time.After(beat)
-				r.publish(l, r.load.batch)
+				next := time.After(publishInterval)
+				r.publish(p, r.load.batch)
 				<-next
 			}
 		})
@@ -118,16 +118,16 @@ func (r *run) startPublishing() {
 // publishBacklog has n more messages confirmed at once.
 func (r *run) publishBacklog(n int) {
 	for batch := range slices.Chunk(make([]struct{}, n), 50) {
-		require.True(r, r.publish(r.lanes[0], len(batch)))
+		require.True(r, r.publish(r.producers[0], len(batch)))
 	}
-	r.catchUp()
+	r.readLedger()
 }
 
 // publish never repeats a message, so every duplicate is the product's.
-func (r *run) publish(l *lane, n int) (ok bool) {
+func (r *run) publish(p *producer, n int) (ok bool) {
 	ids, msgs := make([]int, n), make([]*message.Message, n)
 	for i := range n {
-		t, key := l.draw(r.load)
+		t, key := p.next(r.load)
 		ids[i], msgs[i] = t.ID, r.offer(t, key)
 	}
 	return r.send(ids, msgs)
@@ -137,17 +137,17 @@ func (r *run) offer(t task, key string) *message.Message {
 	payload, _ := json.Marshal(t) // it holds only numbers and text
 	msg := message.NewMessage(watermill.NewUUID(), payload)
 	brokers.SetKey(msg, key)
-	r.book.note(entry{event: offered, id: t.ID, key: key, fate: t.Fate})
+	r.entries.note(entry{event: offered, id: t.ID, key: key, behaviour: t.Behaviour})
 	return msg
 }
 
 func (r *run) send(ids []int, msgs []*message.Message) (ok bool) {
 	if err := r.publisher.Publish(r.service.Topic, msgs...); err != nil {
-		r.record("%v", err)
+		r.logf("%v", err)
 		return false
 	}
 	for _, id := range ids {
-		r.book.note(entry{event: confirmed, id: id})
+		r.entries.note(entry{event: confirmed, id: id})
 	}
 	return true
 }

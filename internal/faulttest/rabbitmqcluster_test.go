@@ -47,14 +47,14 @@ func rabbitMQCluster(t *testing.T) site {
 	}
 	c.awaitWhole(t.Context(), t)
 	return site{
-		url: a.URL(), cluster: c, consumers: []terms{byKey}, faults: c.faults(),
+		url: a.URL(), cluster: c, consumers: []promise{byKey}, faults: c.faults(),
 		newLetters: rabbitMQLetters(t, func() string { return a.Running()[0].Env[testbrokers.EnvRabbitMQ] }),
 	}
 }
 
 func (a rabbitMQAdmin) leader(r *run, group string) int {
 	var leaders map[string]int
-	persist(r.ctx, r.T, "the leader of "+group, func(ctx context.Context) (err error) {
+	repeatUntilSuccess(r.ctx, r.T, "the leader of "+group, func(ctx context.Context) (err error) {
 		leaders, err = a.leadersIfWhole(ctx)
 		return err
 	})

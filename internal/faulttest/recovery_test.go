@@ -59,7 +59,7 @@ func TestRecoveryBesideJava(t *testing.T) {
 				// The subtest before may have failed with a node stopped.
 				require.NoError(t, k.Revive(t.Context()))
 				c := newComparison(t, k, v)
-				c.judge(o.name+" "+v.name, c.endure(o.outage, o.lasts))
+				c.compare(o.name+" "+v.name, c.injectAndRecover(o.outage, o.lasts))
 			})
 		}
 	}
@@ -90,7 +90,7 @@ func newComparison(t *testing.T, k kafkaAdmin, v victim) *comparison {
 		firstSeed = node
 	}
 	seeds := slices.Concat(k.Addrs()[firstSeed:], k.Addrs()[:firstSeed])
-	s.url, s.consumers = "kafka://"+strings.Join(seeds, ",")+"?partitioner=murmur2", []terms{byKey}
+	s.url, s.consumers = "kafka://"+strings.Join(seeds, ",")+"?partitioner=murmur2", []promise{byKey}
 
 	r := newRun(t, s, load{})
 	javaTopic := r.service.Topic + "-java"
@@ -111,7 +111,7 @@ func newComparison(t *testing.T, k kafkaAdmin, v victim) *comparison {
 	for _, group := range groups {
 		require.Equal(t, coordinator, k.coordinator(r.ctx, t, group), "the coordinator of %s", group)
 	}
-	r.record("the victim is node %d, the coordinator node %d, the controller node %d, and the seeds are %v", node+1, coordinator+1, controller+1, seeds)
+	r.logf("the victim is node %d, the coordinator node %d, the controller node %d, and the seeds are %v", node+1, coordinator+1, controller+1, seeds)
 	return c
 }
 
@@ -120,7 +120,7 @@ func newComparison(t *testing.T, k kafkaAdmin, v victim) *comparison {
 func (k kafkaAdmin) groupsOn(r *run, node int) (groups []string) {
 	k.coordinator(r.ctx, r.T, r.service.Topic) // the first such question creates the offsets topic
 	var leaders []int
-	persist(r.ctx, r.T, "a partition of the offsets topic on each node", func(ctx context.Context) error {
+	repeatUntilSuccess(r.ctx, r.T, "a partition of the offsets topic on each node", func(ctx context.Context) error {
 		response, err := ask[*kmsg.ElectLeadersResponse](ctx, k.Nodes[0], kmsg.NewPtrElectLeadersRequest())
 		if err != nil {
 			return err
@@ -168,7 +168,7 @@ func (c *comparison) startPublishing() {
 		for id, ticks := 0, time.Tick(tick); ctx.Err() == nil; <-ticks {
 			for _, key := range c.keys {
 				id++
-				ids, msgs := []int{id}, []*message.Message{c.offer(task{ID: id, Fate: healthy}, key)}
+				ids, msgs := []int{id}, []*message.Message{c.offer(task{ID: id, Behaviour: healthy}, key)}
 				publishers.Go(func() { c.send(ids, msgs) })
 				c.java.publish(id, key)
 			}
@@ -189,9 +189,9 @@ func (c *comparison) awaitFlow() bool {
 			return !l.handledSince(byKey.consumer, since, func(offer entry) bool { return offer.key == key })
 		})
 	}
-	for ; time.Since(since) < clusterPatience; time.Sleep(tick) {
-		c.catchUp()
-		c.java.catchUp()
+	for ; time.Since(since) < clusterWaitLimit; time.Sleep(tick) {
+		c.readLedger()
+		c.java.readLedger()
 		if flows(c.ledger) && flows(c.java.ledger) {
 			return true
 		}
@@ -199,16 +199,16 @@ func (c *comparison) awaitFlow() bool {
 	return false
 }
 
-// endure returns the span from the fault until the cluster and both clients are over it.
-func (c *comparison) endure(o outage, lasts time.Duration) span {
+// injectAndRecover returns the span from the fault until the cluster and both clients are over it.
+func (c *comparison) injectAndRecover(o outage, lasts time.Duration) span {
 	start := time.Now()
-	c.record("%s begins", o.name)
+	c.logf("%s begins", o.name)
 	require.NoError(c, o.begin(c.victim, c.ctx))
 	time.Sleep(lasts)
-	c.record("%s ends", o.name)
+	c.logf("%s ends", o.name)
 	require.NoError(c, o.end(c.victim, c.ctx))
 	c.site.cluster.awaitWhole(c.ctx, c.T)
-	c.record("the cluster is whole")
+	c.logf("the cluster is whole")
 	assert.True(c, c.awaitFlow(), "a client did not recover")
 	return span{start, time.Now()}
 }
@@ -221,13 +221,13 @@ func (c *comparison) silences(l *ledger, window span) (overall, worst time.Durat
 	return l.longestDeliveryGap(byKey.consumer, window, c.keys...).length(), worst
 }
 
-func (c *comparison) judge(fault string, window span) {
+func (c *comparison) compare(fault string, window span) {
 	c.stopPublishing()
-	c.drain(patience)
-	c.uphold(byKey, c.finish()[0])
+	c.drain(waitLimit)
+	c.assertNoneBroken(byKey, c.finish()[0])
 	// Java may still be storing the last messages.
 	java, stopped := c.java.ledger, time.Now()
-	for c.java.catchUp(); len(java.unconfirmed()) > 0 && time.Since(stopped) < publishLimit; c.java.catchUp() {
+	for c.java.readLedger(); len(java.unconfirmed()) > 0 && time.Since(stopped) < publishLimit; c.java.readLedger() {
 		time.Sleep(tick)
 	}
 

@@ -23,8 +23,8 @@ import (
 
 var seed = flag.Uint64("seed", 1, "chooses the messages and the faults")
 
-// patience is how long nothing may happen before that counts as a hang.
-const patience = 90 * time.Second
+// waitLimit is how long nothing may happen before that counts as a hang.
+const waitLimit = 90 * time.Second
 
 // A run is one topic with its publishers, its workers and its ledger.
 type run struct {
@@ -36,13 +36,13 @@ type run struct {
 	service service
 	random  *rand.Rand
 
-	ledger *ledger
-	book   book
-	diary  *log.Logger
+	ledger   *ledger
+	entries  entryFile
+	faultLog *log.Logger
 
-	publisher     message.Publisher
-	publisherWire *tcpproxy.Proxy
-	lanes         []*lane
+	publisher      message.Publisher
+	publisherProxy *tcpproxy.Proxy
+	producers      []*producer
 	// stopPublishing is set by startPublishing.
 	stopPublishing func()
 
@@ -63,7 +63,7 @@ func newRun(t *testing.T, s site, ld load) *run {
 	ctx, stop := signal.NotifyContext(t.Context(), os.Interrupt)
 	t.Cleanup(stop)
 	r := &run{
-		T: t, ctx: ctx, site: s, load: ld, ledger: newLedger(), random: rand.New(rand.NewPCG(*seed, lanes)),
+		T: t, ctx: ctx, site: s, load: ld, ledger: newLedger(), random: rand.New(rand.NewPCG(*seed, producers)),
 		service: service{Dir: dir, Topic: fmt.Sprintf("faults-%x", rand.Uint64()), Orderings: map[string]brokers.Ordering{}},
 	}
 	if s.cluster == nil {
@@ -81,21 +81,21 @@ func newRun(t *testing.T, s site, ld load) *run {
 			s.createQueue(r.queue(c))
 		}
 	}
-	for i := range lanes {
-		r.lanes = append(r.lanes, &lane{number: i, random: rand.New(rand.NewPCG(*seed, uint64(i)))})
+	for i := range producers {
+		r.producers = append(r.producers, &producer{number: i, random: rand.New(rand.NewPCG(*seed, uint64(i)))})
 	}
-	r.diary = log.New(r.createLog("faults"), "", log.Lmicroseconds)
-	r.book, err = openBook(dir, "test")
+	r.faultLog = log.New(r.createLog("faults"), "", log.Lmicroseconds)
+	r.entries, err = openEntryFile(dir, "test")
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, r.book.Close()) })
+	t.Cleanup(func() { require.NoError(t, r.entries.Close()) })
 	r.openPublisher("publisher")
 	return r
 }
 
-// openPublisher gives the lanes a new client. They must be at rest.
+// openPublisher gives the producers a new client. They must be at rest.
 func (r *run) openPublisher(name string) {
 	var publishing service
-	publishing, r.publisherWire = r.connect(name)
+	publishing, r.publisherProxy = r.connect(name)
 	client, err := publishing.open(r.ctx, r.createLog(name))
 	require.NoError(r, err)
 	r.Cleanup(func() { require.NoError(r, client.Close()) })
@@ -104,16 +104,16 @@ func (r *run) openPublisher(name string) {
 	require.NoError(r, err)
 }
 
-// connect gives the service a new wire to the broker. A cluster is reached without one.
+// connect gives the service a new proxy to the broker. A cluster is reached without one.
 func (r *run) connect(name string) (service, *tcpproxy.Proxy) {
 	if r.site.cluster != nil {
 		s := r.service
 		s.Name, s.URL = name, r.site.url
 		return s, nil
 	}
-	wire, s := tcpproxy.New(r, r.site.addr), r.service
-	s.Name, s.Proxy, s.URL = name, wire.Addr(), strings.Replace(r.site.url, r.site.addr, wire.Addr(), 1)
-	return s, wire
+	proxy, s := tcpproxy.New(r, r.site.addr), r.service
+	s.Name, s.Proxy, s.URL = name, proxy.Addr(), strings.Replace(r.site.url, r.site.addr, proxy.Addr(), 1)
+	return s, proxy
 }
 
 func (r *run) createLog(name string) *os.File {
@@ -123,12 +123,12 @@ func (r *run) createLog(name string) *os.File {
 	return f
 }
 
-func (r *run) record(format string, args ...any) { r.diary.Printf(format, args...) }
+func (r *run) logf(format string, args ...any) { r.faultLog.Printf(format, args...) }
 
-// catchUp reads the ledger, and fails if a worker has died of its own accord.
-func (r *run) catchUp() {
+// readLedger reads the ledger, and fails if a worker has died of its own accord.
+func (r *run) readLedger() {
 	require.NoError(r, r.ctx.Err())
-	require.NoError(r, r.ledger.readBooks(r.service.Dir))
+	require.NoError(r, r.ledger.readFiles(r.service.Dir))
 	for _, w := range r.workers {
 		select {
 		case <-w.gone:
@@ -139,12 +139,12 @@ func (r *run) catchUp() {
 }
 
 func (r *run) await(what string, done func() bool) {
-	r.awaitWithin(patience, what, done)
+	r.awaitWithin(waitLimit, what, done)
 }
 
 func (r *run) awaitWithin(limit time.Duration, what string, done func() bool) {
 	deadline := time.Now().Add(limit)
-	for r.catchUp(); !done(); r.catchUp() {
+	for r.readLedger(); !done(); r.readLedger() {
 		if time.Now().After(deadline) {
 			for _, w := range r.workers {
 				w.dump()
@@ -155,9 +155,9 @@ func (r *run) awaitWithin(limit time.Duration, what string, done func() bool) {
 	}
 }
 
-// drain waits until nothing is owed, or until the debt has not shrunk for quiet.
+// drain waits until nothing is owed, or until what is owed has not shrunk for quiet.
 func (r *run) drain(quiet time.Duration) {
-	r.record("draining")
+	r.logf("draining")
 	for least, since := -1, time.Now(); least != 0 && time.Since(since) < quiet; time.Sleep(500 * time.Millisecond) {
 		r.collectLetters()
 		owed := 0
@@ -173,10 +173,10 @@ func (r *run) drain(quiet time.Duration) {
 func (r *run) collectLetters() {
 	for _, c := range r.site.consumers {
 		for _, payload := range r.site.newLetters(r.queue(c) + "-dlq") {
-			r.book.note(entry{event: buried, id: mustParseTask(payload).ID, consumer: c.consumer})
+			r.entries.note(entry{event: deadLettered, id: mustParseTask(payload).ID, consumer: c.consumer})
 		}
 	}
-	r.catchUp()
+	r.readLedger()
 }
 
 // finish stops the workers, and returns a verdict for each consumer.
@@ -191,8 +191,8 @@ func (r *run) finish() (verdicts []verdict) {
 	return verdicts
 }
 
-// uphold fails the test for each broken promise, with a few of the messages' histories.
-func (r *run) uphold(c terms, v verdict) {
+// assertNoneBroken fails the test for each broken promise, with a few of the messages' histories.
+func (r *run) assertNoneBroken(c promise, v verdict) {
 	for broken, ids := range map[string][]int{"lost": v.lost, "wrongly dead-lettered": v.wronglyDead, "early": v.early, "out of order": v.outOfOrder} {
 		for _, id := range ids[:min(len(ids), 3)] {
 			r.Errorf("consumer %s: one of %d %s: %v\n%q", c.consumer, len(ids), broken, r.ledger.offers[id], r.ledger.histories[subject{c.consumer, id}])

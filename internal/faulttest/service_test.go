@@ -5,12 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -37,6 +39,9 @@ const (
 	firstDelay = 400 * time.Millisecond
 )
 
+// mostRunsAtOnce is low because a run, unlike most tests, keeps several processes busy.
+const mostRunsAtOnce = 8
+
 var delays = []time.Duration{firstDelay, 2 * firstDelay}
 
 func TestMain(m *testing.M) {
@@ -47,6 +52,7 @@ func TestMain(m *testing.M) {
 		if err := os.Setenv("JAVA_TOOL_OPTIONS", os.Getenv("JAVA_TOOL_OPTIONS")+" -XX:TieredStopAtLevel=1"); err != nil {
 			panic(err)
 		}
+		limitParallel()
 		os.Exit(m.Run())
 	}
 	go func() {
@@ -62,6 +68,18 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
+	}
+}
+
+// limitParallel lowers -parallel to mostRunsAtOnce.
+func limitParallel() {
+	flag.Parse()
+	parallel := flag.Lookup("test.parallel").Value
+	if parallel.(flag.Getter).Get().(int) <= mostRunsAtOnce {
+		return
+	}
+	if err := parallel.Set(strconv.Itoa(mostRunsAtOnce)); err != nil {
+		panic(err)
 	}
 }
 
@@ -92,28 +110,28 @@ func (s service) open(ctx context.Context, log io.Writer, opts ...brokers.Option
 	}
 	kafkaDriver := kafka.Driver()
 	if s.Proxy != "" {
-		kafkaDriver = kafka.Driver(kafka.WithConfig(func(c *sarama.Config) { c.Net.Proxy.Enable, c.Net.Proxy.Dialer = true, detour(s.Proxy) }))
+		kafkaDriver = kafka.Driver(kafka.WithConfig(func(c *sarama.Config) { c.Net.Proxy.Enable, c.Net.Proxy.Dialer = true, fixedDialer(s.Proxy) }))
 	}
 	for _, d := range []brokers.Driver{kafkaDriver, rabbitmq.Driver(), sqs.Driver()} {
 		if s.AcksFirst {
-			d = hastyDriver{d}
+			d = ackFirstDriver{d}
 		}
 		opts = append(opts, d)
 	}
 	return brokers.Open(ctx, cfg, append(opts, brokers.WithLogger(slog.New(slog.NewTextHandler(log, nil))))...)
 }
 
-// A detour dials one address whatever it is asked for. A Kafka client would
+// A fixedDialer dials one address whatever it is asked for. A Kafka client would
 // otherwise leave its proxy for the address that the broker advertises.
-type detour string
+type fixedDialer string
 
-func (d detour) Dial(network, _ string) (net.Conn, error) { return net.Dial(network, string(d)) }
+func (d fixedDialer) Dial(network, _ string) (net.Conn, error) { return net.Dial(network, string(d)) }
 
 // work consumes until SIGTERM. It closes standard output once it has subscribed.
 func (s service) work() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	b, err := openBook(s.Dir, s.Name)
+	b, err := openEntryFile(s.Dir, s.Name)
 	if err != nil {
 		return err
 	}
@@ -147,9 +165,9 @@ func (s service) work() (err error) {
 
 // A task is a message's payload.
 type task struct {
-	ID   int
-	Fate fate
-	Work time.Duration
+	ID        int
+	Behaviour behaviour
+	Work      time.Duration
 }
 
 func mustParseTask(payload []byte) (t task) {
@@ -161,14 +179,14 @@ func mustParseTask(payload []byte) (t task) {
 
 var errDeclined = errors.New("declined")
 
-func (s service) handler(b book, consumer string) message.NoPublishHandlerFunc {
+func (s service) handler(b entryFile, consumer string) message.NoPublishHandlerFunc {
 	return func(msg *message.Message) error {
 		ctx, t := msg.Context(), mustParseTask(msg.Payload)
 		attempt := retry.Attempt(ctx)
 		note := func(what event) { b.note(entry{event: what, id: t.ID, consumer: consumer, attempt: attempt}) }
 
 		note(began)
-		if t.Fate == hanging && attempt == 1 {
+		if t.Behaviour == hanging && attempt == 1 {
 			<-ctx.Done()
 			note(failed)
 			select {}
@@ -180,10 +198,10 @@ func (s service) handler(b book, consumer string) message.NoPublishHandlerFunc {
 			return ctx.Err()
 		}
 		switch {
-		case t.Fate == hopeless:
+		case t.Behaviour == permanent:
 			note(failed)
 			return retry.Permanent(errDeclined)
-		case t.Fate == poison, t.Fate == flaky && attempt <= len(delays):
+		case t.Behaviour == poison, t.Behaviour == flaky && attempt <= len(delays):
 			note(failed)
 			return errDeclined
 		default:

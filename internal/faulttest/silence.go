@@ -20,11 +20,11 @@ func longer(a, b span) span {
 
 // longestSilence returns the longest span in which a consumer was owed a confirmed
 // message and began no call. What it never finished is owed until end.
-func (l *ledger) longestSilence(t terms, end time.Time) (longest span) {
-	// A step that does not change the debt is a call.
+func (l *ledger) longestSilence(t promise, end time.Time) (longest span) {
+	// A step that does not change what is owed is a call.
 	type step struct {
-		at   time.Time
-		debt int
+		at     time.Time
+		change int
 	}
 	var steps []step
 	for id, offer := range l.offers {
@@ -37,7 +37,7 @@ func (l *ledger) longestSilence(t terms, end time.Time) (longest span) {
 		// A dead letter's entry tells when it was found, which may be long after it was written.
 		finish, finished := h.first(is(handled))
 		if !finished {
-			finish, finished = t.condemned(offer.fate, h)
+			finish, finished = t.earnedDeadLetter(offer.behaviour, h)
 		}
 		if !finished {
 			finish = end
@@ -54,10 +54,10 @@ func (l *ledger) longestSilence(t terms, end time.Time) (longest span) {
 		if owed > 0 {
 			longest = longer(longest, span{since, s.at})
 		}
-		if owed == 0 || s.debt == 0 {
+		if owed == 0 || s.change == 0 {
 			since = s.at
 		}
-		owed += s.debt
+		owed += s.change
 	}
 	return longest
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func storedAt(ms int64, id int, key string, f fate) []entry {
+func storedAt(ms int64, id int, key string, f behaviour) []entry {
 	return append(offer(id, key, f), entry{at: time.UnixMilli(ms), event: confirmed, id: id})
 }
 
@@ -46,14 +46,14 @@ func TestTheLongestSilence(t *testing.T) {
 			storedAt(100, 1, "a", healthy), storedAt(150, 2, "b", healthy), call(200, 2, 1, handled),
 		), between(200, 1000)},
 		"does not wait for a dead letter to be found": {ledgerOf(
-			storedAt(0, 1, "a", hopeless), call(50, 1, 1, failed), seen(900, buried, 1, 0),
+			storedAt(0, 1, "a", permanent), call(50, 1, 1, failed), seen(900, deadLettered, 1, 0),
 		), between(0, 50)},
 		"is none for a failed publish, or one confirmed after it was handled": {ledgerOf(
 			offer(1, "a", healthy), call(5, 2, 1, handled), storedAt(300, 2, "a", healthy),
 		), span{}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			assert.Equal(t, c.want, c.ledger.longestSilence(terms{consumer: "c"}, time.UnixMilli(1000)))
+			assert.Equal(t, c.want, c.ledger.longestSilence(promise{consumer: "c"}, time.UnixMilli(1000)))
 		})
 	}
 }

@@ -21,7 +21,7 @@ import (
 type site struct {
 	// url contains addr, the broker's host and port.
 	url, addr string
-	consumers []terms
+	consumers []promise
 	// backlog is a number of messages that is large for this broker, and quick to publish.
 	backlog int
 	// faults are those that only this kind of broker has.
@@ -67,14 +67,14 @@ func (own tenancy) locate(t *testing.T, kind server.Kind, variable string, share
 }
 
 var (
-	byKey    = terms{consumer: "key", delays: delays}
-	strictly = terms{consumer: "strict", delays: delays, strict: true}
+	byKey    = promise{consumer: "key", delays: delays}
+	strictly = promise{consumer: "strict", delays: delays, strict: true}
 )
 
 func apacheKafka(t *testing.T, own tenancy) site {
 	u, s := own.locate(t, server.Kafka, testbrokers.EnvKafka, testbrokers.Kafka)
 	return site{
-		url: u.String(), addr: u.Host, consumers: []terms{byKey, strictly}, backlog: 1000, faults: []fault{restart(s)},
+		url: u.String(), addr: u.Host, consumers: []promise{byKey, strictly}, backlog: 1000, faults: []fault{restart(s)},
 		newLetters: kafkaLetters(t, func() []string { return []string{u.Host} }),
 	}
 }
@@ -99,7 +99,7 @@ func kafkaLetters(t *testing.T, addrs func() []string) func(string) [][]byte {
 			select {
 			case record := <-partition.Messages():
 				payloads, next[topic] = append(payloads, record.Value), record.Offset+1
-			case <-time.After(patience):
+			case <-time.After(waitLimit):
 				t.Fatalf("%s has no record at offset %d", topic, next[topic])
 			}
 		}
@@ -111,7 +111,7 @@ func rabbitMQ(t *testing.T, own tenancy) site {
 	u, s := own.locate(t, server.RabbitMQ, testbrokers.EnvRabbitMQ, testbrokers.RabbitMQ)
 	return site{
 		// With this heartbeat, a stall that outlasts the lease ends the connection.
-		url: u.String() + "?heartbeat=2", addr: u.Host, consumers: []terms{byKey}, backlog: 1000, faults: []fault{restart(s), memoryAlarm(s)},
+		url: u.String() + "?heartbeat=2", addr: u.Host, consumers: []promise{byKey}, backlog: 1000, faults: []fault{restart(s), memoryAlarm(s)},
 		newLetters: rabbitMQLetters(t, u.String),
 	}
 }
@@ -157,7 +157,7 @@ func fifoSQS(t *testing.T, own tenancy) site {
 }
 
 // emulatedSQS is never restarted, since moto would forget its queues.
-func emulatedSQS(t *testing.T, own tenancy, consumer terms, parameters, suffix string) site {
+func emulatedSQS(t *testing.T, own tenancy, consumer promise, parameters, suffix string) site {
 	moto, _ := own.locate(t, server.Moto, testbrokers.EnvAWS, testbrokers.Moto)
 	front := awsfront.Start(moto.String())
 	t.Cleanup(front.Close)
@@ -168,7 +168,7 @@ func emulatedSQS(t *testing.T, own tenancy, consumer terms, parameters, suffix s
 		Region: region, BaseEndpoint: new(moto.String()), Credentials: credentials.NewStaticCredentialsProvider("testing", "testing", ""),
 	})
 	return site{
-		url: "sqs://" + region + "?endpoint=" + front.URL + parameters, addr: u.Host, consumers: []terms{consumer}, backlog: 200, faults: awsFaults(front),
+		url: "sqs://" + region + "?endpoint=" + front.URL + parameters, addr: u.Host, consumers: []promise{consumer}, backlog: 200, faults: awsFaults(front),
 		newLetters: func(name string) (payloads [][]byte) {
 			queue, err := client.GetQueueUrl(t.Context(), &sqs.GetQueueUrlInput{QueueName: new(name + suffix)})
 			require.NoError(t, err)

@@ -16,13 +16,13 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
 )
 
-// A worker is a process that runs the service, on a wire of its own.
+// A worker is a process that runs the service, through a proxy of its own.
 type worker struct {
-	run  *run
-	name string
-	wire *tcpproxy.Proxy
-	cmd  *exec.Cmd
-	gone chan struct{}
+	run   *run
+	name  string
+	proxy *tcpproxy.Proxy
+	cmd   *exec.Cmd
+	gone  chan struct{}
 }
 
 // startWorker returns once the worker has subscribed.
@@ -30,7 +30,7 @@ func (r *run) startWorker() *worker {
 	r.started++
 	w := &worker{run: r, name: fmt.Sprintf("worker-%d", r.started), gone: make(chan struct{})}
 	var s service
-	s, w.wire = r.connect(w.name)
+	s, w.proxy = r.connect(w.name)
 	spec, err := json.Marshal(s)
 	require.NoError(r, err)
 	binary, err := os.Executable()
@@ -61,15 +61,15 @@ func (r *run) startWorker() *worker {
 func (w *worker) kill() {
 	_ = w.cmd.Process.Kill() // it may have ended already
 	<-w.gone
-	w.dismiss()
+	w.forget()
 }
 
 // terminate sends SIGTERM, and demands a clean exit.
 func (w *worker) terminate() {
-	w.run.record("SIGTERM to %s", w.name)
+	w.run.logf("SIGTERM to %s", w.name)
 	require.NoError(w.run, w.cmd.Process.Signal(syscall.SIGTERM), w.name)
 	w.await("stop", w.gone)
-	w.dismiss()
+	w.forget()
 	if !w.cmd.ProcessState.Success() {
 		w.run.Errorf("%s did not stop cleanly: %s", w.name, w.cmd.ProcessState)
 	}
@@ -78,7 +78,7 @@ func (w *worker) terminate() {
 // ledger has only this worker's entries.
 func (w *worker) ledger() *ledger {
 	own := newLedger()
-	require.NoError(w.run, own.readBook(filepath.Join(w.run.service.Dir, w.name+bookSuffix)))
+	require.NoError(w.run, own.readFile(filepath.Join(w.run.service.Dir, w.name+entryFileSuffix)))
 	return own
 }
 
@@ -88,16 +88,16 @@ func (w *worker) log() string {
 	return string(text)
 }
 
-func (w *worker) dismiss() {
+func (w *worker) forget() {
 	w.run.workers = slices.DeleteFunc(w.run.workers, func(other *worker) bool { return other == w })
 }
 
 func (w *worker) await(what string, done <-chan struct{}) {
 	select {
 	case <-done:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		w.dump()
-		w.run.Fatalf("%s did not %s within %s", w.name, what, patience)
+		w.run.Fatalf("%s did not %s within %s", w.name, what, waitLimit)
 	}
 }
 

@@ -29,38 +29,38 @@ func withCause(cause string) selector {
 	return func(e *entry) bool { return e.cause == cause }
 }
 
-func (t turn) byCause() filter {
+func (t stepRunner) byCause() filter {
 	cause := pick(t.random, causes)
 	return filter{flags: []string{"--error", cause}, selects: withCause(cause)}
 }
 
-func (t turn) byKey() filter {
+func (t stepRunner) byKey() filter {
 	key := pick(t.random, keys)
 	return filter{flags: []string{"--key", key}, selects: func(e *entry) bool { return e.key == key }}
 }
 
-func (t turn) byPayload() filter {
+func (t stepRunner) byPayload() filter {
 	payload := pick(t.random, t.letters).payload
 	return filter{flags: []string{"--contains", payload}, selects: withPayload(payload)}
 }
 
 // byID selects every letter that has the id.
-func (t turn) byID() filter {
+func (t stepRunner) byID() filter {
 	id := pick(t.random, t.withSteadyIDs()).id
 	payloads := t.payloadsWithID(id)
 	return filter{flags: []string{"--id", id}, selects: withPayload(payloads...), ambiguous: len(payloads) > 1}
 }
 
-func (t turn) firstTwo() filter {
+func (t stepRunner) firstTwo() filter {
 	return filter{flags: []string{"--limit", "2"}, selects: everything, limit: 2}
 }
 
 // withSteadyIDs leaves out the letters to which another command could give new ids meanwhile.
-func (t turn) withSteadyIDs() []entry {
+func (t stepRunner) withSteadyIDs() []entry {
 	return slices.DeleteFunc(slices.Clone(t.letters), func(e entry) bool { return e.sharesID && !t.alone })
 }
 
-func (t turn) payloadsWithID(id string) (payloads []string) {
+func (t stepRunner) payloadsWithID(id string) (payloads []string) {
 	for _, e := range t.letters {
 		if e.id == id {
 			payloads = append(payloads, e.payload)
@@ -69,11 +69,11 @@ func (t turn) payloadsWithID(id string) (payloads []string) {
 	return payloads
 }
 
-func (t turn) readingFilter() filter {
+func (t stepRunner) readingFilter() filter {
 	return pick(t.random, []filter{{selects: everything}, {selects: everything}, t.byCause(), t.byKey()})
 }
 
-func (t turn) changingFilter() filter {
+func (t stepRunner) changingFilter() filter {
 	return pick(t.random, []filter{t.byCause(), t.byKey(), t.byPayload(), t.byID(), t.firstTwo()})
 }
 

@@ -10,12 +10,12 @@ import (
 	"sync"
 )
 
-// operator makes random moves on one service, round by round.
+// operator takes random steps on one service, round by round.
 type operator struct {
 	terminal
 	random *rand.Rand
-	// deck is the moves to come. Dealing them gives each its turn even in a short run.
-	deck []move
+	// upcoming is a shuffle of all the steps, so that each comes even in a short run.
+	upcoming []step
 	// saved holds each letter as it was last listed, by its payload. That is also its line in an export.
 	saved map[string]string
 }
@@ -31,7 +31,7 @@ func (o *operator) work(ctx context.Context, rounds int) error {
 	}
 	for round := range rounds {
 		fmt.Fprintf(&o.history, "round %d\n", round+1)
-		said, err := o.play(ctx, o.deal())
+		said, err := o.runTogether(ctx, o.nextSteps())
 		if err != nil {
 			return errors.Join(append(o.ledger.faultsSoFar(), err)...)
 		}
@@ -42,7 +42,7 @@ func (o *operator) work(ctx context.Context, rounds int) error {
 
 	fmt.Fprintln(&o.history, "last round")
 	o.ledger.fixAll()
-	said, err := o.play(ctx, []move{turn.redriveAll})
+	said, err := o.runTogether(ctx, []step{stepRunner.redriveAll})
 	if err != nil {
 		return err
 	}
@@ -52,27 +52,27 @@ func (o *operator) work(ctx context.Context, rounds int) error {
 	return o.audit(ctx, said)
 }
 
-// deal gives two moves twice as often as one.
-func (o *operator) deal() []move {
-	if len(o.deck) < 2 {
-		more := slices.Clone(moves)
+// nextSteps returns two steps twice as often as one.
+func (o *operator) nextSteps() []step {
+	if len(o.upcoming) < 2 {
+		more := slices.Clone(steps)
 		o.random.Shuffle(len(more), func(i, j int) { more[i], more[j] = more[j], more[i] })
-		o.deck = append(o.deck, more...)
+		o.upcoming = append(o.upcoming, more...)
 	}
 	n := pick(o.random, []int{1, 2, 2})
-	hand := o.deck[:n]
-	o.deck = o.deck[n:]
-	return hand
+	chosen := o.upcoming[:n]
+	o.upcoming = o.upcoming[n:]
+	return chosen
 }
 
-// play makes the moves at once, and waits for all that they say they have sent.
-func (o *operator) play(ctx context.Context, hand []move) (claims, error) {
+// runTogether runs the steps at once, and waits for all that they say they have sent.
+func (o *operator) runTogether(ctx context.Context, chosen []step) (claims, error) {
 	letters := o.ledger.deadLetters()
-	each, errs := make([]claims, len(hand)), make([]error, len(hand))
+	each, errs := make([]claims, len(chosen)), make([]error, len(chosen))
 	var running sync.WaitGroup
-	for i, move := range hand {
-		t := turn{operator: o, random: rand.New(rand.NewPCG(o.random.Uint64(), 0)), letters: letters, alone: len(hand) == 1}
-		running.Go(func() { each[i], errs[i] = move(t, ctx) })
+	for i, step := range chosen {
+		t := stepRunner{operator: o, random: rand.New(rand.NewPCG(o.random.Uint64(), 0)), letters: letters, alone: len(chosen) == 1}
+		running.Go(func() { each[i], errs[i] = step(t, ctx) })
 	}
 	running.Wait()
 

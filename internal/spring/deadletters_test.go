@@ -54,15 +54,15 @@ func (l listener) failures() []failure {
 	}
 }
 
-// desk is an operator at the dead letters of one listener.
-type desk struct {
+// operator works on the dead letters of one listener.
+type operator struct {
 	t    *testing.T
 	shop *shop
 	listener
 	binary string
 }
 
-func (d desk) mulligan(t require.TestingT, args ...string) []byte {
+func (d operator) mulligan(t require.TestingT, args ...string) []byte {
 	cmd := exec.CommandContext(d.t.Context(), d.binary,
 		append(args, "--url", brokerURL(d.t, d.broker), "--queue", d.shop.name+"-"+d.topic+"-dlt")...)
 	var stderr strings.Builder
@@ -73,7 +73,7 @@ func (d desk) mulligan(t require.TestingT, args ...string) []byte {
 }
 
 // list waits until there are n letters.
-func (d desk) list(n int) (letters []deadletter.Letter) {
+func (d operator) list(n int) (letters []deadletter.Letter) {
 	require.EventuallyWithT(d.t, func(c *assert.CollectT) {
 		letters = decodeLines[deadletter.Letter](c, d.mulligan(c, "list", "--json"))
 		require.Equal(c, n, len(letters))
@@ -81,14 +81,14 @@ func (d desk) list(n int) (letters []deadletter.Letter) {
 	return letters
 }
 
-func (d desk) find(letters []deadletter.Letter, id string) deadletter.Letter {
+func (d operator) find(letters []deadletter.Letter, id string) deadletter.Letter {
 	i := slices.IndexFunc(letters, func(l deadletter.Letter) bool { return string(l.Key) == id || l.Properties["message_id"] == id })
 	require.GreaterOrEqual(d.t, i, 0, "no letter for %s", id)
 	return letters[i]
 }
 
 // lettersAreListed sends an order for each fault, whose id is the fault.
-func (d desk) lettersAreListed() []deadletter.Letter {
+func (d operator) lettersAreListed() []deadletter.Letter {
 	sent := map[string]line{}
 	for _, f := range d.failures() {
 		sent[f.fault] = d.shop.tell(d.t, d.broker, d.topic, f.fault, f.fault)
@@ -116,7 +116,7 @@ func (d desk) lettersAreListed() []deadletter.Letter {
 }
 
 // record is what is known of a failure without reading its letter.
-func (d desk) record(f failure, sent line) deadletter.Record {
+func (d operator) record(f failure, sent line) deadletter.Record {
 	r := deadletter.Record{
 		Version: deadletter.RecordVersion, Reason: deadletter.ReasonUnknown, Error: f.error, ErrorType: f.errorType,
 		Origin: deadletter.Origin{Partition: sent.Partition, Offset: sent.Offset, PublishedAt: time.UnixMilli(sent.Millis).UTC()},
@@ -140,15 +140,15 @@ func (d desk) record(f failure, sent line) deadletter.Record {
 
 // save writes a golden file: the message as Spring wrote it, but for the name
 // of this run, and the record that must be read from it.
-func (d desk) save(fault string, msg deadletter.Message, want deadletter.Record) {
+func (d operator) save(fault string, msg deadletter.Message, want deadletter.Record) {
 	data, err := json.MarshalIndent(deadletter.Letter{Record: want, Message: msg}, "", "  ")
 	require.NoError(d.t, err)
 	text := strings.ReplaceAll(string(data), d.shop.name, "shop") + "\n"
 	require.NoError(d.t, os.WriteFile("../../deadletter/testdata/spring/"+d.topic+"-"+fault+".json", []byte(text), 0o600))
 }
 
-// lettersAreRedriven mends the causes of two orders, and leaves two to fail again.
-func (d desk) lettersAreRedriven(before []deadletter.Letter) []deadletter.Letter {
+// lettersAreRedriven removes the causes of two orders, and leaves two to fail again.
+func (d operator) lettersAreRedriven(before []deadletter.Letter) []deadletter.Letter {
 	d.shop.tell(d.t, "mend", d.topic, "silent")
 	d.shop.tell(d.t, "mend", d.topic, "nested")
 	d.mulligan(d.t, "redrive", "--all", "--yes")
@@ -179,7 +179,7 @@ func (d desk) lettersAreRedriven(before []deadletter.Letter) []deadletter.Letter
 	return after
 }
 
-func (d desk) aGarbledLetterIsCorrected(letters []deadletter.Letter) {
+func (d operator) aGarbledLetterIsCorrected(letters []deadletter.Letter) {
 	payload := filepath.Join(d.t.TempDir(), "order.json")
 	require.NoError(d.t, os.WriteFile(payload, []byte(`{"id":"corrected","fault":"none"}`), 0o600))
 	d.shop.tell(d.t, "mend", d.topic, "corrected")

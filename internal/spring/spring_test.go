@@ -39,7 +39,7 @@ func TestBesideSpring(t *testing.T) {
 	for _, l := range listeners {
 		t.Run("dead letters of "+l.topic, func(t *testing.T) {
 			t.Parallel()
-			d := desk{t: t, shop: s, listener: l, binary: binary}
+			d := operator{t: t, shop: s, listener: l, binary: binary}
 			letters := d.lettersAreListed()
 			letters = d.lettersAreRedriven(letters)
 			d.aGarbledLetterIsCorrected(letters)

@@ -19,7 +19,7 @@ func TestTodaysCodeCarriesOnWithTheReleasedQueues(t *testing.T) {
 			s := newSite(t, broker, newTopic(), "")
 			export := filepath.Join(t.TempDir(), "letters.jsonl")
 
-			// The release leaves dead letters, marks, an export and, last of all, a waiting retry.
+			// The release leaves dead letters, Kafka's removals, an export and, last of all, a waiting retry.
 			old := s.startService(released)
 			old.publish("declined-a", "declined-purged", "declined-back", "once-redriven", "declined-c", "declined-d")
 			old.reach(6, "dead")

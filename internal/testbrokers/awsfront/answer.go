@@ -20,7 +20,7 @@ func (f *Front) answer(ctx context.Context, req *request, fault Fault) (reply, e
 	if req.action == "ReceiveMessage" {
 		return f.receive(ctx, req)
 	}
-	// Abandoning a write would leave the ledger unsure whether moto made it.
+	// Abandoning a write would leave the front unsure whether moto made it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	if req.op != opOther {
@@ -30,12 +30,12 @@ func (f *Front) answer(ctx context.Context, req *request, fault Fault) (reply, e
 	switch req.action {
 	case "GetQueueAttributes":
 		if err == nil && answer.status == http.StatusOK {
-			return f.counts.age(req.target, answer, f.ledger.now())
+			return f.counts.age(req.target, answer, f.memory.now())
 		}
 	case "SetQueueAttributes":
-		f.ledger.with(req.target, func(a *account, _ time.Time) { a.settingsAt = time.Time{} })
+		f.memory.with(req.target, func(a *resourceState, _ time.Time) { a.settingsAt = time.Time{} })
 	case "DeleteQueue", "DeleteTopic":
-		f.ledger.forget(req.target)
+		f.memory.forget(req.target)
 	}
 	return answer, err
 }
@@ -67,7 +67,7 @@ func (f *Front) receive(ctx context.Context, req *request) (reply, error) {
 	if err := json.Unmarshal(answer.body, &out); err != nil {
 		return reply{}, err
 	}
-	f.ledger.with(req.target, func(a *account, now time.Time) {
+	f.memory.with(req.target, func(a *resourceState, now time.Time) {
 		for _, m := range out.Messages {
 			a.receipts[m.ReceiptHandle] = receipt{received: now, expires: now.Add(seconds(visibility))}
 		}
@@ -96,7 +96,7 @@ func (f *Front) write(ctx context.Context, req *request, injected map[string]*Er
 	}
 	if to.fifo && req.op == opSend {
 		var turn *sync.Mutex
-		f.ledger.with(req.target, func(a *account, _ time.Time) { turn = &a.fifoSend })
+		f.memory.with(req.target, func(a *resourceState, _ time.Time) { turn = &a.fifoSend })
 		turn.Lock()
 		defer turn.Unlock()
 	}
@@ -104,7 +104,8 @@ func (f *Front) write(ctx context.Context, req *request, injected map[string]*Er
 	out := outcome{Successful: []success{}, Failed: []failure{}}
 	var passed []*entry
 	for _, e := range req.entries {
-		switch duplicate, refused := f.judge(req, e, to, injected[e.ID]); {
+		duplicate, refused := f.checkEntry(req, e, to, injected[e.ID])
+		switch {
 		case refused != nil && !req.batch:
 			return req.protocol.refuse(refused), nil
 		case refused != nil:
@@ -145,7 +146,7 @@ func (f *Front) write(ctx context.Context, req *request, injected map[string]*Er
 	if err != nil {
 		return reply{}, err
 	}
-	f.ledger.with(req.target, func(a *account, now time.Time) {
+	f.memory.with(req.target, func(a *resourceState, now time.Time) {
 		for _, e := range passed {
 			if i := slices.IndexFunc(done.Successful, func(s success) bool { return s.ID == e.ID }); i >= 0 {
 				a.record(req.op, e, done.Successful[i], to, now)
@@ -157,17 +158,17 @@ func (f *Front) write(ctx context.Context, req *request, injected map[string]*Er
 	return req.protocol.encode(req, out)
 }
 
-// judge returns neither a duplicate's result nor a refusal if e may go to moto.
-func (f *Front) judge(req *request, e *entry, to settings, injected *Error) (duplicate *success, refused *Error) {
+// checkEntry returns neither a duplicate's result nor a refusal if e may go to moto.
+func (f *Front) checkEntry(req *request, e *entry, to settings, injected *Error) (duplicate *success, refused *Error) {
 	if injected != nil {
 		return nil, injected
 	}
 	if req.op == opSend {
-		if refused = checkMessage(e, to); refused != nil {
+		if refused := checkMessage(e, to); refused != nil {
 			return nil, refused
 		}
 	}
-	f.ledger.with(req.target, func(a *account, now time.Time) {
+	f.memory.with(req.target, func(a *resourceState, now time.Time) {
 		if req.op == opSend {
 			if first, ok := a.duplicate(e, to, now); ok {
 				duplicate = &first

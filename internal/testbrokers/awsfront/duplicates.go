@@ -68,8 +68,8 @@ func (q *quirkState) duplicates(t *tracked, kind Quirk, probability float64) boo
 	return true
 }
 
-// judgeDelete returns the quirk that keeps a delete from taking effect, or "".
-func (q *quirkState) judgeDelete(req *request, handle string) Quirk {
+// quirkOfDelete returns the quirk that keeps a delete from taking effect, or "".
+func (q *quirkState) quirkOfDelete(req *request, handle string) Quirk {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := q.byHandle[handle]
@@ -93,7 +93,7 @@ func (f *Front) skipDeletes(ctx context.Context, req *request, entries []*entry)
 		return entries, nil, nil
 	}
 	for _, e := range entries {
-		quirk := f.quirks.judgeDelete(req, e.ReceiptHandle)
+		quirk := f.quirks.quirkOfDelete(req, e.ReceiptHandle)
 		if quirk == "" {
 			rest = append(rest, e)
 			continue

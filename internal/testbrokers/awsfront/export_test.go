@@ -2,7 +2,7 @@ package awsfront
 
 import "time"
 
-// StartWithClock starts a front with a ledger of its own, on the given clock.
+// StartWithClock starts a front with a memory of its own, on the given clock.
 func StartWithClock(endpoint string, now func() time.Time) *Front {
-	return start(endpoint, newLedger(now))
+	return start(endpoint, newMemory(now))
 }

@@ -26,7 +26,7 @@ type Front struct {
 	URL string
 
 	moto   *upstream
-	ledger *ledger
+	memory *memory
 	server *httptest.Server
 	cancel context.CancelFunc
 	counts laggingCounts
@@ -48,12 +48,12 @@ func New(t testing.TB) *Front {
 
 // Start starts a front on the moto at endpoint. The caller must Close it.
 func Start(endpoint string) *Front {
-	return start(endpoint, sharedLedger(endpoint))
+	return start(endpoint, sharedMemory(endpoint))
 }
 
-func start(endpoint string, l *ledger) *Front {
+func start(endpoint string, m *memory) *Front {
 	ctx, cancel := context.WithCancel(context.Background())
-	f := &Front{moto: newUpstream(endpoint), ledger: l, cancel: cancel, quirks: newQuirkState(), calls: map[string]int{}}
+	f := &Front{moto: newUpstream(endpoint), memory: m, cancel: cancel, quirks: newQuirkState(), calls: map[string]int{}}
 	f.server = httptest.NewUnstartedServer(http.HandlerFunc(f.serve))
 	f.server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
 	f.server.Start()

@@ -27,7 +27,7 @@ func (f *Front) settings(ctx context.Context, req *request) (to settings, refusa
 		return settings{topic: true, fifo: fifo, maxBytes: maxSNSBytes, maxBatchBytes: maxSNSBytes}, nil, nil
 	}
 	var fresh bool
-	f.ledger.with(req.target, func(a *account, now time.Time) {
+	f.memory.with(req.target, func(a *resourceState, now time.Time) {
 		to, fresh = a.settings, now.Sub(a.settingsAt) < settingsLife
 	})
 	if fresh {
@@ -63,6 +63,6 @@ func (f *Front) settings(ctx context.Context, req *request) (to settings, refusa
 		maxBatchBytes:      maxSQSBytes,
 		visibility:         queue.Attributes.VisibilityTimeout,
 	}
-	f.ledger.with(req.target, func(a *account, now time.Time) { a.settings, a.settingsAt = to, now })
+	f.memory.with(req.target, func(a *resourceState, now time.Time) { a.settings, a.settingsAt = to, now })
 	return to, nil, nil
 }

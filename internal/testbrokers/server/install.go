@@ -37,11 +37,11 @@ func install(ctx context.Context, name string, fill func(dir string) error) (str
 		return "", err
 	}
 	dir := filepath.Join(cache, name)
-	release, err := Lock(ctx, dir+".lock")
+	unlockDir, err := Lock(ctx, dir+".lock")
 	if err != nil {
 		return "", err
 	}
-	defer release()
+	defer unlockDir()
 
 	marker := filepath.Join(dir, ".installed")
 	if _, err := os.Stat(marker); err == nil {

@@ -136,9 +136,9 @@ func prepareKafka(ctx context.Context, nodes ...*Server) error {
 	return formats.Wait()
 }
 
-// probeKafka asks for the cluster's metadata. An open port proves too little:
+// checkKafka asks for the cluster's metadata. An open port proves too little:
 // a broker lists itself only once the controller has let it in.
-func (s *Server) probeKafka(ctx context.Context) error {
+func (s *Server) checkKafka(ctx context.Context) error {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Addr)
 	if err != nil {
 		return err

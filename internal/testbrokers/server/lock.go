@@ -10,8 +10,8 @@ import (
 )
 
 // Lock waits until no other program holds the file at path, and holds it until
-// release is called or the program ends.
-func Lock(ctx context.Context, path string) (release func(), err error) {
+// the function that it returns is called, or the program ends.
+func Lock(ctx context.Context, path string) (_ func(), err error) {
 	for {
 		f, err := tryLock(path)
 		if err == nil {

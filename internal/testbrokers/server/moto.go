@@ -51,6 +51,6 @@ func (s *Server) prepareMoto(ctx context.Context) error {
 	return os.WriteFile(launcher, motoLauncher, 0o600)
 }
 
-func (s *Server) probeMoto(ctx context.Context) error {
-	return probeHTTP(ctx, s.Env[testbrokers.EnvAWS]+"/moto-api/")
+func (s *Server) checkMoto(ctx context.Context) error {
+	return checkHTTP(ctx, s.Env[testbrokers.EnvAWS]+"/moto-api/")
 }

@@ -83,7 +83,7 @@ func notAsRoot(command ...string) []string {
 	}, command...)
 }
 
-func (s *Server) probePostgres(ctx context.Context) error {
+func (s *Server) checkPostgres(ctx context.Context) error {
 	host, port, err := net.SplitHostPort(s.Addr)
 	if err != nil {
 		return err

@@ -181,12 +181,12 @@ func (s *Server) RabbitMQCtl(ctx context.Context, args ...string) (string, error
 	return string(out), nil
 }
 
-func (s *Server) probeRabbitMQ(ctx context.Context) error {
+func (s *Server) checkRabbitMQ(ctx context.Context) error {
 	// The AMQP listener is the last thing that a node starts.
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Addr)
 	if err != nil {
 		return err
 	}
 	_ = conn.Close()
-	return probeHTTP(ctx, s.Env[testbrokers.EnvRabbitMQManagement]+"/api/overview")
+	return checkHTTP(ctx, s.Env[testbrokers.EnvRabbitMQManagement]+"/api/overview")
 }

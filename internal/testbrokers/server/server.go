@@ -143,7 +143,7 @@ func (s *Server) Wait(ctx context.Context) error {
 		if !s.Running() {
 			return errors.New("it exited")
 		}
-		err := s.probe(ctx)
+		err := s.checkReady(ctx)
 		if err == nil {
 			return nil
 		}
@@ -155,18 +155,18 @@ func (s *Server) Wait(ctx context.Context) error {
 	}
 }
 
-func (s *Server) probe(ctx context.Context) error {
+func (s *Server) checkReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	switch s.Kind {
 	case Kafka:
-		return s.probeKafka(ctx)
+		return s.checkKafka(ctx)
 	case RabbitMQ:
-		return s.probeRabbitMQ(ctx)
+		return s.checkRabbitMQ(ctx)
 	case Postgres:
-		return s.probePostgres(ctx)
+		return s.checkPostgres(ctx)
 	default:
-		return s.probeMoto(ctx)
+		return s.checkMoto(ctx)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package tcpproxy puts a breakable wire between a test's client and a server.
+// Package tcpproxy puts a proxy that can be broken between a test's client and a server.
 // It moves bytes and knows no protocol.
 package tcpproxy
 

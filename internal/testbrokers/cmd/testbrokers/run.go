@@ -26,13 +26,13 @@ func run(ctx context.Context, command []string) (err error) {
 		return err
 	}
 	defer func() {
-		if stopErr := stopFleet(dir); stopErr != nil {
+		if stopErr := stopBrokers(dir); stopErr != nil {
 			err = errors.Join(err, stopErr)
 			return
 		}
 		err = errors.Join(err, os.Remove(dir))
 	}()
-	env, err := startFleet(ctx, dir)
+	env, err := startBrokers(ctx, dir)
 	if err != nil {
 		return err
 	}

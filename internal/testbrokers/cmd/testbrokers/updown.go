@@ -18,7 +18,7 @@ const envState = "MULLIGAN_TEST_STATE"
 
 func up(ctx context.Context, out io.Writer) error {
 	return withState(ctx, func(dir string) error {
-		env, err := startFleet(ctx, dir)
+		env, err := startBrokers(ctx, dir)
 		if err != nil {
 			return err
 		}
@@ -31,7 +31,7 @@ func up(ctx context.Context, out io.Writer) error {
 	})
 }
 
-func down(ctx context.Context) error { return withState(ctx, stopFleet) }
+func down(ctx context.Context) error { return withState(ctx, stopBrokers) }
 
 // withState keeps two commands from starting or stopping the same brokers.
 func withState(ctx context.Context, use func(dir string) error) error {
@@ -46,10 +46,10 @@ func withState(ctx context.Context, use func(dir string) error) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	release, err := server.Lock(ctx, filepath.Join(dir, "lock"))
+	unlock, err := server.Lock(ctx, filepath.Join(dir, "lock"))
 	if err != nil {
 		return err
 	}
-	defer release()
+	defer unlock()
 	return use(dir)
 }

@@ -10,41 +10,41 @@ import (
 	"time"
 )
 
-const bookSuffix = ".ledger"
+const entryFileSuffix = ".ledger"
 
-// A book is one process's file of entries. It has no buffer, so what was noted
+// An entryFile has the entries of one process. It has no buffer, so what was noted
 // survives kill -9.
-type book struct{ *os.File }
+type entryFile struct{ *os.File }
 
-func openBook(dir, name string) (book, error) {
-	f, err := os.OpenFile(filepath.Join(dir, name+bookSuffix), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	return book{f}, err
+func openEntryFile(dir, name string) (entryFile, error) {
+	f, err := os.OpenFile(filepath.Join(dir, name+entryFileSuffix), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	return entryFile{f}, err
 }
 
 // note stamps e with the time. It panics if it cannot write, since a ledger with
 // a hole proves nothing.
-func (b book) note(e entry) {
+func (b entryFile) note(e entry) {
 	e.at = time.Now()
 	if _, err := b.WriteString(e.String() + "\n"); err != nil {
 		panic(err)
 	}
 }
 
-// readBooks enters what has been added to the books in dir since it last ran.
-func (l *ledger) readBooks(dir string) error {
-	paths, err := filepath.Glob(filepath.Join(dir, "*"+bookSuffix))
+// readFiles enters what has been added to the entry files in dir since it last ran.
+func (l *ledger) readFiles(dir string) error {
+	paths, err := filepath.Glob(filepath.Join(dir, "*"+entryFileSuffix))
 	if err != nil {
 		return err
 	}
 	for _, path := range paths {
-		if err := l.readBook(path); err != nil {
+		if err := l.readFile(path); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
 		}
 	}
 	return nil
 }
 
-func (l *ledger) readBook(path string) error {
+func (l *ledger) readFile(path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-func probeHTTP(ctx context.Context, url string) error {
+func checkHTTP(ctx context.Context, url string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, http.NoBody)
 	if err != nil {
 		return err

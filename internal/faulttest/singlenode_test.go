@@ -53,17 +53,17 @@ func TestFaults(t *testing.T) {
 				calls := r.ledger.calls
 				r.publishDuring((size.messages+i)/len(faults), func() {
 					r.await("the workers to be at work", func() bool { return r.ledger.calls > calls })
-					r.linger(0, 500*time.Millisecond)
-					r.record("fault %d: %s", i+1, f.name)
+					r.sleepBetween(0, 500*time.Millisecond)
+					r.logf("fault %d: %s", i+1, f.name)
 					f.inject(r)
 				})
 			}
-			r.drain(patience)
+			r.drain(waitLimit)
 
 			for i, v := range r.finish() {
 				c := r.site.consumers[i]
 				fmt.Fprintf(t.Output(), "%s, %s: seed %d, %d faults in %s: %v\n", target.name, c.consumer, *seed, len(faults), time.Since(start).Round(time.Second), v)
-				r.uphold(c, v)
+				r.assertNoneBroken(c, v)
 				assert.Equal(t, size.messages, v.published)
 				assert.Positive(t, v.deadLettered)
 			}
@@ -88,12 +88,12 @@ func TestAnOrdinaryKillDeadLettersNothing(t *testing.T) {
 			for range 2 {
 				r.publishDuring(120, func() {})
 			}
-			r.drain(patience)
+			r.drain(waitLimit)
 
 			for i, v := range r.finish() {
 				c := r.site.consumers[i]
 				t.Logf("%s: caught up %s after the kill, with a lease of %s", c.consumer, r.caughtUp(c, killed).Round(100*time.Millisecond), lease)
-				r.uphold(c, v)
+				r.assertNoneBroken(c, v)
 				assert.Zero(t, v.deadLettered)
 				assert.Equal(t, 360, v.handled)
 			}
@@ -103,7 +103,7 @@ func TestAnOrdinaryKillDeadLettersNothing(t *testing.T) {
 
 // caughtUp returns how long after since the last message was handled that had
 // waited on the broker for over a second.
-func (r *run) caughtUp(c terms, since time.Time) (took time.Duration) {
+func (r *run) caughtUp(c promise, since time.Time) (took time.Duration) {
 	for id, stored := range r.ledger.confirmed {
 		if at, ok := r.ledger.histories[subject{c.consumer, id}].first(is(handled)); ok && at.Sub(stored) > time.Second {
 			took = max(took, at.Sub(since))

@@ -14,9 +14,9 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers/server"
 )
 
-// fleet lists the brokers, each with its variables. The first variable, if it
+// sharedBrokers lists the brokers, each with its variables. The first variable, if it
 // is set, stands in for the broker.
-var fleet = []struct {
+var sharedBrokers = []struct {
 	kind      server.Kind
 	variables []string
 }{
@@ -26,13 +26,13 @@ var fleet = []struct {
 	{server.Postgres, []string{testbrokers.EnvPostgres}},
 }
 
-// startFleet starts under dir each broker that is neither running there nor
+// startBrokers starts under dir each broker that is neither running there nor
 // named in the environment, and returns the variables that tests need.
-func startFleet(ctx context.Context, dir string) (map[string]string, error) {
+func startBrokers(ctx context.Context, dir string) (map[string]string, error) {
 	env := testbrokers.AWSEnv()
-	started := make([]*server.Server, len(fleet))
+	started := make([]*server.Server, len(sharedBrokers))
 	group, ctx := errgroup.WithContext(ctx)
-	for i, broker := range fleet {
+	for i, broker := range sharedBrokers {
 		if os.Getenv(broker.variables[0]) != "" {
 			for _, name := range broker.variables {
 				env[name] = os.Getenv(name)
@@ -65,9 +65,9 @@ func ensure(ctx context.Context, kind server.Kind, dir string) (*server.Server, 
 	return server.Start(ctx, kind, dir)
 }
 
-func stopFleet(dir string) error {
+func stopBrokers(dir string) error {
 	var errs []error
-	for _, broker := range fleet {
+	for _, broker := range sharedBrokers {
 		errs = append(errs, discard(filepath.Join(dir, string(broker.kind))))
 	}
 	return errors.Join(errs...)

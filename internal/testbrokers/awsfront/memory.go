@@ -16,17 +16,17 @@ const (
 	settingsLife = 30 * time.Second
 )
 
-// A ledger remembers what moto does not, for every front of this process that
+// A memory keeps what moto does not, for every front of this process that
 // stands before the same moto.
-type ledger struct {
+type memory struct {
 	now func() time.Time
 
-	mu       sync.Mutex
-	accounts map[resource]*account
+	mu        sync.Mutex
+	resources map[resource]*resourceState
 }
 
-// An account is the ledger's record of one queue or topic.
-type account struct {
+// A resourceState is what is remembered of one queue or topic.
+type resourceState struct {
 	settings   settings
 	settingsAt time.Time
 	sent       map[string]sent
@@ -43,36 +43,36 @@ type sent struct {
 
 type receipt struct{ received, expires time.Time }
 
-var ledgers sync.Map
+var memories sync.Map
 
-func sharedLedger(endpoint string) *ledger {
-	l, _ := ledgers.LoadOrStore(endpoint, newLedger(time.Now))
-	return l.(*ledger)
+func sharedMemory(endpoint string) *memory {
+	m, _ := memories.LoadOrStore(endpoint, newMemory(time.Now))
+	return m.(*memory)
 }
 
-func newLedger(now func() time.Time) *ledger {
-	return &ledger{now: now, accounts: map[resource]*account{}}
+func newMemory(now func() time.Time) *memory {
+	return &memory{now: now, resources: map[resource]*resourceState{}}
 }
 
-func (l *ledger) with(r resource, use func(a *account, now time.Time)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	a := l.accounts[r]
+func (m *memory) with(r resource, use func(a *resourceState, now time.Time)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	a := m.resources[r]
 	if a == nil {
-		a = &account{sent: map[string]sent{}, receipts: map[string]receipt{}}
-		l.accounts[r] = a
+		a = &resourceState{sent: map[string]sent{}, receipts: map[string]receipt{}}
+		m.resources[r] = a
 	}
-	use(a, l.now())
+	use(a, m.now())
 }
 
-func (l *ledger) forget(r resource) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.accounts, r)
+func (m *memory) forget(r resource) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.resources, r)
 }
 
 // duplicate returns the result of the message that e repeats, if there is one.
-func (a *account) duplicate(e *entry, to settings, now time.Time) (success, bool) {
+func (a *resourceState) duplicate(e *entry, to settings, now time.Time) (success, bool) {
 	first, ok := a.sent[deduplicationKey(e, to)]
 	if !ok || now.Sub(first.at) >= deduplicationWindow {
 		return success{}, false
@@ -85,7 +85,7 @@ func (a *account) duplicate(e *entry, to settings, now time.Time) (success, bool
 	}, true
 }
 
-func (a *account) checkVisibility(e *entry, now time.Time) *Error {
+func (a *resourceState) checkVisibility(e *entry, now time.Time) *Error {
 	timeout := seconds(e.Visibility)
 	if timeout < 0 || timeout > maxVisibility {
 		return invalidVisibility(e.Visibility)
@@ -101,7 +101,7 @@ func invalidVisibility(timeout int) *Error {
 }
 
 // Only a FIFO queue is sure to refuse a handle once its message is visible again.
-func (a *account) checkReceipt(e *entry, to settings, now time.Time) *Error {
+func (a *resourceState) checkReceipt(e *entry, to settings, now time.Time) *Error {
 	if r, ok := a.receipts[e.ReceiptHandle]; ok && to.fifo && !now.Before(r.expires) {
 		return invalidValue("Value %s for parameter ReceiptHandle is invalid. Reason: The receipt handle has expired.", e.ReceiptHandle)
 	}
@@ -109,7 +109,7 @@ func (a *account) checkReceipt(e *entry, to settings, now time.Time) *Error {
 }
 
 // record notes that moto has carried out op on e.
-func (a *account) record(op operation, e *entry, result success, to settings, now time.Time) {
+func (a *resourceState) record(op operation, e *entry, result success, to settings, now time.Time) {
 	switch op {
 	case opSend:
 		key := deduplicationKey(e, to)

@@ -10,10 +10,10 @@ import (
 	"strings"
 )
 
-// turn is what a move is made from.
-type turn struct {
+// stepRunner has what one step needs.
+type stepRunner struct {
 	*operator
-	// random is the move's own, so that what one move draws changes no other.
+	// random is the step's own, so that what one step draws changes no other.
 	random *rand.Rand
 	// letters are those at the start of the round. Some have an id of their own.
 	letters []entry
@@ -21,15 +21,15 @@ type turn struct {
 	alone bool
 }
 
-// A move runs a command, or a few that belong together, and returns what they have said.
-type move func(turn, context.Context) (claims, error)
+// A step runs a command, or a few that belong together, and returns what they have said.
+type step func(stepRunner, context.Context) (claims, error)
 
-var moves = []move{
-	turn.list, turn.groups, turn.show, turn.stats, turn.export, turn.dryRun,
-	turn.redriveSome, turn.redriveSome, turn.redriveAll, turn.redriveAll, turn.redriveWithCanary,
-	turn.editThatWorks, turn.editThatFails,
-	turn.purgeSome, turn.purgeAll, turn.exportAndPurge, turn.importPurged, turn.importPurged,
-	turn.serve, turn.serve, turn.serve, turn.receiveMore,
+var steps = []step{
+	stepRunner.list, stepRunner.groups, stepRunner.show, stepRunner.stats, stepRunner.export, stepRunner.dryRun,
+	stepRunner.redriveSome, stepRunner.redriveSome, stepRunner.redriveAll, stepRunner.redriveAll, stepRunner.redriveWithCanary,
+	stepRunner.editThatWorks, stepRunner.editThatFails,
+	stepRunner.purgeSome, stepRunner.purgeAll, stepRunner.exportAndPurge, stepRunner.importPurged, stepRunner.importPurged,
+	stepRunner.serve, stepRunner.serve, stepRunner.serve, stepRunner.receiveMore,
 }
 
 // The exit statuses.
@@ -40,31 +40,31 @@ const (
 )
 
 // accept lets a command fail only for a reason: another may have got in its way.
-func (t turn) accept(out output, others ...int) error {
+func (t stepRunner) accept(out output, others ...int) error {
 	if !t.alone {
 		others = append(others, statusFailed)
 	}
 	return out.require(append(others, statusDone)...)
 }
 
-func (t turn) list(ctx context.Context) (claims, error) {
+func (t stepRunner) list(ctx context.Context) (claims, error) {
 	f := t.readingFilter()
 	out := t.run(ctx, append([]string{"list", "billing"}, f.flags...)...)
 	return t.listingOf(out, f, out.stdout)
 }
 
-func (t turn) show(ctx context.Context) (claims, error) {
+func (t stepRunner) show(ctx context.Context) (claims, error) {
 	f := t.byPayload()
 	out := t.run(ctx, append([]string{"show", "billing"}, f.flags...)...)
 	return t.listingOf(out, f, out.stdout)
 }
 
-func (t turn) export(ctx context.Context) (claims, error) {
+func (t stepRunner) export(ctx context.Context) (claims, error) {
 	return t.exportTo(ctx, t.newFile(), t.readingFilter())
 }
 
 // exportTo makes no claim if the export fails.
-func (t turn) exportTo(ctx context.Context, file string, f filter) (claims, error) {
+func (t stepRunner) exportTo(ctx context.Context, file string, f filter) (claims, error) {
 	out := t.run(ctx, append([]string{"export", "billing", file}, f.flags...)...)
 	if out.status != statusDone {
 		return claims{}, t.accept(out)
@@ -76,7 +76,7 @@ func (t turn) exportTo(ctx context.Context, file string, f filter) (claims, erro
 	return t.listingOf(out, f, string(saved))
 }
 
-func (t turn) listingOf(out output, f filter, lines string) (claims, error) {
+func (t stepRunner) listingOf(out output, f filter, lines string) (claims, error) {
 	if out.status != statusDone {
 		return claims{}, t.accept(out)
 	}
@@ -88,7 +88,7 @@ func (t turn) listingOf(out output, f filter, lines string) (claims, error) {
 	return claims{listings: []listing{claim}}, err
 }
 
-func (t turn) groups(ctx context.Context) (c claims, err error) {
+func (t stepRunner) groups(ctx context.Context) (c claims, err error) {
 	out := t.run(ctx, "groups", "billing")
 	if out.status != statusDone {
 		return c, t.accept(out)
@@ -108,7 +108,7 @@ func (t turn) groups(ctx context.Context) (c claims, err error) {
 }
 
 // stats may say that it does not know.
-func (t turn) stats(ctx context.Context) (c claims, err error) {
+func (t stepRunner) stats(ctx context.Context) (c claims, err error) {
 	out := t.run(ctx, "stats", "billing")
 	rows, err := decodeLines[struct {
 		DeadLetters *int `json:"dead_letters"`
@@ -121,7 +121,7 @@ func (t turn) stats(ctx context.Context) (c claims, err error) {
 	return c, errors.Join(err, out.require(statusDone))
 }
 
-func (t turn) dryRun(ctx context.Context) (claims, error) {
+func (t stepRunner) dryRun(ctx context.Context) (claims, error) {
 	out, result, err := t.runChange(ctx, pick(t.random, []string{"redrive", "purge"}), all, "--dry-run")
 	if err != nil || out.status != statusDone {
 		return claims{}, errors.Join(err, t.accept(out))
@@ -132,7 +132,7 @@ func (t turn) dryRun(ctx context.Context) (claims, error) {
 // result is all zeros for a command that ends before it has selected letters.
 type result struct{ Selected, Done, Kept int }
 
-func (t turn) runChange(ctx context.Context, verb string, f filter, flags ...string) (output, result, error) {
+func (t stepRunner) runChange(ctx context.Context, verb string, f filter, flags ...string) (output, result, error) {
 	out := t.run(ctx, slices.Concat([]string{verb, "billing"}, f.flags, flags)...)
 	results, err := decodeLines[result](out.stdout)
 	if len(results) == 0 {
@@ -145,19 +145,19 @@ func changeOf(out output, f filter, r result) change {
 	return change{command: out.command, selects: f.selects, limit: f.limit, succeeded: out.status == statusDone, selected: r.Selected, done: r.Done}
 }
 
-func (t turn) redriveSome(ctx context.Context) (claims, error) {
+func (t stepRunner) redriveSome(ctx context.Context) (claims, error) {
 	return t.redrive(ctx, t.changingFilter())
 }
 
-func (t turn) redriveAll(ctx context.Context) (claims, error) { return t.redrive(ctx, all) }
+func (t stepRunner) redriveAll(ctx context.Context) (claims, error) { return t.redrive(ctx, all) }
 
 // redrive is slowed, so that a command beside it finds it half done.
-func (t turn) redrive(ctx context.Context, f filter) (claims, error) {
+func (t stepRunner) redrive(ctx context.Context, f filter) (claims, error) {
 	out, result, err := t.runChange(ctx, "redrive", f, "--yes", "--rate", "100")
 	return claims{redrives: []change{changeOf(out, f, result)}}, errors.Join(err, t.accept(out))
 }
 
-func (t turn) redriveWithCanary(ctx context.Context) (claims, error) {
+func (t stepRunner) redriveWithCanary(ctx context.Context) (claims, error) {
 	f := t.byCause()
 	out, result, err := t.runChange(ctx, "redrive", f, "--yes", "--canary", "1")
 	var refusal []int
@@ -167,13 +167,13 @@ func (t turn) redriveWithCanary(ctx context.Context) (claims, error) {
 	return claims{redrives: []change{changeOf(out, f, result)}}, errors.Join(err, t.accept(out, refusal...))
 }
 
-func (t turn) editThatWorks(ctx context.Context) (claims, error) { return t.edit(ctx, 0) }
+func (t stepRunner) editThatWorks(ctx context.Context) (claims, error) { return t.edit(ctx, 0) }
 
-func (t turn) editThatFails(ctx context.Context) (claims, error) {
+func (t stepRunner) editThatFails(ctx context.Context) (claims, error) {
 	return t.edit(ctx, always, statusFailed, statusCheckSaidNo)
 }
 
-func (t turn) edit(ctx context.Context, failures int, statuses ...int) (claims, error) {
+func (t stepRunner) edit(ctx context.Context, failures int, statuses ...int) (claims, error) {
 	original := pick(t.random, slices.DeleteFunc(t.withSteadyIDs(), func(e entry) bool { return len(t.payloadsWithID(e.id)) > 1 }))
 	edited := order{payload: t.newPayload(), cause: pick(t.random, causes), key: original.key}
 	file := t.newFile()
@@ -196,11 +196,13 @@ func (t turn) edit(ctx context.Context, failures int, statuses ...int) (claims, 
 	return claims{edits: []edit{claim}}, err
 }
 
-func (t turn) purgeSome(ctx context.Context) (claims, error) { return t.purge(ctx, t.changingFilter()) }
+func (t stepRunner) purgeSome(ctx context.Context) (claims, error) {
+	return t.purge(ctx, t.changingFilter())
+}
 
-func (t turn) purgeAll(ctx context.Context) (claims, error) { return t.purge(ctx, all) }
+func (t stepRunner) purgeAll(ctx context.Context) (claims, error) { return t.purge(ctx, all) }
 
-func (t turn) purge(ctx context.Context, f filter) (claims, error) {
+func (t stepRunner) purge(ctx context.Context, f filter) (claims, error) {
 	out, result, err := t.runChange(ctx, "purge", f, "--yes")
 	if f.ambiguous {
 		// It must refuse. With no claim, the audit takes any letter that goes for lost.
@@ -210,7 +212,7 @@ func (t turn) purge(ctx context.Context, f filter) (claims, error) {
 }
 
 // exportAndPurge has letters arrive between its two commands. They are not saved, so they must stay.
-func (t turn) exportAndPurge(ctx context.Context) (claims, error) {
+func (t stepRunner) exportAndPurge(ctx context.Context) (claims, error) {
 	file := t.newFile()
 	said, err := t.exportTo(ctx, file, t.readingFilter())
 	if err != nil || said.listings == nil {
@@ -225,7 +227,7 @@ func (t turn) exportAndPurge(ctx context.Context) (claims, error) {
 }
 
 // importPurged loads the letters that are purged, as the listings of earlier rounds had them.
-func (t turn) importPurged(ctx context.Context) (claims, error) {
+func (t stepRunner) importPurged(ctx context.Context) (claims, error) {
 	var lines []string
 	for _, payload := range slices.Sorted(maps.Keys(t.saved)) {
 		if len(lines) < 5 && t.ledger.restore(payload) {
@@ -243,13 +245,13 @@ func (t turn) importPurged(ctx context.Context) (claims, error) {
 }
 
 // serve archives the queue or, with no archive, measures it.
-func (t turn) serve(ctx context.Context) (claims, error) {
+func (t stepRunner) serve(ctx context.Context) (claims, error) {
 	if t.hasArchive {
 		return claims{}, t.serveUntil(ctx, `mulligan_queued_letters{consumer="billing"} 0`)
 	}
 	return claims{}, t.serveUntil(ctx, `mulligan_broker_up{consumer="billing"} 1`)
 }
 
-func (t turn) receiveMore(ctx context.Context) (claims, error) {
+func (t stepRunner) receiveMore(ctx context.Context) (claims, error) {
 	return claims{}, t.receive(ctx, t.random)
 }
