@@ -1,5 +1,7 @@
 PKGS ?= ./...
 ARGS ?=
+PACKAGES_AT_ONCE ?= 3
+TESTS_AT_ONCE ?= 16
 ROUNDS ?= 5
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # Not ?=, because many shells and CI systems export a VERSION of something else.
@@ -18,10 +20,16 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 
 .PHONY: test bench soak clusters spring brokers brokers-stop lint api dist
 
+# The package that takes longest starts first, and the others run beside it.
+LONGEST = $(if $(filter ./...,$(PKGS)),./brokers/sqs)
+
 # Go's test cache cannot see a broker's state, hence -count=1. The tests mostly
-# wait, so more of them run at once than there are cores.
+# wait, so more of them run at once than there are cores; many more would starve
+# the brokers, and short leases would run out.
+test: export GORACE += atexit_sleep_ms=0
+test: export JAVA_TOOL_OPTIONS += -XX:TieredStopAtLevel=1
 test:
-	$(TESTBROKERS) run -- go test -race -count=1 -parallel 8 -timeout 40m $(PKGS) $(ARGS)
+	$(TESTBROKERS) run -- go test -race -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m $(LONGEST) $(PKGS) $(ARGS)
 
 # It starts brokers of its own. Without SEED, each run has a new one.
 # The clusters go first, one at a time, and then the single nodes together.

@@ -41,7 +41,7 @@ var groups = []struct {
 // Run holds target to the guarantees, in subtests with names such as
 // Bounded/panicIsAFailedAttempt, and to Watermill's own suite.
 //
-// The subtests are parallel and mostly wait, so give go test -parallel 8 or so.
+// The subtests are parallel and mostly wait, so give go test -parallel 16 or so.
 // Some run the test binary again, as a child process that they kill: the test
 // that calls Run must have the same name there, and [Target.Setup] is called
 // there too, though its cleanups are not.

@@ -11,4 +11,7 @@ func TestConformance(t *testing.T) {
 		Setup:      func(t *testing.T) brokertest.Fixture { return newCluster(t).fixture() },
 		MaxPayload: 1048588 - 200,
 	})
+	// After Run, so that Watermill's suite runs alone. The checks, which mostly wait,
+	// then run beside the package's other tests.
+	t.Parallel()
 }

@@ -124,4 +124,7 @@ func conformOn(t *testing.T, kind string, target brokertest.Target, newCloud fun
 		}
 	}
 	brokertest.Run(t, target)
+	// After Run, so that Watermill's suite runs alone. The checks, which mostly wait,
+	// then run beside those of the other variants.
+	t.Parallel()
 }

@@ -57,6 +57,8 @@ func AWSEnv() map[string]string {
 		"AWS_SECRET_ACCESS_KEY":     "testing",
 		"AWS_SESSION_TOKEN":         "",
 		"AWS_EC2_METADATA_DISABLED": "true",
+		// The emulator has no TLS, and the SDK would parse the whole bundle for each client.
+		"AWS_CA_BUNDLE": "",
 	}
 }
 

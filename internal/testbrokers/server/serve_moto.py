@@ -11,6 +11,8 @@ monkey.patch_all()
 
 import copy
 import functools
+import gc
+import http
 import math
 import secrets
 import select
@@ -22,9 +24,9 @@ import weakref
 
 from gevent import pywsgi
 from moto.core import responses
-from moto.core.utils import unix_time_millis
-from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.moto_server.werkzeug_app import BackendRequest, DomainDispatcherApplication, create_backend_app
 from moto.sns.models import Subscription
+from moto.sns.responses import SNSResponse
 from moto.sqs import models
 from moto.sqs.exceptions import ReceiptHandleIsInvalid
 from moto.sqs.models import DEDUPLICATION_TIME_IN_SECONDS, Queue, SQSBackend, _filter_message_attributes
@@ -41,8 +43,15 @@ moto_answer_receive = SQSResponse.receive_message
 moto_fan_out = Subscription.publish
 
 
+def unix_time_millis():
+    """moto's own goes through two datetimes, and is called several times for each message."""
+    return time.time() * 1000
+
+
 def changed(queue):
-    return changes.setdefault(queue, threading.Condition(model_lock))
+    if queue not in changes:
+        changes[queue] = threading.Condition(model_lock)
+    return changes[queue]
 
 
 def client_has_gone():
@@ -50,7 +59,7 @@ def client_has_gone():
     return bool(request.client.poll(0))
 
 
-class Shelf:
+class IndexedMessages:
     """A queue's messages in order, indexed. moto scans a list for each entry of each call."""
 
     def __init__(self):
@@ -67,10 +76,10 @@ class Shelf:
             self.by_receipt.pop(receipt, None)
 
 
-def shelf(queue):
+def messages_of(queue):
     # moto assigns an empty list when it creates or purges a queue.
-    if not isinstance(queue._messages, Shelf):
-        queue._messages = Shelf()
+    if not isinstance(queue._messages, IndexedMessages):
+        queue._messages = IndexedMessages()
     return queue._messages
 
 
@@ -81,13 +90,13 @@ def take(backend, queue, count, visibility_timeout, attribute_names):
     # A FIFO group is free again only when none of it is in flight.
     busy = {m.group_id for m in queue.pending_messages if m.visible_at >= now} if queue.fifo_queue else ()
     taken, spent = [], []
-    for m in shelf(queue):
+    for m in messages_of(queue):
         if m.visible_at < now and m.delayed_until <= now and m.group_id not in busy and m.sent_timestamp > oldest:
             (spent if m.approximate_receive_count >= limit else taken).append(m)
             if len(taken) == count:
                 break
     for m in spent:
-        shelf(queue).remove(m)
+        messages_of(queue).remove(m)
         queue.pending_messages.discard(m)
         m.source_arn = queue.queue_arn
         # On a standard queue a moved message keeps its time, and expires by it.
@@ -97,7 +106,7 @@ def take(backend, queue, count, visibility_timeout, attribute_names):
     for m in taken:
         m.mark_received(visibility_timeout=visibility_timeout)
         queue.pending_messages.add(m)
-        shelf(queue).by_receipt[m.receipt_handle] = m
+        messages_of(queue).by_receipt[m.receipt_handle] = m
     copies = [copy.copy(m) for m in taken]
     for m in copies:
         _filter_message_attributes(m, attribute_names or [])
@@ -115,9 +124,9 @@ def receive(backend, name, count, wait_seconds, visibility_timeout, message_attr
         left = deadline - time.monotonic()
         if messages or left <= 0:
             break
-        due = (max(m.visible_at, m.delayed_until) for m in shelf(queue))
+        due = (max(m.visible_at, m.delayed_until) for m in messages_of(queue))
         changed(queue).wait(min([left, 1] + [(at - now + 1) / 1000 for at in due if at >= now]))
-    # A change wakes one poll, since hundreds may wait. It passes the watch on as it leaves.
+    # A change wakes one poll, since hundreds may wait. Each wakes the next as it returns.
     changed(queue).notify()
     request.taken = messages
     return messages
@@ -133,20 +142,20 @@ def answer_receive(response):
 
 
 def add(queue, message):
-    held, key = shelf(queue), None
+    stored, key = messages_of(queue), None
     if queue.fifo_queue and message.deduplication_id:
         # moto deduplicates across groups whatever the queue's scope.
         key = (message.group_id if queue.deduplication_scope == "messageGroup" else None, message.deduplication_id)
-        first = held.by_deduplication.get(key)
+        first = stored.by_deduplication.get(key)
         if first and message.sent_timestamp - first.sent_timestamp < DEDUPLICATION_TIME_IN_SECONDS * 1000:
             return
-        held.by_deduplication[key] = message
-    held.messages[message] = key
+        stored.by_deduplication[key] = message
+    stored.messages[message] = key
     changed(queue).notify()
 
 
 def received(queue, receipt_handle):
-    message = shelf(queue).by_receipt.get(receipt_handle)
+    message = messages_of(queue).by_receipt.get(receipt_handle)
     # moto takes any handle that a message ever had. awsfront refuses an expired
     # one, but a call that it has passed can be overtaken by the next receive.
     if message is None or queue.fifo_queue and receipt_handle != message.receipt_handle:
@@ -158,7 +167,7 @@ def delete(queue, receipt_handle):
     if receipt_handle in queue.deleted_messages:
         return
     message = received(queue, receipt_handle)
-    shelf(queue).remove(message)
+    messages_of(queue).remove(message)
     queue.pending_messages.discard(message)
     queue.deleted_messages.update(message.all_receipt_handles)
     if queue.fifo_queue:
@@ -178,7 +187,7 @@ def counter(test):
 
     def count(queue):
         now = unix_time_millis()
-        return sum(test(m, now) for m in shelf(queue)) if request.wants_counts else 0
+        return sum(test(m, now) for m in messages_of(queue)) if request.wants_counts else 0
 
     return property(count)
 
@@ -217,12 +226,28 @@ moto_app = DomainDispatcherApplication(create_backend_app)
 moto_app.get_backend_for_host = functools.cache(moto_app.get_backend_for_host)
 models.camelcase_to_underscores = functools.cache(models.camelcase_to_underscores)
 responses.method_names_from_class = functools.cache(responses.method_names_from_class)
+models.unix_time_millis = unix_time_millis
 models.generate_receipt_handle = lambda: secrets.token_hex(92)
+
+
+def answer(service, environ, start_response):
+    """Call moto's handler directly. Flask's routing and contexts would add a quarter to the call."""
+    call = BackendRequest(environ)
+    status, headers, body = service.dispatch(call, call.raw_url, call.headers)
+    body = body.encode() if isinstance(body, str) else body
+    headers["Content-Length"] = len(body)
+    start_response(f"{status} {http.HTTPStatus(status).phrase}", [(name, str(value)) for name, value in headers.items()])
+    return [body]
 
 
 def app(environ, start_response):
     request.wants_counts = False
+    signature = environ.get("HTTP_AUTHORIZATION", "")
     with model_lock:
+        if "/sqs/aws4_request" in signature:
+            return answer(SQSResponse, environ, start_response)
+        if "/sns/aws4_request" in signature:
+            return answer(SNSResponse, environ, start_response)
         return moto_app(environ, start_response)
 
 
@@ -237,5 +262,9 @@ class Connection(pywsgi.WSGIHandler):
 # Loading a service takes long enough to make another test's retry look late.
 for service in ("sqs", "sns", "sts", "cloudwatch"):
     moto_app.app_instances[service] = create_backend_app(service)
+
+# The collector would otherwise run several times a call, and now and then walk all of moto.
+gc.freeze()
+gc.set_threshold(50_000)
 
 pywsgi.WSGIServer(("127.0.0.1", int(sys.argv[1])), app, backlog=1024, log=None, handler_class=Connection).serve_forever()
