@@ -23,13 +23,17 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 # The package that takes longest starts first, and the others run beside it.
 LONGEST = $(if $(filter ./...,$(PKGS)),./brokers/sqs)
 
+# SQLite is C translated to Go. It keeps its data outside Go's heap, where the race
+# detector sees nothing, and with the detector's calls it is many times slower.
+RACE := -race -gcflags=modernc.org/sqlite/lib=-race=false
+
 # Go's test cache cannot see a broker's state, hence -count=1. The tests mostly
 # wait, so more of them run at once than there are cores; many more would starve
 # the brokers, and short leases would run out.
 test: export GORACE += atexit_sleep_ms=0
 test: export JAVA_TOOL_OPTIONS += -XX:TieredStopAtLevel=1
 test:
-	$(TESTBROKERS) run -- go test -race -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m $(LONGEST) $(PKGS) $(ARGS)
+	$(TESTBROKERS) run -- go test $(RACE) -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m $(LONGEST) $(PKGS) $(ARGS)
 
 # It starts brokers of its own. Without SEED, each run has a new one.
 # The clusters go first, one at a time, and then the single nodes together.
