@@ -117,7 +117,7 @@ func panicIsAFailedAttempt(s *scenario) {
 	letter := s.requireExhausted("1", 3)
 	assert.Equal(s, "panic: out of stock", letter.Error)
 	assert.Equal(s, "panic", letter.ErrorType)
-	assert.Contains(s, letter.Stack, "brokertest.explode")
+	assert.Contains(s, letter.Stack, "brokertest.panicking")
 }
 
 func panicking(*message.Message) error { panic("out of stock") }

@@ -62,6 +62,11 @@ var (
 // quirks are far more frequent than on AWS, and the counts outlast a scan's shortest wait.
 var quirks = awsfront.Quirks{CountLag: 4 * time.Second, Empty: 0.1, Throttle: 0.05, Reorder: 0.05, DuplicateHidden: 0.1, DuplicateDeleted: 0.1}
 
+// withoutHiddenDuplicates are the checks whose outcome such a duplicate rightly changes. The
+// largest message retries by visibility on any queue, having no room for a record. And a
+// duplicate that overtakes its original is a redelivery, which a Deduplicator turns into a dead letter.
+var withoutHiddenDuplicates = regexp.MustCompile(`/(largestPayloadArrivesWhole|deduplicator(Before|After)RetryLosesNoFailure)$`)
+
 func conform(t *testing.T, kind string, target brokertest.Target) {
 	if *allQuirks {
 		conformWithQuirks(t, kind, target, func(string) bool { return true })
@@ -80,9 +85,8 @@ func conformWithQuirks(t *testing.T, kind string, target brokertest.Target, chos
 		// Watermill's suite ends a test's name with a random id.
 		name := strings.Split(t.Name(), "/")
 		own.Seed = *seed<<32 | uint64(crc32.ChecksumIEEE([]byte(strings.Join(name[:min(len(name), 3)], "/"))))
-		// Retrying by visibility, such a duplicate is an attempt that comes early. The
-		// largest message retries that way on any queue, having no room for a record.
-		if target.CountsReceives || strings.HasSuffix(t.Name(), "/largestPayloadArrivesWhole") {
+		// Retrying by visibility, such a duplicate is an attempt that comes early.
+		if target.CountsReceives || withoutHiddenDuplicates.MatchString(t.Name()) {
 			own.DuplicateHidden = 0
 		}
 		c.front.SetQuirks(own)
