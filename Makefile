@@ -20,8 +20,9 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 
 .PHONY: test bench soak clusters spring brokers brokers-stop lint api dist
 
-# The package that takes longest starts first, and the others run beside it.
-LONGEST = $(if $(filter ./...,$(PKGS)),./brokers/sqs)
+# go test starts packages in the order given. SQS takes longest. The next three keep
+# a core busy, so they run before its tests with short leases begin.
+FIRST = $(if $(filter ./...,$(PKGS)),./brokers/sqs ./deadletter/console ./brokers ./deadletter)
 
 # SQLite is C translated to Go. It keeps its data outside Go's heap, where the race
 # detector sees nothing, and with the detector's calls it is many times slower.
@@ -33,7 +34,7 @@ RACE := -race -gcflags=modernc.org/sqlite/lib=-race=false
 test: export GORACE += atexit_sleep_ms=0
 test: export JAVA_TOOL_OPTIONS += -XX:TieredStopAtLevel=1
 test:
-	$(TESTBROKERS) run -- go test $(RACE) -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m $(LONGEST) $(PKGS) $(ARGS)
+	$(TESTBROKERS) run -- go test $(RACE) -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m $(FIRST) $(PKGS) $(ARGS)
 
 # It starts brokers of its own. Without SEED, each run has a new one.
 # The clusters go first, one at a time, and then the single nodes together.
