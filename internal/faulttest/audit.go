@@ -19,7 +19,7 @@ type promise struct {
 	waitsOutOutages bool
 }
 
-func (t promise) maxAttempts() int { return len(t.delays) + 1 }
+func (p promise) maxAttempts() int { return len(p.delays) + 1 }
 
 // A verdict gives the ids of the messages that broke each part of a promise.
 type verdict struct {
@@ -39,17 +39,17 @@ func (v verdict) String() string {
 
 // audit checks a run that has ended. A publish that failed may have been stored
 // at any later time or never, so it can be neither lost nor out of order.
-func (l *ledger) audit(t promise) verdict {
-	v := verdict{published: len(l.confirmed), lost: l.owed(t.consumer)}
+func (l *ledger) audit(p promise) verdict {
+	v := verdict{published: len(l.confirmed), lost: l.owed(p.consumer)}
 	lines := map[string][]int{} // the confirmed messages of each key, in order
 	for _, id := range slices.Sorted(maps.Keys(l.offers)) {
-		offer, h := l.offers[id], l.histories[subject{t.consumer, id}]
+		offer, h := l.offers[id], l.histories[subject{p.consumer, id}]
 		successes, letters := h.count(handled), h.count(deadLettered)
 		v.duplicates += max(successes+letters-1, 0)
-		if _, earned := t.earnedDeadLetter(offer.behaviour, h); letters > 0 && !earned {
+		if _, earned := p.earnedDeadLetter(offer.behaviour, h); letters > 0 && !earned {
 			v.wronglyDead = append(v.wronglyDead, id)
 		}
-		if t.retriedEarly(h) {
+		if p.retriedEarly(h) {
 			v.early = append(v.early, id)
 		}
 		if _, ok := l.confirmed[id]; !ok {
@@ -59,9 +59,9 @@ func (l *ledger) audit(t promise) verdict {
 		v.deadLettered += min(letters, 1)
 		lines[offer.key] = append(lines[offer.key], id)
 	}
-	if t.strict {
+	if p.strict {
 		for _, line := range lines {
-			v.outOfOrder = slices.Concat(v.outOfOrder, l.overtakers(t, line), l.skippers(t, line))
+			v.outOfOrder = slices.Concat(v.outOfOrder, l.overtakers(p, line), l.skippers(p, line))
 		}
 		slices.Sort(v.outOfOrder)
 		v.outOfOrder = slices.Compact(v.outOfOrder)
@@ -70,46 +70,46 @@ func (l *ledger) audit(t promise) verdict {
 }
 
 // earnedDeadLetter returns when a message first earned a dead letter.
-func (t promise) earnedDeadLetter(f behaviour, h history) (time.Time, bool) {
+func (p promise) earnedDeadLetter(f behaviour, h history) (time.Time, bool) {
 	return h.first(func(e entry) bool {
-		return e.event == failed && (f == permanent || f == poison && e.attempt >= t.maxAttempts())
+		return e.event == failed && (f == permanent || f == poison && e.attempt >= p.maxAttempts())
 	})
 }
 
 // retriedEarly measures each attempt from the first failure of the one before.
 // A duplicate delivery repeats an attempt's number, and may fail again while the
 // retry of the first copy is rightly under way.
-func (t promise) retriedEarly(h history) bool {
+func (p promise) retriedEarly(h history) bool {
 	return slices.ContainsFunc(h, func(e entry) bool {
 		if e.event != began || e.attempt == 1 {
 			return false
 		}
 		previous := e.attempt - 1
 		// There a delivery that follows no confirmed retry is a duplicate, whatever its number.
-		if t.countsReceives && !slices.ContainsFunc(h, isOfAttempt(scheduled, previous)) {
+		if p.countsReceives && !slices.ContainsFunc(h, isOfAttempt(scheduled, previous)) {
 			return false
 		}
 		// A receive that led to no call has a number too. The wait is then that after the last call.
-		for t.countsReceives && previous > 1 && !slices.ContainsFunc(h, isOfAttempt(began, previous)) {
+		for p.countsReceives && previous > 1 && !slices.ContainsFunc(h, isOfAttempt(began, previous)) {
 			previous--
 		}
 		failure, found := h.first(isOfAttempt(failed, previous))
-		if t.countsReceives && t.waitsOutOutages { // then each repeat has a higher number
-			previous = min(previous, len(t.delays))
+		if p.countsReceives && p.waitsOutOutages { // then each repeat has a higher number
+			previous = min(previous, len(p.delays))
 		}
-		return !found || previous > len(t.delays) || e.at.Sub(failure) < t.delays[previous-1]
+		return !found || previous > len(p.delays) || e.at.Sub(failure) < p.delays[previous-1]
 	})
 }
 
 // overtakers returns the messages of one key that first began before the one
 // ahead of them had first ended.
-func (l *ledger) overtakers(t promise, line []int) (ids []int) {
+func (l *ledger) overtakers(p promise, line []int) (ids []int) {
 	for i, id := range line[1:] {
-		start, started := l.histories[subject{t.consumer, id}].first(is(began))
-		ahead := l.histories[subject{t.consumer, line[i]}]
+		start, started := l.histories[subject{p.consumer, id}].first(is(began))
+		ahead := l.histories[subject{p.consumer, line[i]}]
 		end, ended := ahead.first(is(handled))
 		if !ended {
-			end, ended = t.earnedDeadLetter(l.offers[line[i]].behaviour, ahead)
+			end, ended = p.earnedDeadLetter(l.offers[line[i]].behaviour, ahead)
 		}
 		if started && (!ended || start.Before(end)) {
 			ids = append(ids, id)
@@ -121,14 +121,14 @@ func (l *ledger) overtakers(t promise, line []int) (ids []int) {
 // skippers returns the messages of one key that began with a gap before them. A
 // replay may go back any distance, but must then come forward one by one: an old
 // message that runs alone among newer ones would undo their work.
-func (l *ledger) skippers(t promise, line []int) (ids []int) {
+func (l *ledger) skippers(p promise, line []int) (ids []int) {
 	type start struct {
 		at    time.Time
 		place int
 	}
 	var starts []start
 	for place, id := range line {
-		for _, e := range l.histories[subject{t.consumer, id}] {
+		for _, e := range l.histories[subject{p.consumer, id}] {
 			if e.event == began {
 				starts = append(starts, start{e.at, place})
 			}

@@ -23,9 +23,9 @@ func openEntryFile(dir, name string) (entryFile, error) {
 
 // note stamps e with the time. It panics if it cannot write, since a ledger with
 // a hole proves nothing.
-func (b entryFile) note(e entry) {
+func (f entryFile) note(e entry) {
 	e.at = time.Now()
-	if _, err := b.WriteString(e.String() + "\n"); err != nil {
+	if _, err := f.WriteString(e.String() + "\n"); err != nil {
 		panic(err)
 	}
 }

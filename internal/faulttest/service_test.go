@@ -131,13 +131,13 @@ func (d fixedDialer) Dial(network, _ string) (net.Conn, error) { return net.Dial
 func (s service) work() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	b, err := openEntryFile(s.Dir, s.Name)
+	entries, err := openEntryFile(s.Dir, s.Name)
 	if err != nil {
 		return err
 	}
-	defer b.Close()
+	defer entries.Close()
 	client, err := s.open(ctx, os.Stderr, brokers.OnRetry(func(_ context.Context, l deadletter.Letter) {
-		b.note(entry{event: scheduled, id: mustParseTask(l.Payload).ID, consumer: l.Consumer, attempt: l.Attempts})
+		entries.note(entry{event: scheduled, id: mustParseTask(l.Payload).ID, consumer: l.Consumer, attempt: l.Attempts})
 	}))
 	if err != nil {
 		return err
@@ -154,7 +154,7 @@ func (s service) work() (err error) {
 		if err != nil {
 			return err
 		}
-		router.AddConsumerHandler(name, s.Topic, subscriber, s.handler(b, name))
+		router.AddConsumerHandler(name, s.Topic, subscriber, s.handler(entries, name))
 	}
 	go func() {
 		<-router.Running()
@@ -179,11 +179,11 @@ func mustParseTask(payload []byte) (t task) {
 
 var errDeclined = errors.New("declined")
 
-func (s service) handler(b entryFile, consumer string) message.NoPublishHandlerFunc {
+func (s service) handler(entries entryFile, consumer string) message.NoPublishHandlerFunc {
 	return func(msg *message.Message) error {
 		ctx, t := msg.Context(), mustParseTask(msg.Payload)
 		attempt := retry.Attempt(ctx)
-		note := func(what event) { b.note(entry{event: what, id: t.ID, consumer: consumer, attempt: attempt}) }
+		note := func(what event) { entries.note(entry{event: what, id: t.ID, consumer: consumer, attempt: attempt}) }
 
 		note(began)
 		if t.Behaviour == hanging && attempt == 1 {

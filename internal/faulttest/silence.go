@@ -20,7 +20,7 @@ func longer(a, b span) span {
 
 // longestSilence returns the longest span in which a consumer was owed a confirmed
 // message and began no call. What it never finished is owed until end.
-func (l *ledger) longestSilence(t promise, end time.Time) (longest span) {
+func (l *ledger) longestSilence(p promise, end time.Time) (longest span) {
 	// A step that does not change what is owed is a call.
 	type step struct {
 		at     time.Time
@@ -28,7 +28,7 @@ func (l *ledger) longestSilence(t promise, end time.Time) (longest span) {
 	}
 	var steps []step
 	for id, offer := range l.offers {
-		h := l.histories[subject{t.consumer, id}]
+		h := l.histories[subject{p.consumer, id}]
 		for _, e := range h {
 			if e.event == began {
 				steps = append(steps, step{at: e.at})
@@ -37,7 +37,7 @@ func (l *ledger) longestSilence(t promise, end time.Time) (longest span) {
 		// A dead letter's entry tells when it was found, which may be long after it was written.
 		finish, finished := h.first(is(handled))
 		if !finished {
-			finish, finished = t.earnedDeadLetter(offer.behaviour, h)
+			finish, finished = p.earnedDeadLetter(offer.behaviour, h)
 		}
 		if !finished {
 			finish = end

@@ -33,7 +33,7 @@ func (f *Front) answer(ctx context.Context, req *request, fault Fault) (reply, e
 			return f.counts.age(req.target, answer, f.memory.now())
 		}
 	case "SetQueueAttributes":
-		f.memory.with(req.target, func(a *resourceState, _ time.Time) { a.settingsAt = time.Time{} })
+		f.memory.with(req.target, func(s *resourceState, _ time.Time) { s.settingsAt = time.Time{} })
 	case "DeleteQueue", "DeleteTopic":
 		f.memory.forget(req.target)
 	}
@@ -67,9 +67,9 @@ func (f *Front) receive(ctx context.Context, req *request) (reply, error) {
 	if err := json.Unmarshal(answer.body, &out); err != nil {
 		return reply{}, err
 	}
-	f.memory.with(req.target, func(a *resourceState, now time.Time) {
+	f.memory.with(req.target, func(s *resourceState, now time.Time) {
 		for _, m := range out.Messages {
-			a.receipts[m.ReceiptHandle] = receipt{received: now, expires: now.Add(seconds(visibility))}
+			s.receipts[m.ReceiptHandle] = receipt{received: now, expires: now.Add(seconds(visibility))}
 		}
 	})
 	for _, handle := range f.quirks.noteReceived(req, out.Messages) {
@@ -96,7 +96,7 @@ func (f *Front) write(ctx context.Context, req *request, injected map[string]*Er
 	}
 	if to.fifo && req.op == opSend {
 		var turn *sync.Mutex
-		f.memory.with(req.target, func(a *resourceState, _ time.Time) { turn = &a.fifoSend })
+		f.memory.with(req.target, func(s *resourceState, _ time.Time) { turn = &s.fifoSend })
 		turn.Lock()
 		defer turn.Unlock()
 	}
@@ -146,10 +146,10 @@ func (f *Front) write(ctx context.Context, req *request, injected map[string]*Er
 	if err != nil {
 		return reply{}, err
 	}
-	f.memory.with(req.target, func(a *resourceState, now time.Time) {
+	f.memory.with(req.target, func(s *resourceState, now time.Time) {
 		for _, e := range passed {
-			if i := slices.IndexFunc(done.Successful, func(s success) bool { return s.ID == e.ID }); i >= 0 {
-				a.record(req.op, e, done.Successful[i], to, now)
+			if i := slices.IndexFunc(done.Successful, func(d success) bool { return d.ID == e.ID }); i >= 0 {
+				s.record(req.op, e, done.Successful[i], to, now)
 			}
 		}
 	})
@@ -168,16 +168,16 @@ func (f *Front) checkEntry(req *request, e *entry, to settings, injected *Error)
 			return nil, refused
 		}
 	}
-	f.memory.with(req.target, func(a *resourceState, now time.Time) {
+	f.memory.with(req.target, func(s *resourceState, now time.Time) {
 		if req.op == opSend {
-			if first, ok := a.duplicate(e, to, now); ok {
+			if first, ok := s.duplicate(e, to, now); ok {
 				duplicate = &first
 			}
 			return
 		}
-		refused = a.checkReceipt(e, to, now)
+		refused = s.checkReceipt(e, to, now)
 		if refused == nil && req.op == opChangeVisibility {
-			refused = a.checkVisibility(e, now)
+			refused = s.checkVisibility(e, now)
 		}
 	})
 	return duplicate, refused

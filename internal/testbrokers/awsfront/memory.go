@@ -54,15 +54,15 @@ func newMemory(now func() time.Time) *memory {
 	return &memory{now: now, resources: map[resource]*resourceState{}}
 }
 
-func (m *memory) with(r resource, use func(a *resourceState, now time.Time)) {
+func (m *memory) with(r resource, use func(s *resourceState, now time.Time)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	a := m.resources[r]
-	if a == nil {
-		a = &resourceState{sent: map[string]sent{}, receipts: map[string]receipt{}}
-		m.resources[r] = a
+	s := m.resources[r]
+	if s == nil {
+		s = &resourceState{sent: map[string]sent{}, receipts: map[string]receipt{}}
+		m.resources[r] = s
 	}
-	use(a, m.now())
+	use(s, m.now())
 }
 
 func (m *memory) forget(r resource) {
@@ -72,8 +72,8 @@ func (m *memory) forget(r resource) {
 }
 
 // duplicate returns the result of the message that e repeats, if there is one.
-func (a *resourceState) duplicate(e *entry, to settings, now time.Time) (success, bool) {
-	first, ok := a.sent[deduplicationKey(e, to)]
+func (s *resourceState) duplicate(e *entry, to settings, now time.Time) (success, bool) {
+	first, ok := s.sent[deduplicationKey(e, to)]
 	if !ok || now.Sub(first.at) >= deduplicationWindow {
 		return success{}, false
 	}
@@ -85,12 +85,12 @@ func (a *resourceState) duplicate(e *entry, to settings, now time.Time) (success
 	}, true
 }
 
-func (a *resourceState) checkVisibility(e *entry, now time.Time) *Error {
+func (s *resourceState) checkVisibility(e *entry, now time.Time) *Error {
 	timeout := seconds(e.Visibility)
 	if timeout < 0 || timeout > maxVisibility {
 		return invalidVisibility(e.Visibility)
 	}
-	if r, ok := a.receipts[e.ReceiptHandle]; ok && now.Sub(r.received)+timeout > maxVisibility {
+	if r, ok := s.receipts[e.ReceiptHandle]; ok && now.Sub(r.received)+timeout > maxVisibility {
 		return invalidValue("Value %d for parameter VisibilityTimeout is invalid. Reason: Total VisibilityTimeout for the message is beyond the limit [43200 seconds]", e.Visibility)
 	}
 	return nil
@@ -101,27 +101,27 @@ func invalidVisibility(timeout int) *Error {
 }
 
 // Only a FIFO queue is sure to refuse a handle once its message is visible again.
-func (a *resourceState) checkReceipt(e *entry, to settings, now time.Time) *Error {
-	if r, ok := a.receipts[e.ReceiptHandle]; ok && to.fifo && !now.Before(r.expires) {
+func (s *resourceState) checkReceipt(e *entry, to settings, now time.Time) *Error {
+	if r, ok := s.receipts[e.ReceiptHandle]; ok && to.fifo && !now.Before(r.expires) {
 		return invalidValue("Value %s for parameter ReceiptHandle is invalid. Reason: The receipt handle has expired.", e.ReceiptHandle)
 	}
 	return nil
 }
 
 // record notes that moto has carried out op on e.
-func (a *resourceState) record(op operation, e *entry, result success, to settings, now time.Time) {
+func (s *resourceState) record(op operation, e *entry, result success, to settings, now time.Time) {
 	switch op {
 	case opSend:
 		key := deduplicationKey(e, to)
-		if _, repeated := a.duplicate(e, to, now); key != "" && !repeated {
-			a.sent[key] = sent{at: now, result: result}
+		if _, repeated := s.duplicate(e, to, now); key != "" && !repeated {
+			s.sent[key] = sent{at: now, result: result}
 		}
 	case opDelete:
-		delete(a.receipts, e.ReceiptHandle)
+		delete(s.receipts, e.ReceiptHandle)
 	case opChangeVisibility:
-		if r, ok := a.receipts[e.ReceiptHandle]; ok {
+		if r, ok := s.receipts[e.ReceiptHandle]; ok {
 			r.expires = now.Add(seconds(e.Visibility))
-			a.receipts[e.ReceiptHandle] = r
+			s.receipts[e.ReceiptHandle] = r
 		}
 	case opOther:
 	}

@@ -27,8 +27,8 @@ func (f *Front) settings(ctx context.Context, req *request) (to settings, refusa
 		return settings{topic: true, fifo: fifo, maxBytes: maxSNSBytes, maxBatchBytes: maxSNSBytes}, nil, nil
 	}
 	var fresh bool
-	f.memory.with(req.target, func(a *resourceState, now time.Time) {
-		to, fresh = a.settings, now.Sub(a.settingsAt) < settingsLife
+	f.memory.with(req.target, func(s *resourceState, now time.Time) {
+		to, fresh = s.settings, now.Sub(s.settingsAt) < settingsLife
 	})
 	if fresh {
 		return to, nil, nil
@@ -63,6 +63,6 @@ func (f *Front) settings(ctx context.Context, req *request) (to settings, refusa
 		maxBatchBytes:      maxSQSBytes,
 		visibility:         queue.Attributes.VisibilityTimeout,
 	}
-	f.memory.with(req.target, func(a *resourceState, now time.Time) { a.settings, a.settingsAt = to, now })
+	f.memory.with(req.target, func(s *resourceState, now time.Time) { s.settings, s.settingsAt = to, now })
 	return to, nil, nil
 }
