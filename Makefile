@@ -22,7 +22,7 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 
 # go test starts packages in the order given. SQS takes longest. The next three keep
 # a core busy, so they run before its tests with short leases begin.
-FIRST = $(if $(filter ./...,$(PKGS)),./brokers/sqs ./deadletter/console ./brokers ./deadletter)
+FIRST = $(if $(filter ./...,$(PKGS)),./brokers/sqs ./deadletter/console ./brokers/internal/subscription ./deadletter)
 
 # SQLite is C translated to Go. It keeps its data outside Go's heap, where the race
 # detector sees nothing, and with the detector's calls it is many times slower.

@@ -119,7 +119,7 @@ func scanHarmsNoQueueThatWasMadeElsewhere(s *scenario) {
 	op.sendRaw(parcel("bare"))
 	before, elsewhere := op.requireLetters(3, 0), op.withoutConfig()
 
-	for range storetest.Looks {
+	for range storetest.Scans {
 		_, err := op.client.Stats(s.Context(), billing)
 		require.NoError(s, err)
 		elsewhere.selectBy(deadletter.Filter{Limit: 3}, 3)

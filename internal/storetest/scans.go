@@ -21,15 +21,15 @@ func emptyStoreHasNothingToShow(t *fixture) {
 	assert.Zero(t, t.purge(SelectAll(t.T, t.store)))
 }
 
-// Looks is more than the 20 deliveries after which a quorum queue drops a message.
-const Looks = 22
+// Scans is more than the 20 deliveries after which a quorum queue drops a message.
+const Scans = 22
 
 func scanningLosesAndAltersNothing(t *fixture) {
 	letters := Letters("declined", 3)
 	t.add(letters...)
 	t.requireLetters(letters...)
 
-	for scan := range Looks {
+	for scan := range Scans {
 		// The scan ends early, by its limit or by an interrupt, with letters in hand.
 		ctx, interrupt := context.WithCancel(t.Context())
 		coverage, err := deadletter.Walk(ctx, t.store, deadletter.Filter{Limit: len(letters)}, func(deadletter.Letter) error {
