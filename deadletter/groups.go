@@ -91,47 +91,47 @@ func (c *counter) merge(other counter) {
 	}
 }
 
-func (t *groupCounts) add(letter *Letter) {
-	if t.counters == nil {
-		t.groupLimit, t.counterLimit = cmp.Or(t.groupLimit, groupLimit), cmp.Or(t.counterLimit, counterLimit)
-		t.counters, t.texts = map[patternHash]counter{}, map[patternHash]*Group{}
+func (counts *groupCounts) add(letter *Letter) {
+	if counts.counters == nil {
+		counts.groupLimit, counts.counterLimit = cmp.Or(counts.groupLimit, groupLimit), cmp.Or(counts.counterLimit, counterLimit)
+		counts.counters, counts.texts = map[patternHash]counter{}, map[patternHash]*Group{}
 	}
 	pattern := letter.Pattern()
 	hash := patternHash(maphash.String(patternSeed, pattern))
-	c, counted := t.counters[hash]
+	c, counted := counts.counters[hash]
 	if !counted {
-		t.makeRoomForCounter()
-		c = counter{missed: t.largestDropped, arrival: t.letters}
+		counts.makeRoomForCounter()
+		c = counter{missed: counts.largestDropped, arrival: counts.letters}
 	}
 	c.merge(counter{count: 1, first: letter.FailedAt, last: letter.FailedAt})
-	t.counters[hash] = c
-	t.letters++
+	counts.counters[hash] = c
+	counts.letters++
 
-	if t.texts[hash] == nil {
-		t.makeRoomForText()
+	if counts.texts[hash] == nil {
+		counts.makeRoomForText()
 		// Clones keep the group from pinning the whole of a long error.
-		t.texts[hash] = &Group{Pattern: strings.Clone(pattern), ExampleID: letter.ID, ExampleError: strings.Clone(cut(letter.Error, 1024))}
+		counts.texts[hash] = &Group{Pattern: strings.Clone(pattern), ExampleID: letter.ID, ExampleError: strings.Clone(cut(letter.Error, 1024))}
 	}
 }
 
-func (c *groupCounts) makeRoomForCounter() {
-	if len(c.counters) < c.counterLimit {
+func (counts *groupCounts) makeRoomForCounter() {
+	if len(counts.counters) < counts.counterLimit {
 		return
 	}
-	for _, loser := range c.ranked(maps.Keys(c.counters))[c.counterLimit/2:] {
-		c.largestDropped = max(c.largestDropped, loser.most)
-		c.dropped.merge(c.counters[loser.hash])
-		delete(c.counters, loser.hash)
-		delete(c.texts, loser.hash)
+	for _, loser := range counts.ranked(maps.Keys(counts.counters))[counts.counterLimit/2:] {
+		counts.largestDropped = max(counts.largestDropped, loser.most)
+		counts.dropped.merge(counts.counters[loser.hash])
+		delete(counts.counters, loser.hash)
+		delete(counts.texts, loser.hash)
 	}
 }
 
-func (c *groupCounts) makeRoomForText() {
-	if len(c.texts) < 2*c.groupLimit {
+func (counts *groupCounts) makeRoomForText() {
+	if len(counts.texts) < 2*counts.groupLimit {
 		return
 	}
-	for _, loser := range c.ranked(maps.Keys(c.texts))[c.groupLimit:] {
-		delete(c.texts, loser.hash)
+	for _, loser := range counts.ranked(maps.Keys(counts.texts))[counts.groupLimit:] {
+		delete(counts.texts, loser.hash)
 	}
 }
 
@@ -142,10 +142,10 @@ type rank struct {
 }
 
 // ranked puts first the patterns that can have the most letters.
-func (t *groupCounts) ranked(hashes iter.Seq[patternHash]) []rank {
+func (counts *groupCounts) ranked(hashes iter.Seq[patternHash]) []rank {
 	var ranks []rank
 	for hash := range hashes {
-		c := t.counters[hash]
+		c := counts.counters[hash]
 		ranks = append(ranks, rank{hash, c.count + c.missed, c.arrival})
 	}
 	slices.SortFunc(ranks, func(a, b rank) int { return cmp.Or(b.most-a.most, a.arrival-b.arrival) })
@@ -153,21 +153,21 @@ func (t *groupCounts) ranked(hashes iter.Seq[patternHash]) []rank {
 }
 
 // sorted returns the groups, the largest first.
-func (t *groupCounts) sorted() []Group {
-	ranks := t.ranked(maps.Keys(t.texts))
-	leaders := ranks[:min(len(ranks), t.groupLimit)]
+func (counts *groupCounts) sorted() []Group {
+	ranks := counts.ranked(maps.Keys(counts.texts))
+	leaders := ranks[:min(len(ranks), counts.groupLimit)]
 	groups := make([]Group, 0, len(leaders)+1)
 	listed := make(map[patternHash]bool, len(leaders))
 	for _, leader := range leaders {
-		group, c := *t.texts[leader.hash], t.counters[leader.hash]
+		group, c := *counts.texts[leader.hash], counts.counters[leader.hash]
 		group.ID, group.Count, group.AtLeast = groupID(group.Pattern), c.count, c.missed > 0
 		group.First, group.Last = c.first, c.last
 		groups = append(groups, group)
 		listed[leader.hash] = true
 	}
 
-	rest := t.dropped
-	for hash, c := range t.counters {
+	rest := counts.dropped
+	for hash, c := range counts.counters {
 		if !listed[hash] {
 			rest.merge(c)
 		}
@@ -175,7 +175,7 @@ func (t *groupCounts) sorted() []Group {
 	if rest.count > 0 {
 		var group Group
 		if len(ranks) > len(leaders) {
-			group = *t.texts[ranks[len(leaders)].hash]
+			group = *counts.texts[ranks[len(leaders)].hash]
 		}
 		group.Pattern, group.Count, group.First, group.Last = "(all other errors)", rest.count, rest.first, rest.last
 		if slices.ContainsFunc(groups, func(g Group) bool { return g.AtLeast }) {

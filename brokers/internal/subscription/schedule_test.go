@@ -2,6 +2,7 @@ package subscription_test
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -151,7 +152,12 @@ func TestEachDeliveryIsSettledExactlyOnceWhateverHappens(t *testing.T) {
 			}}
 			s.Flow = flow
 			s.start(t).deliver(deliveries...)
-			time.Sleep(life)
+			unsettled := func(d *fake.Delivery) bool { return len(d.Settled.List()) == 0 }
+			// The last minute leaves time for a delivery to be settled again.
+			for left, busy := life, true; left > 0 && busy; left -= time.Minute {
+				busy = slices.ContainsFunc(deliveries, unsettled)
+				time.Sleep(min(left, time.Minute))
+			}
 			require.NoError(t, s.client.Close())
 
 			assert.True(t, life < longEnough || len(s.Backlog) == 0, "the consumer stalled")
