@@ -1,6 +1,6 @@
 PKGS ?= ./...
 ARGS ?=
-PACKAGES_AT_ONCE ?= 3
+PACKAGES_AT_ONCE ?= 4
 TESTS_AT_ONCE ?= 16
 ROUNDS ?= 5
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -20,9 +20,13 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 
 .PHONY: test bench soak clusters spring brokers brokers-stop lint api dist
 
-# go test starts packages in the order given. SQS takes longest. The next three keep
-# a core busy, so they run before its tests with short leases begin.
-FIRST = $(if $(filter ./...,$(PKGS)),./brokers/sqs ./deadletter/console ./brokers/internal/subscription ./deadletter)
+# go test starts packages in the order given. SQS takes longest. The others start clusters
+# or keep a core busy, so they run before its tests with short leases begin.
+FIRST := ./brokers/sqs ./internal/faulttest ./deadletter/console ./brokers/internal/subscription ./internal/manual
+
+# These put megabytes through a parser, which takes ten times as long with the race
+# detector. Other tests race the same code, so a whole run has these apart, without it.
+LARGE_INPUTS := TestEveryPageIsBounded|TestTheFullestMessageOfOneMebibyteIsExportedAndRead|TestALetterOfTooManyPartsIsRefusedBeforeItIsBuilt|TestTheLargestCauseIsFoundBehindManySmallOnes
 
 # SQLite is C translated to Go. It keeps its data outside Go's heap, where the race
 # detector sees nothing, and with the detector's calls it is many times slower.
@@ -31,10 +35,17 @@ RACE := -race -gcflags=modernc.org/sqlite/lib=-race=false
 # Go's test cache cannot see a broker's state, hence -count=1. The tests mostly
 # wait, so more of them run at once than there are cores; many more would starve
 # the brokers, and short leases would run out.
+RACE_TEST = $(TESTBROKERS) run -- go test $(RACE) -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m
+
 test: export GORACE += atexit_sleep_ms=0
 test: export JAVA_TOOL_OPTIONS += -XX:TieredStopAtLevel=1
 test:
-	$(TESTBROKERS) run -- go test $(RACE) -count=1 -p $(PACKAGES_AT_ONCE) -parallel $(TESTS_AT_ONCE) -timeout 40m $(FIRST) $(PKGS) $(ARGS)
+ifeq ($(PKGS)$(ARGS),./...)
+	$(RACE_TEST) -skip '$(LARGE_INPUTS)' $(FIRST) ./...
+	go test -count=1 -run '$(LARGE_INPUTS)' ./deadletter ./deadletter/console
+else
+	$(RACE_TEST) $(PKGS) $(ARGS)
+endif
 
 # It starts brokers of its own. Without SEED, each run has a new one.
 # The clusters go first, one at a time, and then the single nodes together.

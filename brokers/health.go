@@ -31,7 +31,7 @@ var (
 
 // Ready returns nil when every broker answers and every subscription can both
 // receive and write its retries and dead letters, and no write has waited for over
-// ten seconds. Otherwise it says what is wrong, while the client keeps trying to mend
+// ten seconds. Otherwise it says what is wrong, while the client keeps trying to recover from
 // it. It is meant for a readiness check, and asks each broker, so give ctx a deadline.
 func (c *Client) Ready(ctx context.Context) error {
 	names := sortedKeys(c.brokers)

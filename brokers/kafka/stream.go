@@ -239,7 +239,7 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 func (s *stream) Close(ctx context.Context) error {
 	defer s.abort()
 	s.mu.Lock()
-	s.uncommitted = nil // an earlier assignment's is past mending
+	s.uncommitted = nil // an earlier assignment's can no longer be made
 	s.mu.Unlock()
 	s.leave()
 	select {

@@ -154,7 +154,7 @@ func (s *stream) provisionAgain(c *conn.Conn) error {
 
 // testWrites returns an error if the user may not write a retry or a dead
 // letter, which would otherwise come to light with the first failed message.
-// Any other trouble is left for the real writes to meet.
+// Any other error is left for the real writes to meet.
 func (s *stream) testWrites(ctx context.Context) error {
 	c, err := s.broker.endpoint.Dial(ctx, "permissions")
 	if err != nil {

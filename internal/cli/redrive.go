@@ -58,7 +58,7 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
 			case cmd.Flags().Changed("canary-timeout") && r.change.Options.Canaries == 0 && r.payload == "":
 				return usagef("--canary-timeout does nothing without --canary N")
 			case r.payload != "" && len(r.filter.IDs) != 1:
-				return usagef("--payload mends one letter: name it with one --id")
+				return usagef("--payload edits one letter: name it with one --id")
 			}
 			if err := r.check(args); err != nil {
 				return err

@@ -209,7 +209,7 @@ func (e *Endpoint) TryHosts(ctx context.Context) (errs []error, silent []string)
 
 // SilentHosts lists the nodes that are frozen or cut off. Until the cluster drops
 // such a node, retries that are due can be stuck on their way to it, and AMQP shows
-// nothing amiss. A node that refuses connections has been dropped at once.
+// nothing wrong. A node that refuses connections has been dropped at once.
 func (e *Endpoint) SilentHosts(ctx context.Context) []string {
 	if len(e.urls) == 1 {
 		return nil
