@@ -79,6 +79,9 @@ func TestCluster(t *testing.T) {
 		t.Skip("it starts three nodes: run make clusters")
 	}
 	nodes := server.StartCluster(t, server.RabbitMQ)
+	// RabbitMQ's failure detector polls every 5 s, and reports only a change. A node that is
+	// frozen before the first poll is never reported, and nothing shows that a poll has been made.
+	time.Sleep(10 * time.Second)
 
 	t.Run("the node with the leaders freezes", func(t *testing.T) {
 		testFrozenLeaders(t, useCluster(t, nodes, "frozen"))
