@@ -20,7 +20,7 @@ const (
 	succeeded    kind = "succeeded" // it returned nil
 	failed       kind = "failed"    // it returned an error
 	retried      kind = "retried"   // the OnRetry hook ran
-	deadLettered kind = "dead" // the OnDeadLetter hook ran
+	deadLettered kind = "dead"      // the OnDeadLetter hook ran
 	arrived      kind = "arrived"   // a message was read from a dead-letter queue
 	died         kind = "died"      // a child process ended
 	logLine      kind = "log"
