@@ -49,7 +49,9 @@ func Run(t *testing.T, target Target) {
 	for _, group := range groups {
 		for _, c := range group.checks {
 			t.Run(group.name+"/"+c.name(), func(t *testing.T) {
-				t.Parallel()
+				if !c.runsAlone(target) {
+					t.Parallel()
+				}
 				c(newScenario(t, target))
 			})
 		}
@@ -61,6 +63,12 @@ func Run(t *testing.T, target Target) {
 	// Not parallel, so it ends before the others begin: its hundreds of clients
 	// can slow a small broker until the short leases of those tests run out.
 	t.Run("Watermill", func(t *testing.T) { runWatermillSuite(t, target) })
+}
+
+// runsAlone is for a check that takes a thousand receives of a queue that gives one message
+// at a time. Beside the others, it would measure their load.
+func (c check) runsAlone(target Target) bool {
+	return target.AlwaysStrict && c.name() == check(runOfPoisonDoesNotHoldUpTheHealthy).name()
 }
 
 func (c check) name() string {

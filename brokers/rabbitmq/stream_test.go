@@ -2,6 +2,7 @@ package rabbitmq_test
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -121,7 +122,11 @@ func TestMessagesThatSuddenlyGrowGoBackAndStayInOrder(t *testing.T) {
 			msg.Payload = make([]byte, 1<<20)
 		}
 	}
-	require.NoError(t, s.publisher().Publish(topic, msgs...))
+	publisher := s.publisher()
+	// All at once they could take ten seconds, which is logged as a blocked write.
+	for some := range slices.Chunk(msgs, 10) {
+		require.NoError(t, publisher.Publish(topic, some...))
+	}
 	handled := make(chan string, len(msgs))
 	s.serve(func(msg *message.Message) error {
 		handled <- fmt.Sprint(msg.UUID, " ", len(msg.Payload))
