@@ -1,6 +1,6 @@
 PKGS ?= ./...
 ARGS ?=
-PACKAGES_AT_ONCE ?= 3
+PACKAGES_AT_ONCE ?= 2
 TESTS_AT_ONCE ?= 16
 ROUNDS ?= 5
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
@@ -20,11 +20,9 @@ tool = bin="$$($(TESTBROKERS) cache)/$(notdir $1)-$2"; tool="$$bin/$(notdir $1)"
 
 .PHONY: test bench soak clusters spring brokers brokers-stop lint api dist
 
-# go test starts packages in the order given. SQS takes longest. The next three keep a core busy,
-# so they run before its tests with short leases begin. The rest are too long to leave for the end.
-FIRST := ./brokers/sqs ./deadletter/console ./brokers/internal/subscription ./deadletter \
-	./brokers/kafka ./brokers/memory ./brokers/rabbitmq ./internal/upgrade ./cmd/mulligan ./internal/cli \
-	./internal/faulttest ./internal/operatortest ./internal/testbrokers/server ./internal/manual
+# go test starts packages in the order given. SQS takes longest. The next three keep
+# a core busy, so they run before its tests with short leases begin.
+FIRST := ./brokers/sqs ./deadletter/console ./brokers/internal/subscription ./deadletter
 
 # These put megabytes through a parser, which takes ten times as long with the race
 # detector. Other tests race the same code, so a whole run has these apart, without it.
