@@ -1,6 +1,6 @@
 PKGS ?= ./...
 ARGS ?=
-PACKAGES_AT_ONCE ?= 2
+PACKAGES_AT_ONCE ?= 3
 TESTS_AT_ONCE ?= 16
 ROUNDS ?= 5
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

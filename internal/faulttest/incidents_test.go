@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // manyKeys is so many that no two messages of a run are likely to share one.
@@ -83,9 +85,13 @@ func TestAnUnrelatedCrashLoopDeadLettersNothing(t *testing.T) {
 	onEverySite(t, load{keys: manyKeys}, func(r *run) {
 		r.service.Consumer.Concurrency, r.service.Pace = 4, time.Hour
 		r.publishBacklog(100)
-		for range 6 {
-			w := r.startWorker()
-			time.Sleep(lease + 2*time.Second)
+		for killedAtWork := 0; killedAtWork < 6; {
+			require.Less(r, r.started, 20, "too few workers subscribe before they are killed")
+			w := r.launchWorker() // its age must not depend on how soon the broker answers
+			time.Sleep(lease + 3*time.Second)
+			if wait.IsClosed(w.subscribed) {
+				killedAtWork++
+			}
 			w.kill()
 		}
 		r.service.Pace = 200 * time.Millisecond

@@ -22,13 +22,21 @@ type worker struct {
 	name  string
 	proxy *tcpproxy.Proxy
 	cmd   *exec.Cmd
-	gone  chan struct{}
+	// subscribed is closed too if the worker ends first.
+	subscribed, gone chan struct{}
 }
 
 // startWorker returns once the worker has subscribed.
 func (r *run) startWorker() *worker {
+	w := r.launchWorker()
+	w.await("start", w.subscribed)
+	return w
+}
+
+// launchWorker returns as soon as the process exists.
+func (r *run) launchWorker() *worker {
 	r.started++
-	w := &worker{run: r, name: fmt.Sprintf("worker-%d", r.started), gone: make(chan struct{})}
+	w := &worker{run: r, name: fmt.Sprintf("worker-%d", r.started), subscribed: make(chan struct{}), gone: make(chan struct{})}
 	var s service
 	s, w.proxy = r.connect(w.name)
 	spec, err := json.Marshal(s)
@@ -45,16 +53,14 @@ func (r *run) startWorker() *worker {
 	stdout, err := w.cmd.StdoutPipe()
 	require.NoError(r, err)
 	require.NoError(r, w.cmd.Start())
-	subscribed := make(chan struct{})
 	go func() {
 		defer close(w.gone)
 		_, _ = io.Copy(io.Discard, stdout)
-		close(subscribed)
+		close(w.subscribed)
 		_ = w.cmd.Wait() // the state is read by whoever ended it
 	}()
 	r.workers = append(r.workers, w)
 	r.Cleanup(w.kill)
-	w.await("start", subscribed)
 	return w
 }
 
