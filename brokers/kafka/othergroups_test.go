@@ -12,6 +12,7 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/retry"
 )
 
 // inGroup is the same app with another queue, which starts after what the source holds now.
@@ -28,14 +29,23 @@ func TestTwoLiveGroupsEachTakeOnlyTheirOwnRetries(t *testing.T) {
 	oldOperator, newOperator := old.operator(), renamed.operator()
 	oldCalls, newCalls := new(calls), new(calls)
 	old.start(oldCalls.handle)
+	// A redrive takes two failures of one message in one millisecond for one, and sends it once.
+	oldIsDone := make(chan struct{})
 	renamed.start(func(msg *message.Message) error {
 		assert.NotContains(t, msg.Metadata, "mulligan-group")
+		if retry.Attempt(msg.Context()) == 4 {
+			select {
+			case <-oldIsDone:
+			case <-msg.Context().Done():
+			}
+		}
 		return newCalls.handle(msg)
 	})
 
 	old.produce(nil, bare(old.topic, "poison")...)
-	old.awaitCalls(oldCalls, "poison/4")
-	old.awaitCalls(newCalls, "poison/4")
+	time.Sleep(time.Until(receive(t, old.deadLetters).FailedAt.Add(2 * time.Millisecond)))
+	close(oldIsDone)
+	receive(t, old.deadLetters)
 	oldOperator.awaitIdle()
 	newOperator.awaitIdle()
 	round := []string{"poison/1", "poison/2", "poison/3", "poison/4"}
@@ -47,7 +57,7 @@ func TestTwoLiveGroupsEachTakeOnlyTheirOwnRetries(t *testing.T) {
 	}
 
 	require.Equal(t, 2, newOperator.redrive(newOperator.choose()))
-	for range 4 {
+	for range 2 {
 		receive(t, old.deadLetters)
 	}
 	oldOperator.awaitIdle()
