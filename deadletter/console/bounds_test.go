@@ -15,8 +15,6 @@ import (
 
 const maxPage = 2 << 20
 
-// Under the race detector these pages take seconds of CPU each. To stay well within a
-// page's time limit, the test is not parallel, and the fields swell a few at a time.
 func TestEveryPageIsBounded(t *testing.T) {
 	// A page spells each quote in five bytes, and each escape character in twelve.
 	huge := strings.Repeat("'\x1b'", 300<<10)
@@ -45,22 +43,24 @@ func TestEveryPageIsBounded(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newFixture(t, inMemory, true, console.AllowChanges())
-			l := letter("one", "failed", "{}")
-			swell(&l)
-			s.add(l)
-			list := s.get("letters?consumer=billing")
-			one := list.follow(firstRow(list))
-			confirm := one.follow("Delete")
-			pages := []page{s.get("groups?consumer=billing"), list, one, confirm, confirm.press("Delete", nil).ended(), s.get("activity"), list.follow("Resolved")}
-			for _, p := range pages {
-				require.Equal(t, http.StatusOK, p.StatusCode)
-				require.Less(t, len(p.body), maxPage, p.Request.URL.Path)
-			}
-			require.Regexp(t, `left out|This is the first|too large to lay out`, one.text())
-			var whole deadletter.Letter
-			require.NoError(t, whole.UnmarshalJSON([]byte(one.follow("Download the whole letter").body)))
-			require.Equal(t, []int{len(l.History), len(l.Headers), len(l.Error)}, []int{len(whole.History), len(whole.Headers), len(whole.Error)})
+			onVirtualClock(t, func(t *testing.T) {
+				s := newVirtualFixture(t, true, console.AllowChanges())
+				l := letter("one", "failed", "{}")
+				swell(&l)
+				s.add(l)
+				list := s.get("letters?consumer=billing")
+				one := list.follow(firstRow(list))
+				confirm := one.follow("Delete")
+				pages := []page{s.get("groups?consumer=billing"), list, one, confirm, confirm.press("Delete", nil).ended(), s.get("activity"), list.follow("Resolved")}
+				for _, p := range pages {
+					require.Equal(t, http.StatusOK, p.StatusCode)
+					require.Less(t, len(p.body), maxPage, p.Request.URL.Path)
+				}
+				require.Regexp(t, `left out|This is the first|too large to lay out`, one.text())
+				var whole deadletter.Letter
+				require.NoError(t, whole.UnmarshalJSON([]byte(one.follow("Download the whole letter").body)))
+				require.Equal(t, []int{len(l.History), len(l.Headers), len(l.Error)}, []int{len(whole.History), len(whole.Headers), len(whole.Error)})
+			})
 		})
 	}
 }
@@ -75,8 +75,9 @@ func firstRow(list page) string {
 }
 
 func TestSearchTextHasALimit(t *testing.T) {
-	t.Parallel()
-	refused := newFixture(t, inMemory, true).get("letters?consumer=billing&error=" + url.QueryEscape(strings.Repeat("'", 200_000)))
-	require.Equal(t, http.StatusBadRequest, refused.StatusCode)
-	require.Contains(t, refused.text(), "at most 4 KiB")
+	onVirtualClock(t, func(t *testing.T) {
+		refused := newVirtualFixture(t, true).get("letters?consumer=billing&error=" + url.QueryEscape(strings.Repeat("'", 200_000)))
+		require.Equal(t, http.StatusBadRequest, refused.StatusCode)
+		require.Contains(t, refused.text(), "at most 4 KiB")
+	})
 }

@@ -54,7 +54,7 @@ func TestALetterThatCameBackIsNotTheOneShown(t *testing.T) {
 
 func TestAPageFromAnotherArchiveOrFromNoneActsOnNothing(t *testing.T) {
 	onBothBackends(t, func(before *fixture) {
-		after := newFixture(before.T, inMemory, true, console.AllowChanges())
+		after := newVirtualFixture(before.T, true, console.AllowChanges())
 		before.add(series("timeout", 3)...)
 		after.add(series("declined", 3)...)
 		shown := before.get("letters?consumer=billing").follow("Delete all").Request.URL.RawQuery
@@ -134,15 +134,16 @@ func TestCloseStopsARedriveAndWaits(t *testing.T) {
 func onCall(*http.Request) string { return "on-call" }
 
 func TestArchiveNotesWhoResolvedALetter(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true, console.AllowChanges(), console.WithUser(onCall))
-	s.add(letter("a\nb", "timeout", "{}"), letter("kept", "declined", "{}"))
-	list := s.get("letters?consumer=billing")
-	list.press("Delete selected", list.ticks("a⟦U+000A⟧b")).press("Delete 1 letter", nil).ended()
-	require.Equal(t, []string{"kept"}, s.left())
-	resolved := list.follow("Resolved").follow("timeout").text()
-	require.Contains(t, resolved, "Deleted by on-call")
-	require.NotContains(t, resolved, "Edit and redrive")
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true, console.AllowChanges(), console.WithUser(onCall))
+		s.add(letter("a\nb", "timeout", "{}"), letter("kept", "declined", "{}"))
+		list := s.get("letters?consumer=billing")
+		list.press("Delete selected", list.ticks("a⟦U+000A⟧b")).press("Delete 1 letter", nil).ended()
+		require.Equal(t, []string{"kept"}, s.left())
+		resolved := list.follow("Resolved").follow("timeout").text()
+		require.Contains(t, resolved, "Deleted by on-call")
+		require.NotContains(t, resolved, "Edit and redrive")
+	})
 }
 
 func TestEditSendsTheNewPayload(t *testing.T) {
@@ -175,8 +176,9 @@ func TestEditOfBinaryIsInHex(t *testing.T) {
 }
 
 func TestEditHasALimit(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true, console.AllowChanges())
-	s.add(letter("one", "bad", string(make([]byte, 1<<20+1))))
-	require.Contains(t, s.get("letter?consumer=billing&id=one").follow("Edit").text(), "The limit is 1 MiB")
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true, console.AllowChanges())
+		s.add(letter("one", "bad", string(make([]byte, 1<<20+1))))
+		require.Contains(t, s.get("letter?consumer=billing&id=one").follow("Edit").text(), "The limit is 1 MiB")
+	})
 }

@@ -68,7 +68,17 @@ type fixture struct {
 	received []string
 }
 
+// newFixture returns a fixture that listens on loopback, as a browser needs.
 func newFixture(t *testing.T, config string, archived bool, opts ...console.Option) *fixture {
+	return startFixture(t, httptest.NewServer, config, archived, opts...)
+}
+
+// newVirtualFixture returns a fixture for a test under [onVirtualClock].
+func newVirtualFixture(t *testing.T, archived bool, opts ...console.Option) *fixture {
+	return startFixture(t, newPipeServer, inMemory, archived, opts...)
+}
+
+func startFixture(t *testing.T, newServer func(http.Handler) *httptest.Server, config string, archived bool, opts ...console.Option) *fixture {
 	cfg, err := brokers.ParseConfig("mulligan.yaml", []byte(config))
 	require.NoError(t, err)
 	s := &fixture{T: t, consumer: "billing"}
@@ -83,7 +93,7 @@ func newFixture(t *testing.T, config string, archived bool, opts ...console.Opti
 		opts = append(opts, console.WithArchive((*public.Archive)(s.archive)))
 	}
 	s.handler = console.New(s.client, append(opts, console.WithLogger(quiet))...)
-	s.server = httptest.NewServer(http.StripPrefix("/ops/dead", s.handler))
+	s.server = newServer(http.StripPrefix("/ops/dead", s.handler))
 	t.Cleanup(func() {
 		s.server.Close()
 		require.NoError(t, s.handler.Close())
@@ -96,8 +106,7 @@ func onBothBackends(t *testing.T, test func(*fixture)) {
 	t.Parallel()
 	for name, archived := range map[string]bool{"archive": true, "scan": false} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(newFixture(t, inMemory, archived, console.AllowChanges()))
+			onVirtualClock(t, func(t *testing.T) { test(newVirtualFixture(t, archived, console.AllowChanges())) })
 		})
 	}
 }

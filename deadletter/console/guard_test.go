@@ -15,35 +15,37 @@ import (
 )
 
 func TestReadOnlyUnlessAsked(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true)
-	s.add(series("timeout", 1)...)
-	for _, path := range []string{"groups?consumer=billing", "letters?consumer=billing", "letter?consumer=billing&id=timeout-0"} {
-		require.NotRegexp(t, `(href|action)="(redrive|delete|edit)`, s.get(path).body)
-	}
-	for _, path := range []string{"redrive", "delete", "edit", "stop"} {
-		p := s.do(http.MethodPost, s.url(path+"?consumer=billing&id=timeout-0&snapshot=1"), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}})
-		require.Equal(t, http.StatusForbidden, p.StatusCode)
-		require.Contains(t, p.text(), "AllowChanges")
-	}
-	require.Len(t, s.left(), 1)
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true)
+		s.add(series("timeout", 1)...)
+		for _, path := range []string{"groups?consumer=billing", "letters?consumer=billing", "letter?consumer=billing&id=timeout-0"} {
+			require.NotRegexp(t, `(href|action)="(redrive|delete|edit)`, s.get(path).body)
+		}
+		for _, path := range []string{"redrive", "delete", "edit", "stop"} {
+			p := s.do(http.MethodPost, s.url(path+"?consumer=billing&id=timeout-0&snapshot=1"), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}})
+			require.Equal(t, http.StatusForbidden, p.StatusCode)
+			require.Contains(t, p.text(), "AllowChanges")
+		}
+		require.Len(t, s.left(), 1)
+	})
 }
 
 func TestChangeNeedsAPostFromTheConsole(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true, console.AllowChanges())
-	s.add(series("timeout", 1)...)
-	address, form := s.get("letters?consumer=billing").follow("Delete all").Request.URL.String(), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}}
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true, console.AllowChanges())
+		s.add(series("timeout", 1)...)
+		address, form := s.get("letters?consumer=billing").follow("Delete all").Request.URL.String(), url.Values{"ticket": {"ABCDEFGHIJKLMNOPQRSTUVWXYZ"}}
 
-	require.Contains(t, s.do(http.MethodGet, address+"&"+form.Encode(), nil).text(), "Delete 1 letter?")
-	require.Equal(t, "GET, HEAD, POST", s.do(http.MethodDelete, address, form).Header.Get("Allow"))
-	require.Equal(t, http.StatusMethodNotAllowed, s.get("stop?id=x").StatusCode)
-	require.Equal(t, http.StatusForbidden, s.do(http.MethodPost, address, form, "Sec-Fetch-Site", "cross-site").StatusCode)
-	require.Equal(t, http.StatusForbidden, s.do(http.MethodPost, address, form, "Origin", "https://other.example").StatusCode)
-	require.Contains(t, s.get("activity").text(), "Nothing yet")
+		require.Contains(t, s.do(http.MethodGet, address+"&"+form.Encode(), nil).text(), "Delete 1 letter?")
+		require.Equal(t, "GET, HEAD, POST", s.do(http.MethodDelete, address, form).Header.Get("Allow"))
+		require.Equal(t, http.StatusMethodNotAllowed, s.get("stop?id=x").StatusCode)
+		require.Equal(t, http.StatusForbidden, s.do(http.MethodPost, address, form, "Sec-Fetch-Site", "cross-site").StatusCode)
+		require.Equal(t, http.StatusForbidden, s.do(http.MethodPost, address, form, "Origin", "https://other.example").StatusCode)
+		require.Contains(t, s.get("activity").text(), "Nothing yet")
 
-	s.do(http.MethodPost, address, form, "Origin", s.server.URL).ended()
-	require.Empty(t, s.left())
+		s.do(http.MethodPost, address, form, "Origin", s.server.URL).ended()
+		require.Empty(t, s.left())
+	})
 }
 
 func TestHosts(t *testing.T) {
@@ -113,11 +115,12 @@ func TestBadInputIsNamed(t *testing.T) {
 }
 
 func TestPrefixMayEndInASlash(t *testing.T) {
-	t.Parallel()
-	mounted := http.StripPrefix("/dead/", newFixture(t, inMemory, false).handler)
-	for _, path := range []string{"/dead/", "/dead/console.css", "/dead/groups?consumer=billing"} {
-		reply := httptest.NewRecorder()
-		mounted.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
-		require.Equal(t, http.StatusOK, reply.Code, path)
-	}
+	onVirtualClock(t, func(t *testing.T) {
+		mounted := http.StripPrefix("/dead/", newVirtualFixture(t, false).handler)
+		for _, path := range []string{"/dead/", "/dead/console.css", "/dead/groups?consumer=billing"} {
+			reply := httptest.NewRecorder()
+			mounted.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, path, nil))
+			require.Equal(t, http.StatusOK, reply.Code, path)
+		}
+	})
 }

@@ -69,37 +69,39 @@ func TestPagesHoldEveryLetterOnce(t *testing.T) {
 }
 
 func TestPayloadsAreShownAsTheyAre(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true)
-	deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
-	for payload, want := range map[string]string{
-		`{"z":12345678901234567890,"a":[1.10,1e400,"\u00e9:"]}`: "{\n  \"z\": 12345678901234567890,\n  \"a\": [\n    1.10,\n    1e400,\n    \"\\u00e9:\"\n  ]\n}",
-		"\x00\xffab":                 "00000000  00 ff 61 62                                       |..ab|\n",
-		"\npay\u202e\u200b\u3164⟦\r": "\npay⟦U+202E⟧⟦U+200B⟧⟦U+3164⟧⟦U+27E6⟧⟦U+000D⟧",
-		deep:                         deep,
-		strings.Repeat("é", 200<<10): strings.Repeat("é", 128<<10) + "…",
-	} {
-		id := deadletter.NewID(payload)
-		s.add(letter(id, "failed", payload))
-		p := s.get("letter?consumer=billing&id=" + id)
-		require.Equal(t, want, textOf(p.all("pre")[0]))
-		require.Equal(t, payload, p.follow("Download").body)
-	}
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true)
+		deep := strings.Repeat("[", 5000) + strings.Repeat("]", 5000)
+		for payload, want := range map[string]string{
+			`{"z":12345678901234567890,"a":[1.10,1e400,"\u00e9:"]}`: "{\n  \"z\": 12345678901234567890,\n  \"a\": [\n    1.10,\n    1e400,\n    \"\\u00e9:\"\n  ]\n}",
+			"\x00\xffab":                 "00000000  00 ff 61 62                                       |..ab|\n",
+			"\npay\u202e\u200b\u3164⟦\r": "\npay⟦U+202E⟧⟦U+200B⟧⟦U+3164⟧⟦U+27E6⟧⟦U+000D⟧",
+			deep:                         deep,
+			strings.Repeat("é", 200<<10): strings.Repeat("é", 128<<10) + "…",
+		} {
+			id := deadletter.NewID(payload)
+			s.add(letter(id, "failed", payload))
+			p := s.get("letter?consumer=billing&id=" + id)
+			require.Equal(t, want, textOf(p.all("pre")[0]))
+			require.Equal(t, payload, p.follow("Download").body)
+		}
+	})
 }
 
 func TestTimelineShowsRoundsAndGaps(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true)
-	l := letter("one", "refused", "{}")
-	l.Redrives, l.HistoryOmitted, l.History = 1, 2, []deadletter.Failure{
-		{Attempt: 1, At: noon, Error: "slow"},
-		{Attempt: 2, At: noon.Add(4 * time.Second), Error: "slow"},
-		{Attempt: 5, At: noon.Add(time.Minute), Error: "busy"},
-		{Attempt: 1, At: noon.Add(time.Hour), Error: "refused", Redrives: 1},
-	}
-	s.add(l)
-	require.Regexp(t, `Attempt 1 failed .* slow Attempt 2 failed with the same error .* 4 s later 2 failures not recorded `+
-		`Attempt 5 failed .* busy Redrive 1 Attempt 1 failed .* refused Dead-lettered: no attempt was left`, s.get("letter?consumer=billing&id=one").text())
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true)
+		l := letter("one", "refused", "{}")
+		l.Redrives, l.HistoryOmitted, l.History = 1, 2, []deadletter.Failure{
+			{Attempt: 1, At: noon, Error: "slow"},
+			{Attempt: 2, At: noon.Add(4 * time.Second), Error: "slow"},
+			{Attempt: 5, At: noon.Add(time.Minute), Error: "busy"},
+			{Attempt: 1, At: noon.Add(time.Hour), Error: "refused", Redrives: 1},
+		}
+		s.add(l)
+		require.Regexp(t, `Attempt 1 failed .* slow Attempt 2 failed with the same error .* 4 s later 2 failures not recorded `+
+			`Attempt 5 failed .* busy Redrive 1 Attempt 1 failed .* refused Dead-lettered: no attempt was left`, s.get("letter?consumer=billing&id=one").text())
+	})
 }
 
 func TestLettersStayText(t *testing.T) {
@@ -136,42 +138,45 @@ func TestExportHoldsWhatWasShown(t *testing.T) {
 }
 
 func TestPagesShareAScanUntilAskedForAnother(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, false, console.AllowChanges())
-	s.add(series("timeout", 2)...)
-	require.Contains(t, s.get("groups?consumer=billing").text(), "This covers the whole queue, 2 letters")
-	s.add(series("declined", 2100)...)
-	list := s.get("letters?consumer=billing")
-	list.await(saying("This covers 2 letters.")).await(saying("The queue now holds 2,102 letters"))
-	list = list.press("Scan again", nil)
-	require.Contains(t, list.text(), "This covers only 2,000 of about 2,102 letters")
-	require.Contains(t, list.follow("Delete all").text(), "there may be more like these")
-	require.Contains(t, list.follow("Export these 2,000").Header.Get("Content-Disposition"), "incomplete")
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, false, console.AllowChanges())
+		s.add(series("timeout", 2)...)
+		require.Contains(t, s.get("groups?consumer=billing").text(), "This covers the whole queue, 2 letters")
+		s.add(series("declined", 2100)...)
+		list := s.get("letters?consumer=billing")
+		list.await(saying("This covers 2 letters.")).await(saying("The queue now holds 2,102 letters"))
+		list = list.press("Scan again", nil)
+		require.Contains(t, list.text(), "This covers only 2,000 of about 2,102 letters")
+		require.Contains(t, list.follow("Delete all").text(), "there may be more like these")
+		require.Contains(t, list.follow("Export these 2,000").Header.Get("Content-Disposition"), "incomplete")
+	})
 }
 
 func TestScansAreBoundedInMemory(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, false, console.AllowChanges())
-	letters := series("timeout", 40)
-	for i := range letters {
-		letters[i].Payload = make([]byte, 512<<10)
-	}
-	s.add(letters...)
-	first := s.get("groups?consumer=billing")
-	require.Contains(t, first.text(), "only 32 of about 40 letters: a scan stops at 16 MiB")
-	require.Equal(t, http.StatusOK, first.follow("Delete").StatusCode)
-	for range 4 {
-		first.press("Scan again", nil)
-	}
-	require.Contains(t, first.follow("Delete").text(), "That scan has been forgotten")
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, false, console.AllowChanges())
+		letters := series("timeout", 40)
+		for i := range letters {
+			letters[i].Payload = make([]byte, 512<<10)
+		}
+		s.add(letters...)
+		first := s.get("groups?consumer=billing")
+		require.Contains(t, first.text(), "only 32 of about 40 letters: a scan stops at 16 MiB")
+		require.Equal(t, http.StatusOK, first.follow("Delete").StatusCode)
+		for range 4 {
+			first.press("Scan again", nil)
+		}
+		require.Contains(t, first.follow("Delete").text(), "That scan has been forgotten")
+	})
 }
 
 func TestArchiveSaysWhatIsStillInTheQueue(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true)
-	require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
-	s.get("").await(saying("2 in the queue"))
-	require.Contains(t, s.get("groups?consumer=billing").text(), "not shown until archived: 2 letters")
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true)
+		require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
+		s.get("").await(saying("2 in the queue"))
+		require.Contains(t, s.get("groups?consumer=billing").text(), "not shown until archived: 2 letters")
+	})
 }
 
 func TestSlowSearchIsNotAnOutage(t *testing.T) {
@@ -184,15 +189,16 @@ func TestSlowSearchIsNotAnOutage(t *testing.T) {
 }
 
 func TestLostArchiveIsShownAsDown(t *testing.T) {
-	t.Parallel()
-	s := newFixture(t, inMemory, true)
-	require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
-	require.NoError(t, s.archive.Close())
-	overview := s.get("").await(saying("2 in the queue"))
-	require.Equal(t, http.StatusOK, overview.StatusCode)
-	require.Contains(t, overview.text(), "The archive cannot be read")
-	require.NotContains(t, overview.text(), "No dead letters")
-	groups := overview.follow("billing")
-	require.Equal(t, http.StatusServiceUnavailable, groups.StatusCode)
-	require.Contains(t, groups.text(), "The archive cannot be read")
+	onVirtualClock(t, func(t *testing.T) {
+		s := newVirtualFixture(t, true)
+		require.NoError(t, s.queue().Add(t.Context(), series("timeout", 2)))
+		require.NoError(t, s.archive.Close())
+		overview := s.get("").await(saying("2 in the queue"))
+		require.Equal(t, http.StatusOK, overview.StatusCode)
+		require.Contains(t, overview.text(), "The archive cannot be read")
+		require.NotContains(t, overview.text(), "No dead letters")
+		groups := overview.follow("billing")
+		require.Equal(t, http.StatusServiceUnavailable, groups.StatusCode)
+		require.Contains(t, groups.text(), "The archive cannot be read")
+	})
 }
