@@ -65,10 +65,17 @@ func Run(t *testing.T, target Target) {
 	t.Run("Watermill", func(t *testing.T) { runWatermillSuite(t, target) })
 }
 
-// runsAlone is for a check that takes a thousand receives of a queue that gives one message
-// at a time. Beside the others, it would measure their load.
+// runsAlone is for the checks that would measure the others' load: one that takes a thousand
+// receives of a queue that gives one message at a time, and one that moves many megabytes.
 func (c check) runsAlone(target Target) bool {
-	return target.AlwaysStrict && c.name() == check(runOfPoisonDoesNotHoldUpTheHealthy).name()
+	switch c.name() {
+	case check(runOfPoisonDoesNotHoldUpTheHealthy).name():
+		return target.AlwaysStrict
+	case check(largestPayloadArrivesWhole).name():
+		return target.MaxPayload > 4<<20
+	default:
+		return false
+	}
 }
 
 func (c check) name() string {

@@ -94,6 +94,7 @@ func newCloud(t *testing.T) *cloud {
 	}
 	watch(&cfg, c.noteCreation)
 	c.sqs, c.sns = awssqs.NewFromConfig(cfg), sns.NewFromConfig(cfg)
+	c.awaitRoom()
 	t.Cleanup(c.clear)
 	return c
 }
