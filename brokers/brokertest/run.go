@@ -65,12 +65,12 @@ func Run(t *testing.T, target Target) {
 	t.Run("Watermill", func(t *testing.T) { runWatermillSuite(t, target) })
 }
 
-// runsAlone is for the checks that would measure the others' load: one that takes a thousand
-// receives of a queue that gives one message at a time, and one that moves many megabytes.
+// runsAlone is for the checks that would measure the others' load: one that takes thousands of
+// receives where retries wait in place, ahead of the rest, and one that moves many megabytes.
 func (c check) runsAlone(target Target) bool {
 	switch c.name() {
 	case check(runOfPoisonDoesNotHoldUpTheHealthy).name():
-		return target.AlwaysStrict
+		return target.AlwaysStrict || target.CountsReceives
 	case check(largestPayloadArrivesWhole).name():
 		return target.MaxPayload > 4<<20
 	default:
