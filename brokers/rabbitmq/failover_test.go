@@ -150,12 +150,12 @@ func TestWaitingIsUnknownWhileAHostIsSilent(t *testing.T) {
 	second := s.addHost()
 	client := s.open()
 	second.Stall(true)
-	assert.Equal(t, brokers.Stats{Backlog: new(0), DeadLetters: new(0)}, statsOf(t, client))
+	s.requireCounts(client, brokers.Stats{Backlog: new(0), DeadLetters: new(0)})
 	assert.Contains(t, s.finding("host", `host "`+second.Addr()+`"`, driver.Warning).Detail, "no answer")
 
 	second.Stall(false)
 	second.Refuse(true)
-	assert.Equal(t, new(0), statsOf(t, client).Waiting, "a node that is down holds up nothing")
+	s.requireCounts(client, brokers.Stats{Backlog: new(0), Waiting: new(0), DeadLetters: new(0)}) // a node that is down holds up nothing
 }
 
 func TestWaitingIsUnknownWhileTheManagementAPIHangs(t *testing.T) {

@@ -1,6 +1,7 @@
 package rabbitmq_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -397,6 +398,21 @@ func statsOf(t *testing.T, client *brokers.Client) brokers.Stats {
 	stats, err := client.Stats(t.Context(), "billing")
 	require.NoError(t, err)
 	return stats
+}
+
+// requireCounts asks again while a count is unknown, as any is while its queue's leader is
+// slow. No answer may have a wrong count, or one where want has none.
+func (s *sandbox) requireCounts(client *brokers.Client, want brokers.Stats) {
+	s.Helper()
+	s.await("the counts", func() bool {
+		got, err := client.Stats(s.Context(), "billing")
+		require.NoError(s, err)
+		filled := got
+		filled.Backlog, filled.Waiting = cmp.Or(got.Backlog, want.Backlog), cmp.Or(got.Waiting, want.Waiting)
+		filled.DeadLetters = cmp.Or(got.DeadLetters, want.DeadLetters)
+		require.Equal(s, want, filled)
+		return assert.ObjectsAreEqual(want, got)
+	})
 }
 
 // silentAddress takes connections and never answers.

@@ -20,7 +20,7 @@ func TestMeasuringReceivesNothing(t *testing.T) {
 	s.fill(deadLetters, 3, 10)
 	client := s.open()
 	for range 5 {
-		require.Equal(t, brokers.Stats{Backlog: new(0), Waiting: new(0), DeadLetters: new(3)}, statsOf(t, client))
+		s.requireCounts(client, brokers.Stats{Backlog: new(0), Waiting: new(0), DeadLetters: new(3)})
 	}
 	assert.False(t, s.takeRaw(deadLetters).Redelivered)
 }
@@ -35,7 +35,7 @@ func TestRetriesInTheTiersOfAnEarlierPolicyAreCounted(t *testing.T) {
 	s.fill(queue+"-retry-2h", 2, 10)
 	client := newSandbox(t).open()
 	for range 2 {
-		assert.Equal(t, new(6), statsOf(t, client).Waiting)
+		s.requireCounts(client, brokers.Stats{Backlog: new(0), Waiting: new(6), DeadLetters: new(0)})
 	}
 }
 

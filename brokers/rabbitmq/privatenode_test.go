@@ -41,6 +41,7 @@ func TestOnAPrivateNode(t *testing.T) {
 	t.Run("TLS", node.testTLS)
 	t.Run("an alarm fails publishes and shows in the health check", node.testAlarm)
 	t.Run("a leader that does not answer is not taken for an empty queue", node.testSilentLeader)
+	t.Run("slow leaders are waited for, each in turn", node.testSlowLeaders)
 	// It is last, since it leaves the timeout short.
 	t.Run("consumer_timeout", node.testConsumerTimeout)
 }
@@ -118,9 +119,7 @@ func (node privateNode) testSilentLeader(t *testing.T) {
 
 	node.control(t, "eval", "sys:suspend("+leader+").")
 	require.Zero(t, s.inspect("frozen-billing-dlq").Messages)
-	stats, err := client.Stats(t.Context(), "billing")
-	assert.NoError(t, err)
-	assert.Equal(t, brokers.Stats{Backlog: new(0), Waiting: new(0)}, stats)
+	s.requireCounts(client, brokers.Stats{Backlog: new(0), Waiting: new(0)})
 
 	node.control(t, "eval", "{ok, _} = timer:apply_after(2000, sys, resume, ["+leader+"]), ok.")
 	_, coverage := s.list(store)
@@ -129,8 +128,22 @@ func (node privateNode) testSilentLeader(t *testing.T) {
 	// With no process at all, the broker's zeros come at once.
 	node.control(t, "eval", "ra:stop_server(quorum_queues, {"+leader+", node()}).")
 	require.Zero(t, s.inspect("frozen-billing-dlq").Messages)
-	_, err = deadletter.Select(t.Context(), store, deadletter.Filter{})
+	_, err := deadletter.Select(t.Context(), store, deadletter.Filter{})
 	assert.ErrorContains(t, err, "confirm that queue")
+}
+
+// Each leader answers well within a second of the one before, and all of them take longer than that.
+func (node privateNode) testSlowLeaders(t *testing.T) {
+	s := sandboxAt(t, node.Env[testbrokers.EnvRabbitMQ])
+	s.consumer.Topic = "slow"
+	s.provision()
+	s.fill("slow-billing-retry-2h", 4, 10)
+	client := s.open()
+
+	node.control(t, "eval", `[begin
+		Leader = list_to_atom("%2F_slow-billing-retry-" ++ Tier), sys:suspend(Leader), timer:apply_after(Ms, sys, resume, [Leader])
+	end || {Tier, Ms} <- [{"250ms", 500}, {"3s", 1000}, {"45s", 1500}, {"10m", 2000}, {"2h", 2500}]], ok.`)
+	assert.Equal(t, new(4), statsOf(t, client).Waiting)
 }
 
 func (node privateNode) testConsumerTimeout(t *testing.T) {

@@ -54,9 +54,8 @@ func TestLettersThatAReaderHoldsAreNotCountedAsNone(t *testing.T) {
 		deliveries, err := channel.Consume(deadLetters, "", false, false, false, false, nil)
 		require.NoError(t, err)
 		next(t, deliveries)
-		stats, err := s.open().Stats(t.Context(), "billing")
-		assert.Equal(t, brokers.Stats{Backlog: new(0), Waiting: new(0)}, stats)
-		return err
+		s.requireCounts(s.open(), brokers.Stats{Backlog: new(0), Waiting: new(0)})
+		return nil
 	})
 }
 

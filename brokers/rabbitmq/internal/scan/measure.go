@@ -128,16 +128,17 @@ func (m *measurement) recount(ctx context.Context, queues []string) error {
 	return nil
 }
 
+// count gives each queue's leader time to answer, until one has not: a frozen node may lead many.
 func (m *measurement) count(queues []string) error {
-	deadline := time.Now().Add(conn.RecountWait)
+	patience := conn.RecountWait
 	for _, queue := range queues {
-		state, err := m.conn.CountOrAbandon(queue, deadline)
+		state, err := m.conn.CountOrAbandon(queue, time.Now().Add(patience))
 		switch {
 		case err == nil:
 			m.states[queue] = &state
 			m.absent.Delete(queue)
 		case conn.IsTransient(err):
-			m.states[queue] = nil
+			m.states[queue], patience = nil, 0
 		case conn.IsNotFound(err):
 			delete(m.states, queue)
 			m.absent.Store(queue, time.Now())
