@@ -393,7 +393,7 @@ func numbers(letters []deadletter.Letter) (all []string) {
 	return all
 }
 
-func statsOf(t *testing.T, client *brokers.Client) brokers.Stats {
+func statsOf(t testing.TB, client *brokers.Client) brokers.Stats {
 	t.Helper()
 	stats, err := client.Stats(t.Context(), "billing")
 	require.NoError(t, err)
@@ -405,8 +405,7 @@ func statsOf(t *testing.T, client *brokers.Client) brokers.Stats {
 func (s *sandbox) requireCounts(client *brokers.Client, want brokers.Stats) {
 	s.Helper()
 	s.await("the counts", func() bool {
-		got, err := client.Stats(s.Context(), "billing")
-		require.NoError(s, err)
+		got := statsOf(s, client)
 		filled := got
 		filled.Backlog, filled.Waiting = cmp.Or(got.Backlog, want.Backlog), cmp.Or(got.Waiting, want.Waiting)
 		filled.DeadLetters = cmp.Or(got.DeadLetters, want.DeadLetters)

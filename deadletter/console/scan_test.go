@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // slowQueue has a hundred letters, and takes two seconds over each.
@@ -21,12 +22,10 @@ func (*slowQueue) Scan(context.Context, deadletter.Access) (deadletter.Cursor, e
 type slowCursor struct{ sliceCursor }
 
 func (*slowCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
-	select {
-	case <-time.After(2 * time.Second):
-		return make([]deadletter.Entry, 1), nil
-	case <-ctx.Done():
+	if !wait.Sleep(ctx, 2*time.Second) {
 		return nil, ctx.Err()
 	}
+	return make([]deadletter.Entry, 1), nil
 }
 
 func TestAScanOfASlowQueueKeepsWhatItReadInTime(t *testing.T) {
