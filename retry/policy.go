@@ -1,6 +1,6 @@
 // Package retry decides what becomes of a message whose handler failed: another
 // attempt after a delay, or a dead letter. Handlers steer that decision with
-// the error they return: see [Permanent] and [After].
+// the error they return: see [Permanent], [After], [Using], [Defer] and [Discard].
 //
 // The package does no I/O and knows nothing of brokers or of Watermill.
 package retry
@@ -8,17 +8,19 @@ package retry
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 )
 
 // DelayLimit is the longest wait between two attempts.
-const DelayLimit = 24 * time.Hour
+const DelayLimit = 7 * 24 * time.Hour
 
 const (
 	attemptLimit        = 1_000_000
 	immediateRetryLimit = 100
+	delaysLimit         = 1000
 )
 
 // Policy is a bounded schedule of attempts. Start from [DefaultPolicy]: the
@@ -35,6 +37,9 @@ type Policy struct {
 	Multiplier float64
 	// MaxDelay caps the delay, after jitter too.
 	MaxDelay time.Duration
+	// Delays, unless it is empty, takes the place of the three fields above. It has the
+	// wait after each failed attempt, and the last is repeated for any further ones.
+	Delays []time.Duration
 	// Jitter moves each delay by up to this fraction of it, either way.
 	Jitter float64
 }
@@ -64,7 +69,7 @@ func (p Policy) Validate() error {
 	refuse := func(key string, value any, want string) error {
 		return &PolicyError{Key: key, Problem: fmt.Sprintf("%v is out of range: use %s", value, want)}
 	}
-	const delayRange = "a duration from 0s to 24h"
+	const delayRange = "a duration from 0s to 7d"
 	switch {
 	case p.MaxAttempts < 1 || p.MaxAttempts > attemptLimit:
 		return refuse("max_attempts", p.MaxAttempts, fmt.Sprintf("1 (no retry) to %d", attemptLimit))
@@ -74,7 +79,13 @@ func (p Policy) Validate() error {
 		return refuse("initial_delay", p.InitialDelay, delayRange)
 	case p.MaxDelay < 0 || p.MaxDelay > DelayLimit:
 		return refuse("max_delay", p.MaxDelay, delayRange)
-	case math.IsNaN(p.Multiplier) || math.IsInf(p.Multiplier, 0) || p.Multiplier < 1:
+	case len(p.Delays) > delaysLimit:
+		return refuse("delays", fmt.Sprint("a list of ", len(p.Delays)), fmt.Sprintf("at most %d, and max_attempts to repeat the last", delaysLimit))
+	case len(p.Delays) > 0 && slices.Min(p.Delays) < 0:
+		return refuse("delays", slices.Min(p.Delays), delayRange)
+	case len(p.Delays) > 0 && slices.Max(p.Delays) > DelayLimit:
+		return refuse("delays", slices.Max(p.Delays), delayRange)
+	case len(p.Delays) == 0 && (math.IsNaN(p.Multiplier) || math.IsInf(p.Multiplier, 0) || p.Multiplier < 1):
 		return refuse("multiplier", p.Multiplier, "1 (a constant delay) or more")
 	case math.IsNaN(p.Jitter) || p.Jitter < 0 || p.Jitter > 1:
 		return refuse("jitter", p.Jitter, "a fraction from 0 (none) to 1")
@@ -84,6 +95,10 @@ func (p Policy) Validate() error {
 
 // Delay returns the wait after the given failed attempt, counted from 1.
 func (p Policy) Delay(attempt int) time.Duration {
+	if len(p.Delays) > 0 {
+		listed := p.Delays[min(max(attempt, 1), len(p.Delays))-1]
+		return min(p.backOff(listed, p.Jitter).NextBackOff(), DelayLimit)
+	}
 	// A backoff is stateful and the attempt may have been counted by another
 	// process, so the schedule is replayed from its start.
 	schedule := p.backOff(min(p.InitialDelay, p.MaxDelay), 0)
@@ -129,6 +144,7 @@ type Decision struct {
 }
 
 // Decide returns what follows when the given attempt, counted from 1, fails with err.
+// An error from [Discard] or [Defer] is no failed attempt, and is not for a policy to judge.
 func (p Policy) Decide(attempt int, err error) Decision {
 	if IsPermanent(err) {
 		return Decision{Verdict: Hopeless}
@@ -144,7 +160,7 @@ func (p Policy) Decide(attempt int, err error) Decision {
 
 // RetryAtOnce reports whether the given handler call of an attempt, counted
 // from 1, is followed by an immediate retry when it fails with err. An error
-// from [Permanent] or [After] has already said when to try again.
+// with any mark but that of [Using] has already said when to try again.
 func (p Policy) RetryAtOnce(call int, err error) bool {
-	return call <= p.ImmediateRetries && !isMarked(err)
+	return call <= p.ImmediateRetries && !saysWhen(err)
 }

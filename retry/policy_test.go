@@ -148,3 +148,20 @@ func TestValidateNamesTheKeyThatIsOutOfRange(t *testing.T) {
 		assert.Equal(t, c.key, fault.Key)
 	}
 }
+
+func TestListedDelaysAreKeptToAndTheLastIsRepeated(t *testing.T) {
+	policy := retry.Policy{MaxAttempts: 5, Delays: []time.Duration{time.Hour, 0, retry.DelayLimit}}
+	require.NoError(t, policy.Validate())
+	for attempt, want := range []time.Duration{time.Hour, 0, retry.DelayLimit, retry.DelayLimit} {
+		assert.Equal(t, want, policy.Delay(attempt+1))
+	}
+
+	policy.Jitter = 0.5
+	seen := map[time.Duration]bool{}
+	for range 100 {
+		seen[policy.Delay(1)] = true
+		assert.InDelta(t, time.Hour, policy.Delay(1), float64(time.Hour/2+1))
+		assert.LessOrEqual(t, policy.Delay(3), retry.DelayLimit)
+	}
+	assert.Greater(t, len(seen), 50, "jitter moves a listed delay")
+}

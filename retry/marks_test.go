@@ -64,3 +64,43 @@ func TestAttemptStartsAtOneAndTheInnermostWins(t *testing.T) {
 	assert.Equal(t, 3, retry.Attempt(third))
 	assert.Equal(t, 1, retry.Attempt(retry.WithAttempt(third, 1)))
 }
+
+func TestTheOutermostOfDiscardDeferAndPermanentStands(t *testing.T) {
+	cause := errors.New("cause")
+	discard, later := retry.Discard(cause), retry.Defer(cause, time.Minute)
+	for name, c := range map[string]struct {
+		err                 error
+		discarded, deferred bool
+	}{
+		"no mark":                    {err: cause},
+		"a wrapped discard":          {err: fmt.Errorf("ship: %w", discard), discarded: true},
+		"a wrapped deferral":         {err: fmt.Errorf("ship: %w", later), deferred: true},
+		"a discard of a permanent":   {err: retry.Discard(retry.Permanent(cause)), discarded: true},
+		"a deferral of a permanent":  {err: retry.Defer(retry.Permanent(cause), time.Minute), deferred: true},
+		"a permanent discard":        {err: retry.Permanent(discard)},
+		"a deferral of a discard":    {err: retry.Defer(discard, time.Minute), deferred: true},
+		"a discard beside a failure": {err: errors.Join(discard, cause)},
+		"a failure beside a discard": {err: fmt.Errorf("%w, and %w", cause, discard)},
+		"two discards":               {err: errors.Join(discard, discard), discarded: true},
+		"a discard and a deferral":   {err: errors.Join(discard, later, discard), deferred: true},
+	} {
+		delay, deferred := retry.DeferredFor(c.err)
+		assert.Equal(t, c.discarded, retry.IsDiscarded(c.err), name)
+		assert.Equal(t, c.deferred, deferred, name)
+		assert.Equal(t, c.deferred, delay == time.Minute, name)
+		assert.ErrorIs(t, c.err, cause, name)
+	}
+}
+
+func TestAMarkOnNoErrorIsNoError(t *testing.T) {
+	assert.NoError(t, retry.Discard(nil))
+	assert.NoError(t, retry.Defer(nil, time.Second))
+	assert.NoError(t, retry.Using("partner", nil))
+}
+
+func TestAClassifierLeavesEveryMarkAlone(t *testing.T) {
+	cause := errors.New("cause")
+	for _, marked := range []error{retry.Discard(cause), retry.Defer(cause, 0), retry.Using("partner", cause)} {
+		assert.Same(t, marked, retry.PermanentIf(cause).Classify(marked))
+	}
+}
