@@ -29,12 +29,12 @@ func (n naming) canonical(name string) string {
 	return awsname.Canonical(name, n.awsRegion)
 }
 
-// base is TOPIC-CONSUMER, from which a consumer's other names are made.
-func (n naming) base(topic, consumer string) string {
+// stem is what stands for a topic in the names that are made from it.
+func (n naming) stem(topic string) string {
 	if last := awsname.LastPart(topic); n.awsRegion != "" && last != topic {
-		topic = strings.TrimSuffix(last, awsname.FIFOSuffix)
+		return strings.TrimSuffix(last, awsname.FIFOSuffix)
 	}
-	return topic + "-" + consumer
+	return topic
 }
 
 // beside reads a name that was found in queue. A plain one was written by someone

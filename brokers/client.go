@@ -21,6 +21,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/internal/failing"
 	"github.com/mulligan/mulligan/brokers/internal/quarantine"
 	"github.com/mulligan/mulligan/brokers/internal/subscription"
+	"github.com/mulligan/mulligan/internal/attempt"
 )
 
 // callTimeout bounds each call to a broker on which a caller waits.
@@ -54,16 +55,26 @@ type broker struct {
 	name, address string
 	naming        naming
 	provision     bool
-	consumers     []*consumer
+	// consumers includes the old sides of those that drain this broker.
+	consumers []*consumer
 	// preparedTopics is a set of strings.
 	preparedTopics sync.Map
 	// publishes are those that are blocked.
 	publishes failing.Ops
 }
 
+// isOnlyDrained is true of a broker that the service can run without.
+func (b *broker) isOnlyDrained() bool {
+	return len(b.consumers) > 0 && !slices.ContainsFunc(b.consumers, func(c *consumer) bool { return !c.isOld })
+}
+
 type consumer struct {
 	broker *broker
 	route  driver.Route
+	rules  *attempt.Rules
+	// old is the same consumer on the broker that it drains, if any, and isOld is set in that.
+	old   *consumer
+	isOld bool
 	// deadLettersOf is the consumer whose dead-letter queue this one reads, if any.
 	deadLettersOf *consumer
 	provisioned   atomic.Bool

@@ -5,15 +5,20 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/internal/attempt"
-	"github.com/mulligan/mulligan/retry"
 )
 
 // Config names a service's brokers and consumers. Read it with [LoadConfig] or
-// fill it in: a field that is left at its zero value takes its default.
+// fill it in: a field that is left at its zero value takes its default. A file's
+// extends and defaults are applied as it is read, and have no fields here.
 type Config struct {
+	// Service is the service's name, for {service} in Naming.
+	Service string
 	Brokers map[string]BrokerConfig
-	// Retry applies to every consumer.
-	Retry     RetryConfig
+	Naming  NamingConfig
+	// Retry applies to every consumer, and is what every profile starts from.
+	Retry RetryConfig
+	// Profiles are policies by name, for a consumer, a rule or retry.Using to choose.
+	Profiles  map[string]RetryConfig
 	Consumers map[string]ConsumerConfig
 	// Archive and Alerts are for the command line. A service ignores them.
 	Archive ArchiveConfig
@@ -81,8 +86,11 @@ type ConsumerConfig struct {
 	// Topic, like Queue and DeadLetterQueue, may on AWS be an ARN or a queue's URL.
 	// What is named so is never created, and TOPIC below is then its last part.
 	Topic string
-	// Broker may be left out where there is only one.
+	// Broker may be left out where there is only one, beside DrainFrom.
 	Broker string
+	// DrainFrom names the broker that the consumer has moved from. The handler also gets
+	// the backlog and the retries that are there, and their dead letters are the consumer's too.
+	DrainFrom string
 	// Queue is the queue to read or, on Kafka, the consumer group. The default
 	// is TOPIC-CONSUMER, or the topic itself where a topic is a queue.
 	Queue string
@@ -101,6 +109,13 @@ type ConsumerConfig struct {
 	Lease time.Duration
 	// Retry overrides [Config.Retry] field by field.
 	Retry RetryConfig
+	// Rules choose what follows an error that has no mark. The first that matches stands.
+	Rules []RuleConfig
+	// RateLimit bounds the handler's calls in each process. The default is no limit.
+	RateLimit Rate
+	// ExpiresAfter is how long after its publishing a message may get a call. It then
+	// becomes a dead letter with the reason expired. The default is for ever.
+	ExpiresAfter time.Duration
 	// Outage, if set, makes the consumer pause during a downstream outage,
 	// where its policy alone would dead-letter healthy messages.
 	Outage *OutageConfig
@@ -143,31 +158,3 @@ const (
 	// failed has succeeded or been dead-lettered.
 	OrderStrict = driver.OrderStrict
 )
-
-// RetryConfig overrides fields of a [retry.Policy]. Nil leaves a field as it is.
-//
-//	brokers.RetryConfig{MaxAttempts: new(3), Jitter: new(0.0)}
-type RetryConfig struct {
-	MaxAttempts      *int
-	ImmediateRetries *int
-	InitialDelay     *time.Duration
-	Multiplier       *float64
-	MaxDelay         *time.Duration
-	Jitter           *float64
-}
-
-func (c RetryConfig) over(p retry.Policy) retry.Policy {
-	override(&p.MaxAttempts, c.MaxAttempts)
-	override(&p.ImmediateRetries, c.ImmediateRetries)
-	override(&p.InitialDelay, c.InitialDelay)
-	override(&p.Multiplier, c.Multiplier)
-	override(&p.MaxDelay, c.MaxDelay)
-	override(&p.Jitter, c.Jitter)
-	return p
-}
-
-func override[T any](field, value *T) {
-	if value != nil {
-		*field = *value
-	}
-}

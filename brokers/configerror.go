@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,10 +21,7 @@ type ConfigError struct {
 }
 
 func (e *ConfigError) Error() string {
-	place := e.File
-	if e.Line > 0 {
-		place += fmt.Sprintf(":%d", e.Line)
-	}
+	place := yamlconfig.Place{File: e.File, Line: e.Line}.String()
 	parts := slices.DeleteFunc([]string{place, e.Key, e.Problem}, func(part string) bool { return part == "" })
 	return strings.Join(parts, ": ")
 }
@@ -32,8 +30,8 @@ func (e *ConfigError) Error() string {
 // a driver or a subscriber can find is still reported with its line. It is nil
 // for a config that was filled in by code.
 type configFile struct {
-	name  string
-	lines yamlconfig.Lines
+	name   string
+	places yamlconfig.Places
 	// These are nil unless their section names a variable that is not set.
 	archiveUnset, alertsUnset *yamlconfig.Unset
 }
@@ -45,7 +43,7 @@ func (c Config) CheckArchive() error {
 	if c.file == nil || c.file.archiveUnset == nil {
 		return nil
 	}
-	return c.file.errorOf(c.file.archiveUnset.Fault)
+	return errorOf(c.file.archiveUnset.Fault)
 }
 
 // CheckAlerts is [Config.CheckArchive] for the alerts section and Alerts.Webhook.
@@ -53,18 +51,34 @@ func (c Config) CheckAlerts() error {
 	if c.file == nil || c.file.alertsUnset == nil {
 		return nil
 	}
-	return c.file.errorOf(c.file.alertsUnset.Fault)
+	return errorOf(c.file.alertsUnset.Fault)
 }
 
-func (f *configFile) errorOf(fault yamlconfig.Fault) *ConfigError {
-	return &ConfigError{File: f.name, Line: fault.Line, Key: fault.Key, Problem: fault.Problem}
+func errorOf(fault yamlconfig.Fault) *ConfigError {
+	return &ConfigError{File: fault.File, Line: fault.Line, Key: fault.Key, Problem: fault.Problem}
 }
 
-// errorf reports a fault at key or, if the file leaves it out, at its nearest parent.
-func (f *configFile) errorf(key, format string, args ...any) *ConfigError {
+// errorf reports a fault at key or, if the files leave it out, at its nearest parent.
+func (f *configFile) errorf(key, format string, args ...any) error {
 	err := &ConfigError{Key: key, Problem: fmt.Sprintf(format, args...)}
 	if f != nil {
-		err.File, err.Line = f.name, f.lines.Nearest(key)
+		place, _ := f.places.Nearest(key)
+		err.File, err.Line = cmp.Or(place.File, f.name), place.Line
 	}
 	return err
+}
+
+func (f *configFile) placeOf(key string) (place yamlconfig.Place, found bool) {
+	if f != nil {
+		place, found = f.places[key]
+	}
+	return place, found
+}
+
+// where follows the name of another key in a fault.
+func (f *configFile) where(key string) string {
+	if place, found := f.placeOf(key); found {
+		return fmt.Sprintf(" (%s)", place)
+	}
+	return fmt.Sprintf(" (%s)", key)
 }

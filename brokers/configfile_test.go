@@ -27,7 +27,7 @@ func parse(t *testing.T, text string) brokers.Config {
 	t.Helper()
 	cfg, err := brokers.ParseConfig("mulligan.yaml", []byte(text))
 	require.NoError(t, err)
-	return brokers.Config{Brokers: cfg.Brokers, Retry: cfg.Retry, Consumers: cfg.Consumers}
+	return brokers.Config{Service: cfg.Service, Brokers: cfg.Brokers, Naming: cfg.Naming, Retry: cfg.Retry, Profiles: cfg.Profiles, Consumers: cfg.Consumers}
 }
 
 func TestEveryKeyIsReadHoweverTheFileWasSaved(t *testing.T) {

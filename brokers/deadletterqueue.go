@@ -27,12 +27,19 @@ type DeadLetterQueue struct {
 // DeadLetters returns the dead-letter queue of the named consumer. A redrive
 // takes its letters to that consumer and no other. If the queue holds another
 // consumer's letters too, they are listed, and no change touches them.
+//
+// The letters on a broker that the consumer drains are among them, and a redrive
+// takes those to its new broker.
 func (c *Client) DeadLetters(consumer string) (*DeadLetterQueue, error) {
 	owner, err := c.consumer(consumer)
 	if err != nil {
 		return nil, err
 	}
-	return &DeadLetterQueue{client: c, broker: owner.broker, name: owner.route.DeadLetterQueue, owner: owner}, nil
+	return c.deadLettersOf(owner), nil
+}
+
+func (c *Client) deadLettersOf(owner *consumer) *DeadLetterQueue {
+	return &DeadLetterQueue{client: c, broker: owner.broker, name: owner.route.DeadLetterQueue, owner: owner}
 }
 
 // DeadLettersIn returns any queue, or Kafka topic, of the named broker as a

@@ -39,7 +39,10 @@ func (c *Client) Ready(ctx context.Context) error {
 	var pings sync.WaitGroup
 	for i, name := range names {
 		b := c.brokers[name]
-		pings.Go(func() { errs[i] = errors.Join(c.ping(ctx, b), b.publishes.Err()) })
+		errs[i] = b.publishes.Err()
+		if !b.isOnlyDrained() {
+			pings.Go(func() { errs[i] = errors.Join(c.ping(ctx, b), b.publishes.Err()) })
+		}
 	}
 	pings.Wait()
 	for _, s := range c.subscriptions.List() {
@@ -49,7 +52,7 @@ func (c *Client) Ready(ctx context.Context) error {
 }
 
 // Health is like [Client.Ready], and also reports what holds up a consumer's
-// messages: see [ErrPaused] and the errors beside it.
+// messages, on a broker that it drains too: see [ErrPaused] and the errors beside it.
 func (c *Client) Health(ctx context.Context) error {
 	errs := []error{c.Ready(ctx)}
 	for _, name := range sortedKeys(c.brokers) {
@@ -57,6 +60,9 @@ func (c *Client) Health(ctx context.Context) error {
 	}
 	for _, s := range c.subscriptions.List() {
 		errs = append(errs, s.HeldUp())
+	}
+	for _, name := range sortedKeys(c.consumers) {
+		errs = append(errs, c.consumers[name].drainHealth())
 	}
 	return errors.Join(errs...)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -18,6 +19,7 @@ import (
 
 // Open checks cfg and connects to each of its brokers, through the drivers
 // among opts. ctx bounds the connecting alone, as does a limit of 30 seconds.
+// It does not wait for a broker that consumers only drain.
 // Faults in cfg are of type [*ConfigError].
 func Open(ctx context.Context, cfg Config, opts ...Option) (*Client, error) {
 	c, err := newClient(cfg, opts)
@@ -26,7 +28,9 @@ func Open(ctx context.Context, cfg Config, opts ...Option) (*Client, error) {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, b := range c.brokers {
-		group.Go(func() error { return c.ping(ctx, b) })
+		if !b.isOnlyDrained() {
+			group.Go(func() error { return c.ping(ctx, b) })
+		}
 	}
 	if err := group.Wait(); err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -50,10 +54,17 @@ func newClient(cfg Config, opts []Option) (*Client, error) {
 		err := c.addBroker(cfg, name, routes[name])
 		if namespace := namespaceOf(cfg.Brokers[name]); err == nil {
 			routesIn[namespace] = append(routesIn[namespace], routes[name]...)
-			err = cfg.checkNames(routesIn[namespace])
+			err = cfg.checkNames(name, routesIn[namespace])
 		}
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
+		}
+	}
+	for _, b := range c.brokers {
+		for _, old := range b.consumers {
+			if cons := c.consumers[old.route.Consumer]; old.isOld {
+				cons.old, old.rules = old, cons.rules
+			}
 		}
 	}
 	return c, nil
@@ -69,15 +80,83 @@ func namespaceOf(settings BrokerConfig) string {
 }
 
 func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error {
+	opened, err := c.resolve(cfg, name, routes)
+	if err != nil {
+		return err
+	}
+	settings := cfg.Brokers[name]
+	url := strings.TrimSpace(settings.URL)
+	b := &broker{Broker: opened, name: name, address: brokerurl.Redact(url), naming: namingAt(url), provision: settings.Provision}
+	c.brokers[name] = b
+
+	owners := map[string]*consumer{}
+	for _, route := range routes {
+		added := newConsumer(cfg, b, route)
+		if !added.isOld {
+			c.consumers[route.Consumer] = added
+		}
+		b.consumers = append(b.consumers, added)
+		owners[cfg.route(route.Consumer, name).DeadLetterQueue] = added
+	}
+	for _, reader := range b.consumers {
+		reader.deadLettersOf = owners[reader.route.Topic]
+	}
+	return nil
+}
+
+// newConsumer completes a route that b has resolved.
+func newConsumer(cfg Config, b *broker, route driver.Route) *consumer {
+	settings := cfg.Consumers[route.Consumer]
+	route.RedriveQueue, route.Lease = cmp.Or(route.RedriveQueue, route.Queue), cmp.Or(route.Lease, defaultLease)
+	route.MostPrefetched = settings.RateLimit.within(route.Lease)
+	if settings.DrainFrom != "" { // two brokers share the rate
+		route.MostPrefetched = settings.RateLimit.within(route.Lease / 2)
+	}
+	added := &consumer{broker: b, route: route, rules: settings.rules(route), isOld: settings.DrainFrom == b.name && b.name != ""}
+	added.identity.init(strings.TrimSpace(cfg.Brokers[b.name].URL))
+	if route.Base != b.naming.stem(settings.Topic)+"-"+route.Consumer {
+		added.identity.scope = route.Base
+	}
+	return added
+}
+
+// resolve opens the named broker, and has it resolve routes in place. A consumer that
+// has moved for the sake of strict order drains its old broker in the order that it had there.
+func (c *Client) resolve(cfg Config, name string, routes []driver.Route) (driver.Broker, error) {
+	for {
+		opened, err := c.openBroker(cfg, name)
+		if err != nil {
+			return nil, err
+		}
+		resolved := slices.Clone(routes)
+		if err = opened.Resolve(resolved); err == nil {
+			copy(routes, resolved)
+			return opened, nil
+		}
+		fault, _ := errors.AsType[*driver.ConfigError](err)
+		weakened := false
+		for i := range routes {
+			isOld := cfg.Consumers[routes[i].Consumer].DrainFrom == name
+			if fault != nil && fault.Key == "ordering" && fault.Consumer == routes[i].Consumer && isOld && routes[i].Ordering == OrderStrict {
+				routes[i].Ordering, weakened = OrderKey, true
+			}
+		}
+		if closeErr := opened.Close(); closeErr != nil || !weakened {
+			return nil, errors.Join(c.withLine(name, err), closeErr)
+		}
+	}
+}
+
+func (c *Client) openBroker(cfg Config, name string) (driver.Broker, error) {
 	settings := cfg.Brokers[name]
 	url := strings.TrimSpace(settings.URL) // a secret read from a file often ends in a newline
 	d, ok := c.drivers[brokerurl.Scheme(url)]
 	if !ok {
-		return c.noDriver(name, brokerurl.Scheme(url))
+		return nil, c.noDriver(name, brokerurl.Scheme(url))
 	}
 	tls, err := cfg.loadTLS(name)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	opened, err := d.Open(driver.Settings{
 		URL:                 url,
@@ -95,27 +174,9 @@ func (c *Client) addBroker(cfg Config, name string, routes []driver.Route) error
 		Logger:              c.logger.With("broker", name),
 	})
 	if err != nil {
-		return c.withLine(name, err)
+		return nil, c.withLine(name, err)
 	}
-	b := &broker{Broker: opened, name: name, address: brokerurl.Redact(url), naming: namingAt(url), provision: settings.Provision}
-	c.brokers[name] = b
-	if err := b.Resolve(routes); err != nil {
-		return c.withLine(name, err)
-	}
-
-	owners := map[string]*consumer{}
-	for _, route := range routes {
-		route.RedriveQueue, route.Lease = cmp.Or(route.RedriveQueue, route.Queue), cmp.Or(route.Lease, defaultLease)
-		added := &consumer{broker: b, route: route}
-		added.identity.init(url)
-		c.consumers[route.Consumer] = added
-		b.consumers = append(b.consumers, added)
-		owners[cfg.route(route.Consumer).DeadLetterQueue] = added
-	}
-	for _, reader := range b.consumers {
-		reader.deadLettersOf = owners[reader.route.Topic]
-	}
-	return nil
+	return opened, nil
 }
 
 // driverPackages names the package that serves each scheme, for the cure in an error.

@@ -22,6 +22,9 @@ const identifyTimeout, identifyAgainAfter = 3 * time.Second, 15 * time.Second
 type brokerIdentity struct {
 	mu sync.Mutex
 	deadletter.Broker
+	// scope is the base of the consumer's names, if a naming has made it. Two services may then
+	// have consumers of one name and topic, which must not share their letters.
+	scope    string
 	answered bool
 	failedAt time.Time
 }
@@ -74,5 +77,12 @@ func (q *DeadLetterQueue) Owner(ctx context.Context) deadletter.Owner {
 			name.ID, name.failedAt = "", time.Now()
 		}
 	}
-	return deadletter.Owner{Broker: name.Broker, Topic: route.Topic, Consumer: route.Consumer}
+	broker := name.Broker
+	if name.scope != "" {
+		broker.Address += " as " + name.scope
+	}
+	if name.scope != "" && broker.ID != "" {
+		broker.ID += " as " + name.scope
+	}
+	return deadletter.Owner{Broker: broker, Topic: route.Topic, Consumer: route.Consumer}
 }

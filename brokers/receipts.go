@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
@@ -39,8 +40,13 @@ func (q *DeadLetterQueue) receiptQueues(letter *deadletter.Letter) []string {
 		return []string{q.owner.route.ReceiptQueue}
 	}
 	names := q.broker.naming
-	name := names.base(letter.Topic, letter.Consumer) + receiptSuffix
-	return slices.Compact([]string{names.beside(q.name, awsname.SQS, name), names.beside(letter.ReturnTo, awsname.SQS, name), name})
+	name := names.stem(letter.Topic) + "-" + letter.Consumer + receiptSuffix
+	queues := []string{names.beside(q.name, awsname.SQS, name), names.beside(letter.ReturnTo, awsname.SQS, name), name}
+	// Under a naming, the consumer's queues are named after the one that it reads.
+	if base, _, _ := strings.Cut(strings.TrimSuffix(letter.ReturnTo, awsname.FIFOSuffix), "-retry-"); base != "" {
+		queues = append(queues, names.beside(q.name, awsname.SQS, base+receiptSuffix))
+	}
+	return slices.Compact(queues)
 }
 
 type receipts struct{ driver.Listener }

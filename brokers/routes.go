@@ -3,6 +3,7 @@ package brokers
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 	"github.com/mulligan/mulligan/brokers/internal/yamlconfig"
 	"github.com/mulligan/mulligan/internal/attempt"
-	"github.com/mulligan/mulligan/retry"
 )
 
 const (
@@ -21,8 +21,8 @@ const (
 	receiptSuffix, suspectSuffix = "-receipts", "-suspects"
 )
 
-// routes checks all that does not depend on a driver, applies the defaults, and
-// returns each broker's routes in the order of their consumers' names.
+// routes checks all that does not depend on a driver, applies the defaults, and returns each
+// broker's routes in the order of their consumers' names. A consumer that drains has two.
 func (c Config) routes() (map[string][]driver.Route, error) {
 	var errs []error
 	if len(c.Brokers) == 0 {
@@ -37,15 +37,23 @@ func (c Config) routes() (map[string][]driver.Route, error) {
 	for _, name := range sortedKeys(c.Brokers) {
 		errs = append(errs, c.checkBroker(name))
 	}
-	if err := c.checkPolicy("retry", c.Retry.over(retry.DefaultPolicy()), c.Retry.InitialDelay != nil); err != nil {
+	shared, err := c.policies()
+	if err := cmp.Or(err, c.checkNaming()); err != nil {
 		return nil, errors.Join(append(errs, err)...)
 	}
 	routes := map[string][]driver.Route{}
 	for _, name := range sortedKeys(c.Consumers) {
-		broker, err := c.brokerOf(name)
-		route := c.route(name)
-		errs = append(errs, err, c.checkRoute(route))
+		broker, brokerErr := c.BrokerOf(name)
+		keys, policyErr := shared.ofConsumer(name)
+		route := c.route(name, broker)
+		route.Policy, route.Profiles = keys.policy(), shared.profiles
+		errs = append(errs, brokerErr, cmp.Or(c.checkRoute(route), policyErr, shared.checkRules(name)))
 		routes[broker] = append(routes[broker], route)
+		if old := c.Consumers[name].DrainFrom; old != "" {
+			oldRoute := c.route(name, old)
+			oldRoute.Policy, oldRoute.Profiles = route.Policy, route.Profiles
+			routes[old] = append(routes[old], oldRoute)
+		}
 	}
 	for _, siblings := range routes {
 		findDeadLetterReaders(siblings)
@@ -53,25 +61,44 @@ func (c Config) routes() (map[string][]driver.Route, error) {
 	return routes, errors.Join(errs...)
 }
 
-func (c Config) brokerOf(consumer string) (string, error) {
-	name, key, known := c.Consumers[consumer].Broker, "consumers."+consumer+".broker", sortedKeys(c.Brokers)
-	if name == "" && len(known) == 1 {
-		return known[0], nil
+// BrokerOf returns the name of a consumer's broker, which the config may leave
+// out where there is only one beside the one that the consumer drains.
+func (c Config) BrokerOf(consumer string) (string, error) {
+	settings, key := c.Consumers[consumer], "consumers."+consumer
+	name, old := settings.Broker, settings.DrainFrom
+	if err := cmp.Or(c.checkBrokerExists(key+".broker", name), c.checkBrokerExists(key+".drain_from", old)); err != nil {
+		return "", err
 	}
 	if name == "" {
-		return "", c.file.errorf(key, "is needed where there are several brokers: choose from %s", strings.Join(known, ", "))
+		others := slices.DeleteFunc(sortedKeys(c.Brokers), func(other string) bool { return other == old && old != "" })
+		if len(others) > 1 {
+			return "", c.file.errorf(key+".broker", "is needed where there are several brokers: choose from %s", strings.Join(others, ", "))
+		}
+		name = append(others, old)[0]
 	}
-	if _, ok := c.Brokers[name]; !ok {
-		return "", c.file.errorf(key, "unknown broker %q (%s)", brokerurl.RedactName(name), yamlconfig.Suggest(name, known))
+	if old != "" && namespaceOf(c.Brokers[old]) == namespaceOf(c.Brokers[name]) {
+		return "", c.file.errorf(key+".drain_from", `is where the consumer is now: give its broker the new URL, or set drain_from to ""`)
 	}
 	return name, nil
 }
 
-func (c Config) route(name string) driver.Route {
-	consumer := c.Consumers[name]
-	broker, _ := c.brokerOf(name) // routes reports one that is unknown
-	names := namingAt(c.Brokers[broker].URL)
-	base := names.base(consumer.Topic, name)
+// checkBrokerExists lets an empty name pass.
+func (c Config) checkBrokerExists(key, name string) error {
+	if _, ok := c.Brokers[name]; ok || name == "" {
+		return nil
+	}
+	return c.file.errorf(key, "unknown broker %q (%s)", brokerurl.RedactName(name), yamlconfig.Suggest(name, sortedKeys(c.Brokers)))
+}
+
+// route returns a consumer's on the named broker, but for its policies.
+func (c Config) route(name, broker string) driver.Route {
+	consumer, names := c.Consumers[name], namingAt(c.Brokers[broker].URL)
+	topic := names.stem(consumer.Topic)
+	base := topic + "-" + name
+	// A consumer that names its queue keeps its other names, so that adopting a naming strands no retry.
+	if c.Naming.Queue != "" && consumer.Queue == "" {
+		base = c.fill(c.Naming.Queue, topic, name)
+	}
 	var maxPause time.Duration
 	if consumer.Outage != nil {
 		maxPause = cmp.Or(consumer.Outage.MaxPause, defaultMaxPause)
@@ -81,11 +108,11 @@ func (c Config) route(name string) driver.Route {
 		Topic:           names.canonical(consumer.Topic),
 		Base:            base,
 		Queue:           names.canonical(consumer.Queue),
-		DeadLetterQueue: cmp.Or(names.canonical(consumer.DeadLetterQueue), base+attempt.DeadLetterSuffix),
+		DeadLetterQueue: cmp.Or(names.canonical(consumer.DeadLetterQueue), c.fill(c.Naming.DeadLetterQueue, topic, name), base+attempt.DeadLetterSuffix),
 		ReceiptQueue:    base + receiptSuffix,
 		SuspectQueue:    base + suspectSuffix,
 		MaxPause:        maxPause,
-		Policy:          consumer.Retry.over(c.Retry.over(retry.DefaultPolicy())),
+		Ruled:           consumer.ruledProfiles(),
 		Ordering:        cmp.Or(consumer.Ordering, OrderKey),
 		Concurrency:     cmp.Or(consumer.Concurrency, defaultConcurrency),
 		Timeout:         attempt.Timeout(consumer.Timeout),

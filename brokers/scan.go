@@ -17,6 +17,18 @@ import (
 
 // Scan implements [deadletter.Store].
 func (q *DeadLetterQueue) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
+	own, err := q.scan(ctx, access)
+	switch {
+	case err != nil:
+		return nil, err
+	case q.owner != nil && q.owner.old != nil:
+		return q.scanBoth(ctx, own, access), nil
+	default:
+		return own, nil
+	}
+}
+
+func (q *DeadLetterQueue) scan(ctx context.Context, access deadletter.Access) (*cursor, error) {
 	c := &cursor{queue: q, duplicates: map[uint64]uint32{}}
 	var err error
 	if access == deadletter.Removing {

@@ -2,10 +2,12 @@ package brokers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
@@ -51,9 +53,11 @@ func (s *subscriber) prepare(ctx context.Context, topic string) error {
 }
 
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	sub := subscription.New(ctx, s.config())
+	outlet := subscription.NewOutlet(s.consumer.route.Concurrency, s.consumer.old != nil)
+	sub := subscription.New(ctx, s.client.subscriptionConfig(s.consumer, outlet))
 	stream, err := s.open(sub, topic)
 	leave := func(err error) {
+		outlet.Close()
 		sub.End(err)
 		s.subscriptions.Remove(sub)
 		s.client.subscriptions.Remove(sub)
@@ -62,16 +66,26 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 		leave(nil)
 		return nil, err
 	}
-	go func() { leave(sub.Run(stream)) }()
-	return sub.Messages(), nil
+	go func() {
+		var drain errgroup.Group
+		if old := s.consumer.old; old != nil {
+			drain.Go(func() error { return s.client.drain(sub.Context(), old, outlet) })
+		}
+		err := sub.Run(stream)
+		leave(errors.Join(err, drain.Wait()))
+	}()
+	return outlet.Messages(), nil
 }
 
-func (s *subscriber) config() subscription.Config {
-	c, b := s.client, s.consumer.broker
+func (c *Client) subscriptionConfig(cons *consumer, outlet *subscription.Outlet) subscription.Config {
+	b, logger := cons.broker, c.logger
+	if cons.isOld {
+		logger = logger.With("drain_from", b.name)
+	}
 	return subscription.Config{
-		Route: s.consumer.route, Broker: b, Scheme: brokerurl.Scheme(b.address), Process: c.process,
-		Logger: c.logger, Observer: c.observer, OnRetry: c.onRetry, OnDeadLetter: c.onDeadLetter, ShutdownGrace: c.shutdownGrace,
-		ReturnTo:   s.consumer.returnTo,
+		Route: cons.route, Rules: cons.rules, Outlet: outlet, Broker: b, Scheme: brokerurl.Scheme(b.address), Process: c.process,
+		Logger: logger, Observer: c.observer, OnRetry: c.onRetry, OnDeadLetter: c.onDeadLetter, ShutdownGrace: c.shutdownGrace,
+		ReturnTo:   cons.returnTo,
 		LogBlocked: func(log *slog.Logger, doing string) { c.logBlocked(log, b, doing) },
 		SendLate: func(ctx context.Context, to driver.Address, parcels []driver.Parcel) []error {
 			return c.send(ctx, b, to, parcels)
@@ -80,7 +94,7 @@ func (s *subscriber) config() subscription.Config {
 }
 
 // open registers sub before it starts, so that a Close can interrupt the start.
-func (s *subscriber) open(sub *subscription.Subscription, topic string) (stream driver.Stream, err error) {
+func (s *subscriber) open(sub *subscription.Subscription, topic string) (driver.Stream, error) {
 	added := s.subscriptions.Add(sub) && s.client.subscriptions.Add(sub)
 	if !added {
 		return nil, ErrClosed
@@ -91,12 +105,16 @@ func (s *subscriber) open(sub *subscription.Subscription, topic string) (stream 
 	if err := s.claim(sub); err != nil {
 		return nil, err
 	}
-	err = s.client.call(sub.Context(), func(ctx context.Context) (err error) {
-		stream, err = s.consumer.broker.Consume(ctx, s.consumer.route)
+	return s.client.consume(sub.Context(), s.consumer)
+}
+
+func (c *Client) consume(ctx context.Context, cons *consumer) (stream driver.Stream, err error) {
+	err = c.call(ctx, func(ctx context.Context) (err error) {
+		stream, err = cons.broker.Consume(ctx, cons.route)
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("consumer %s: %w", s.consumer.route.Consumer, err)
+		return nil, fmt.Errorf("consumer %s: %w", cons.route.Consumer, err)
 	}
 	return stream, nil
 }

@@ -1,7 +1,6 @@
 package brokers
 
 import (
-	"cmp"
 	"errors"
 	"regexp"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
-	"github.com/mulligan/mulligan/retry"
 )
 
 const (
@@ -20,6 +18,8 @@ const (
 	// longestPause is half the time for which a waiting retry is kept.
 	longestPause  = 7 * 24 * time.Hour
 	maxNameLength = 255
+
+	badName = "%.60q is not a usable name: use at most 255 bytes of printable text, with no space at either end"
 )
 
 var consumerName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,255}$`)
@@ -45,7 +45,6 @@ func (c Config) checkBroker(name string) error {
 
 func (c Config) checkRoute(route driver.Route) error {
 	consumer, key := c.Consumers[route.Consumer], "consumers."+route.Consumer
-	const badName = "%.60q is not a usable name: use at most 255 bytes of printable text, with no space at either end"
 	switch {
 	case !consumerName.MatchString(route.Consumer):
 		return c.file.errorf(key, "a consumer's name goes into the names of queues: use only letters, digits and _ . -")
@@ -71,17 +70,10 @@ func (c Config) checkRoute(route driver.Route) error {
 		return c.file.errorf(key+".lease", "%v is out of range: use 1s to 12h", route.Lease)
 	case route.MaxPause < 0 || route.MaxPause > longestPause:
 		return c.file.errorf(key+".outage.max_pause", "%v is out of range: use up to 168h", route.MaxPause)
-	}
-	return c.checkPolicy(key+".retry", route.Policy, cmp.Or(consumer.Retry.InitialDelay, c.Retry.InitialDelay) != nil)
-}
-
-// checkPolicy lets max_delay cap the default initial_delay, but not one that was chosen.
-func (c Config) checkPolicy(key string, policy retry.Policy, delayChosen bool) error {
-	if fault, ok := errors.AsType[*retry.PolicyError](policy.Validate()); ok {
-		return c.file.errorf(key+"."+fault.Key, "%s", fault.Problem)
-	}
-	if delayChosen && policy.InitialDelay > policy.MaxDelay {
-		return c.file.errorf(key+".initial_delay", "%v is more than max_delay, %v: raise max_delay", policy.InitialDelay, policy.MaxDelay)
+	case consumer.ExpiresAfter < 0:
+		return c.file.errorf(key+".expires_after", "%v is negative: use a time such as 5m, or 0s for never", consumer.ExpiresAfter)
+	case !consumer.RateLimit.isValid():
+		return c.file.errorf(key+".rate_limit", "%v is out of range: use 1/h to 1000000/s, or none", consumer.RateLimit)
 	}
 	return nil
 }
@@ -94,15 +86,18 @@ func usableName(name string) bool {
 // checkNames refuses a name that two consumers would share, once their driver
 // has resolved it. A consumer may read another's dead-letter queue, as long as
 // that forms no ring.
-func (c Config) checkNames(routes []driver.Route) error {
+func (c Config) checkNames(broker string, routes []driver.Route) error {
 	var errs []error
 	type name struct{ kind, text string }
 	owners := map[name]string{}
 	claim := func(route driver.Route, key string, n name) bool {
 		owner, taken := owners[n]
 		if taken {
-			errs = append(errs, c.file.errorf("consumers."+route.Consumer+key,
-				"the name %q is already taken by consumer %s: choose another", n.text, owner))
+			cure := "choose another"
+			if c.Naming != (NamingConfig{}) {
+				cure += ", or put {topic} and {consumer} in the names under naming" + c.file.where("naming")
+			}
+			errs = append(errs, c.file.errorf("consumers."+route.Consumer+key, "the name %q is already taken by consumer %s: %s", n.text, owner, cure))
 		}
 		owners[n] = route.Consumer
 		return !taken
@@ -124,7 +119,7 @@ func (c Config) checkNames(routes []driver.Route) error {
 			claim(route, ".queue", name{"queue", route.Queue})
 		}
 		if route.ReadsDeadLetters {
-			next[route.Topic] = c.route(route.Consumer).DeadLetterQueue
+			next[route.Topic] = c.route(route.Consumer, broker).DeadLetterQueue
 		}
 	}
 	for _, route := range routes {

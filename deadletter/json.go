@@ -21,6 +21,7 @@ var recordObject = jsonobject.Object[Record]{
 		jsonobject.OmitZero("error_type", jsonobject.String, func(r *Record) *string { return &r.ErrorType }),
 		jsonobject.Always("attempts", jsonobject.Int, func(r *Record) *int { return &r.Attempts }),
 		jsonobject.Always("redrives", jsonobject.Int, func(r *Record) *int { return &r.Redrives }),
+		jsonobject.OmitZero("tally", tallyObject.Codec(Tally.isZero), func(r *Record) *Tally { return &r.Tally }),
 		jsonobject.OmitZero("history_omitted", jsonobject.Int, func(r *Record) *int { return &r.HistoryOmitted }),
 		jsonobject.OmitZero("origin", originObject.Codec(Origin.isZero), func(r *Record) *Origin { return &r.Origin }),
 		jsonobject.OmitZero("return_to", jsonobject.String, func(r *Record) *string { return &r.ReturnTo }),
@@ -48,9 +49,23 @@ var failureObject = jsonobject.Object[Failure]{
 		jsonobject.Always("attempt", jsonobject.Int, func(f *Failure) *int { return &f.Attempt }),
 		jsonobject.Always("error", jsonobject.String, func(f *Failure) *string { return &f.Error }),
 		jsonobject.OmitZero("redrives", jsonobject.Int, func(f *Failure) *int { return &f.Redrives }),
+		jsonobject.OmitZero("profile", jsonobject.String, func(f *Failure) *string { return &f.Profile }),
 		jsonobject.OmitZero("at", jsonobject.Time, func(f *Failure) *time.Time { return &f.At }),
 	},
 	Unknown: func(f *Failure) *jsonobject.Fields { return &f.unknown },
+}
+
+var tallyObject = jsonobject.Object[Tally]{
+	Members: []jsonobject.Member[Tally]{
+		jsonobject.Always("round", jsonobject.Int, func(t *Tally) *int { return &t.Round }),
+		jsonobject.OmitZero("by_profile", jsonobject.MapOf(jsonobject.Int), func(t *Tally) *map[string]int { return &t.ByProfile }),
+		jsonobject.OmitZero("deferred_since", jsonobject.Time, func(t *Tally) *time.Time { return &t.DeferredSince }),
+	},
+	Unknown: func(t *Tally) *jsonobject.Fields { return &t.unknown },
+}
+
+func (t Tally) isZero() bool {
+	return jsonobject.Time.IsZero(t.DeferredSince) && len(t.ByProfile)+len(t.unknown) == 0
 }
 
 var originObject = jsonobject.Object[Origin]{

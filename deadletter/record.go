@@ -3,6 +3,8 @@ package deadletter
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -23,6 +25,7 @@ type Reason string
 const (
 	ReasonExhausted   Reason = "exhausted"   // its last attempt failed
 	ReasonPermanent   Reason = "permanent"   // its handler returned a permanent error
+	ReasonExpired     Reason = "expired"     // it was too old for another call
 	ReasonCrashed     Reason = "crashed"     // it kills the process that handles it
 	ReasonUndecodable Reason = "undecodable" // it could not be turned into a Watermill message
 	ReasonBroker      Reason = "broker"      // the broker moved it, by a limit of its own
@@ -47,6 +50,7 @@ type Record struct {
 	// Attempts counts the failed attempts since the last redrive.
 	Attempts int
 	Redrives int
+	Tally    Tally
 
 	FirstFailedAt time.Time
 	FailedAt      time.Time
@@ -93,13 +97,29 @@ type Record struct {
 	unknown jsonobject.Fields
 }
 
-// Failure is one failed attempt.
+// Tally is what [Record.Attempts] does not say of one round.
+type Tally struct {
+	// Round is the record's Redrives in that round. A redrive need not know of the
+	// tally, which counts for nothing once the two differ.
+	Round int
+	// ByProfile counts the attempts that failed under each profile. The rest
+	// failed under the consumer's own policy.
+	ByProfile map[string]int
+	// DeferredSince is the first of the deferrals since the last failed attempt.
+	DeferredSince time.Time
+
+	unknown jsonobject.Fields
+}
+
+// Failure is one failed attempt, or a deferral.
 type Failure struct {
 	Attempt int
 	At      time.Time
 	Error   string
 	// Redrives is how often the message had been redriven by then.
 	Redrives int
+	// Profile is the one that it counted against, if any.
+	Profile string
 
 	unknown jsonobject.Fields
 }
@@ -143,7 +163,7 @@ func (r Record) check() error {
 	if r.Version < 1 {
 		return errors.New("it has no version")
 	}
-	for _, count := range []int{r.Attempts, r.Redrives, r.HistoryOmitted} {
+	for _, count := range slices.AppendSeq([]int{r.Attempts, r.Redrives, r.HistoryOmitted}, maps.Values(r.Tally.ByProfile)) {
 		if count < 0 || count > countLimit {
 			return fmt.Errorf("%d is no possible count", count)
 		}

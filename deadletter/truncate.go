@@ -15,6 +15,8 @@ const (
 	// nameLimit is the longest name that any supported broker allows.
 	nameLimit = 255
 	tagLimit  = 32
+	// tallyLimit is the most bytes of a tally that a cut record keeps.
+	tallyLimit = 1024
 )
 
 // budget says how much of each part of a record to keep: bytes of text, and
@@ -93,12 +95,16 @@ func (r Record) cutTo(b budget) Record {
 	}
 	for i := range r.History {
 		r.History[i].Error = cut(r.History[i].Error, b.historyError)
+		r.History[i].Profile = cut(r.History[i].Profile, nameLimit)
 		if !b.details {
 			r.History[i].unknown = nil
 		}
 	}
 	if !b.details {
-		r.unknown, r.Origin.unknown, r.Origin.Withheld = nil, nil, nil
+		r.unknown, r.Tally.unknown, r.Origin.unknown, r.Origin.Withheld = nil, nil, nil, nil
+		if len(tallyObject.Marshal(&r.Tally)) > tallyLimit {
+			r.Tally.ByProfile = nil
+		}
 	}
 	return r
 }

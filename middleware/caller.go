@@ -18,13 +18,12 @@ var errExited = errors.New("the handler's goroutine exited without returning")
 type caller struct {
 	handler     message.HandlerFunc
 	classifiers []retry.Classifier
-	// abandoned has an element for each abandoned call that is still running.
-	abandoned chan struct{}
-	watchdog  watchdog
+	abandoned   abandonedCalls
+	watchdog    watchdog
 }
 
 func newCaller(handler message.HandlerFunc, opts []Option) *caller {
-	c := &caller{handler: handler, abandoned: make(chan struct{}, abandonedLimit)}
+	c := &caller{handler: handler, abandoned: newAbandonedCalls()}
 	for _, opt := range opts {
 		opt(c)
 	}
@@ -47,7 +46,7 @@ type attemptOptions struct {
 func (c *caller) attempt(ctx context.Context, msg *message.Message, t attemptOptions) (output []*message.Message, err error) {
 	for call := 1; ; call++ {
 		// A later call must not see this one's changes.
-		shared := !t.preserve && call > t.Policy.ImmediateRetries
+		shared := !t.preserve && !t.MayRetryAtOnce(call)
 		own, repeat := copyForCall(ctx, msg, !shared), t.repeat || call > 1
 		if t.Timeout > 0 {
 			output, err = c.callWithin(t, own, repeat)
@@ -57,13 +56,18 @@ func (c *caller) attempt(ctx context.Context, msg *message.Message, t attemptOpt
 		if err == nil {
 			return output, nil
 		}
-		err = c.classify(err)
+		err = c.classify(err, t.Rules)
 		_, running := errors.AsType[attempt.AbandonedError](err)
 		if running && shared {
 			// The call keeps these, so the middleware around it must not touch them.
 			msg.Metadata, msg.Payload = message.Metadata{}, nil
 		}
-		if running || ctx.Err() != nil || !t.Policy.RetryAtOnce(call, err) {
+		_, policy := t.PolicyFor(err)
+		if running || ctx.Err() != nil || !policy.RetryAtOnce(call, err) {
+			return nil, err
+		}
+		allowed := t.AwaitRate(ctx, nil)
+		if !allowed {
 			return nil, err
 		}
 	}
@@ -106,7 +110,7 @@ func (c *caller) call(msg *message.Message, repeat bool) (output []*message.Mess
 	return output, err
 }
 
-func (c *caller) classify(failure error) (err error) {
+func (c *caller) classify(failure error, rules *attempt.Rules) (err error) {
 	defer attempt.Recover(&err)
 	// A nil pointer that is returned as an error often panics when unwrapped.
 	// Walking the chain here keeps that panic from the subscriber's worker.
@@ -114,5 +118,5 @@ func (c *caller) classify(failure error) (err error) {
 	for _, classifier := range c.classifiers {
 		failure = classifier.Classify(failure)
 	}
-	return failure
+	return rules.Mark(failure)
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"reflect"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -30,6 +32,8 @@ type InProcessConfig struct {
 	DeadLetterTopic string
 	// Policy defaults to [retry.DefaultPolicy].
 	Policy retry.Policy
+	// Profiles are the policies that [retry.Using] can name.
+	Profiles map[string]retry.Policy
 	// Timeout bounds one handler call. The default is five minutes, and [NoTimeout] is none.
 	Timeout time.Duration
 	// Logger defaults to [slog.Default].
@@ -52,16 +56,26 @@ func InProcess(cfg InProcessConfig, opts ...Option) (message.HandlerMiddleware, 
 	if cfg.Timeout < 0 && cfg.Timeout != NoTimeout {
 		return nil, fmt.Errorf("middleware.InProcess: Timeout %v is negative: use middleware.NoTimeout for none", cfg.Timeout)
 	}
-	cfg.Policy = cmp.Or(cfg.Policy, retry.DefaultPolicy())
+	if reflect.ValueOf(cfg.Policy).IsZero() {
+		cfg.Policy = retry.DefaultPolicy()
+	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
 	if err := cfg.Policy.Validate(); err != nil {
 		return nil, fmt.Errorf("middleware.InProcess: Policy: %w", err)
 	}
+	for name, profile := range cfg.Profiles {
+		if err := profile.Validate(); err != nil {
+			return nil, fmt.Errorf("middleware.InProcess: Profiles[%q]: %w", name, err)
+		}
+	}
+	rules := attempt.Rules{Policy: cfg.Policy, Profiles: maps.Clone(cfg.Profiles), Timeout: attempt.Timeout(cfg.Timeout)}
 	return func(handler message.HandlerFunc) message.HandlerFunc {
-		p := &inProcess{cfg, newCaller(handler, opts), attempt.Rules{Policy: cfg.Policy, Timeout: attempt.Timeout(cfg.Timeout)}}
+		p := &inProcess{cfg, newCaller(handler, opts), rules}
 		return p.handle
 	}, nil
 }
+
+var errInProcessInInbox = errors.New("middleware.InProcess: add it before the inbox's middleware, which would otherwise commit failed attempts")
 
 type inProcess struct {
 	InProcessConfig
@@ -71,6 +85,9 @@ type inProcess struct {
 
 func (p *inProcess) handle(msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
+	if attempt.InTransaction(ctx) {
+		return nil, errInProcessInInbox
+	}
 	topic, consumer := message.SubscribeTopicFromCtx(ctx), cmp.Or(p.Consumer, message.HandlerNameFromCtx(ctx))
 	tracker := attempt.NewTracker(topic, consumer)
 	if header, ok := msg.Metadata[deadletter.RecordHeader]; ok {
@@ -79,22 +96,25 @@ func (p *inProcess) handle(msg *message.Message) ([]*message.Message, error) {
 		tracker.HideRecord(msg)
 	}
 
+	if tracker.ID == "" {
+		tracker.Identify(deadletter.NewID(""), deadletter.Origin{})
+	}
+
 	for {
 		number := tracker.Attempts + 1
-		output, err := p.caller.attempt(retry.WithAttempt(ctx, number), msg, attemptOptions{Rules: &p.rules, preserve: true, repeat: number > 1 || tracker.Redrives > 0})
+		options := attemptOptions{Rules: &p.rules, preserve: true, repeat: len(tracker.History) > 0 || number > 1 || tracker.Redrives > 0}
+		output, err := p.caller.attempt(retry.WithInfo(ctx, tracker.Info(&p.rules, number)), msg, options)
 		if err == nil || stopping(ctx) {
 			return output, err
 		}
-		if tracker.ID == "" {
-			tracker.Identify("", deadletter.Origin{})
+		log := p.Logger.With("consumer", consumer, "topic", topic)
+		if retry.IsDiscarded(err) {
+			attempt.LogDiscard(log, tracker.ID, number, err)
+			return nil, nil
 		}
-		log := p.Logger.With("consumer", consumer, "topic", topic, "id", tracker.ID)
-		decision := tracker.Fail(number, err, p.Policy)
-		if decision.Capped {
-			log.Warn("retry.After asked for more than the limit; the delay is capped", "limit", retry.DelayLimit)
-		}
+		tracker.Fail(&p.rules, attempt.Failure{Number: number, Err: err}, log)
 		if tracker.Reason == "" {
-			log.Info("attempt failed; the message will be retried", "attempt", number, "error", tracker.Error, "retry_at", tracker.RetryAt)
+			tracker.LogRetry(log)
 			wait.Sleep(ctx, time.Until(tracker.RetryAt))
 			if ctx.Err() == nil {
 				continue
@@ -105,7 +125,7 @@ func (p *inProcess) handle(msg *message.Message) ([]*message.Message, error) {
 			// A nack would start the count again, for ever.
 			tracker.Reason, tracker.RetryAt = deadletter.ReasonExhausted, time.Time{}
 		}
-		return nil, p.deadLetter(ctx, msg, tracker, log)
+		return nil, p.deadLetter(ctx, msg, tracker, log.With("id", tracker.ID))
 	}
 }
 

@@ -15,9 +15,10 @@ import (
 // its context. Past it, a call that overruns keeps its worker.
 const abandonedLimit = 1000
 
-// timedCall is a call on a goroutine of its own.
+// timedCall is a call on a goroutine of its own, and that call's context.
 type timedCall struct {
-	ctx      attempt.LazyContext
+	attempt.LazyContext
+	rules    *attempt.Rules
 	watchdog *watchdog
 	output   []*message.Message
 	err      error
@@ -28,6 +29,31 @@ type timedCall struct {
 	// in time, and is otherwise closed when it returns.
 	index   int
 	overdue chan struct{}
+	untimed bool
+}
+
+type timedCallKey struct{}
+
+// timedCallOf returns the call that ctx belongs to, or nil.
+func timedCallOf(ctx context.Context) *timedCall {
+	call, _ := ctx.Value(timedCallKey{}).(*timedCall)
+	return call
+}
+
+// Value implements [context.Context].
+func (c *timedCall) Value(key any) any {
+	if key == (timedCallKey{}) {
+		return c
+	}
+	return c.LazyContext.Value(key)
+}
+
+// untime is for a handler that enforces the timeout itself. It returns the call's context without it.
+func (c *timedCall) untime() context.Context {
+	c.watchdog.mu.Lock()
+	defer c.watchdog.mu.Unlock()
+	c.untimed = true
+	return c.Parent
 }
 
 // Abandon makes the call overdue now.
@@ -42,9 +68,9 @@ func (c *timedCall) Abandon() {
 // callWithin cancels the handler at the timeout, and leaves it behind if it
 // does not return: Go cannot stop it, and it must not hold a worker for ever.
 func (c *caller) callWithin(t attemptOptions, msg *message.Message, repeat bool) ([]*message.Message, error) {
-	call := &timedCall{err: errExited, watchdog: &c.watchdog}
-	call.ctx.Parent, call.ctx.Until = msg.Context(), time.Now().Add(t.Timeout)
-	msg.SetContext(&call.ctx)
+	call := &timedCall{err: errExited, rules: t.Rules, watchdog: &c.watchdog}
+	call.Parent, call.Until = msg.Context(), time.Now().Add(t.Timeout)
+	msg.SetContext(call)
 
 	c.watchdog.add(call)
 	if t.handle != nil {
@@ -56,31 +82,36 @@ func (c *caller) callWithin(t attemptOptions, msg *message.Message, repeat bool)
 	}()
 	call.waiting.Wait()
 	if call.overdue != nil {
-		abandoned := c.abandon(call.overdue)
+		abandoned := c.abandoned.abandon(call.overdue)
 		if abandoned {
 			return nil, attempt.AbandonedError{Timeout: t.Timeout}
 		}
 	}
 
-	if call.err != nil && !time.Now().Before(call.ctx.Until) && errors.Is(call.ctx.Err(), context.DeadlineExceeded) {
+	if call.err != nil && !call.untimed && !time.Now().Before(call.Until) && errors.Is(call.Err(), context.DeadlineExceeded) {
 		call.err = attempt.TimedOut(t.Timeout, call.err)
 	}
 	// Output may carry this context, and has yet to be published.
 	if len(call.output) == 0 {
-		call.ctx.Cancel()
+		call.Cancel()
 	}
 	return call.output, call.err
 }
 
+// abandonedCalls has an element for each abandoned call that is still running.
+type abandonedCalls chan struct{}
+
+func newAbandonedCalls() abandonedCalls { return make(abandonedCalls, abandonedLimit) }
+
 // abandon gives up on an overdue call, unless it returns while too many are abandoned already.
-func (c *caller) abandon(returned <-chan struct{}) bool {
+func (calls abandonedCalls) abandon(returned <-chan struct{}) bool {
 	select {
 	case <-returned:
 		return false
-	case c.abandoned <- struct{}{}:
+	case calls <- struct{}{}:
 		go func() {
 			<-returned
-			<-c.abandoned
+			<-calls
 		}()
 		return true
 	}

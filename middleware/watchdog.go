@@ -26,7 +26,7 @@ func (w *watchdog) add(call *timedCall) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	call.index, w.running = len(w.running), append(w.running, call)
-	w.watch(call.ctx.Until)
+	w.watch(call.Until)
 }
 
 func (w *watchdog) returned(call *timedCall) {
@@ -67,9 +67,11 @@ func (w *watchdog) expireOverdue() {
 	defer w.mu.Unlock()
 	w.deadline = time.Time{}
 	for _, call := range slices.Clone(w.running) {
-		if time.Since(call.ctx.Until) < attempt.UnwindGrace {
-			w.watch(call.ctx.Until)
-		} else {
+		switch {
+		case call.untimed:
+		case time.Since(call.Until) < attempt.UnwindGrace:
+			w.watch(call.Until)
+		default:
 			w.expire(call)
 		}
 	}

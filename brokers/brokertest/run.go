@@ -20,6 +20,8 @@ var groups = []struct {
 	{"NothingLost", nothingLostChecks},
 	{"Waiting", waitingChecks},
 	{"Count", countChecks},
+	{"Policies", policyChecks},
+	{"Batches", batchChecks},
 	{"Stopping", stoppingChecks},
 	{"Messages", messageChecks},
 	{"Consumers", consumerChecks},

@@ -40,6 +40,8 @@ type scenario struct {
 	// consumer is the config of billing, and of each name in consumers.
 	consumer  brokers.ConsumerConfig
 	consumers []string
+	// shared is the config but for its brokers and consumers.
+	shared brokers.Config
 
 	producer message.Publisher
 	// reading holds the consumers whose dead-letter queues are being read.
@@ -77,10 +79,9 @@ func (s *scenario) setPolicy(attempts int, delay time.Duration) {
 func (s *scenario) deadLetterQueue(consumer string) string { return s.topic + "-" + consumer + "-dlq" }
 
 func (s *scenario) config() brokers.Config {
-	cfg := brokers.Config{
-		Brokers:   map[string]brokers.BrokerConfig{brokerName: s.fixture.Broker},
-		Consumers: map[string]brokers.ConsumerConfig{},
-	}
+	cfg := s.shared
+	cfg.Brokers = map[string]brokers.BrokerConfig{brokerName: s.fixture.Broker}
+	cfg.Consumers = map[string]brokers.ConsumerConfig{}
 	s.consumer.Topic = s.topic
 	for _, name := range s.consumers {
 		cfg.Consumers[name] = s.consumer

@@ -134,4 +134,16 @@ type Stats struct {
 	// Retention is how long the broker keeps a dead letter. It is 0 if that is for
 	// ever, or is not known.
 	Retention time.Duration `json:"-"`
+	// Drain is set for a consumer that drains an old broker, by package brokers and not by a driver.
+	Drain *Drain `json:"drain_from,omitempty"`
+}
+
+// Drain is the part of a consumer's [Stats] that is on its old broker.
+type Drain struct {
+	Broker      string `json:"broker"`
+	Backlog     *int   `json:"backlog"`
+	Waiting     *int   `json:"waiting"`
+	DeadLetters *int   `json:"dead_letters"`
+	// Empty is set once all three are known to be 0.
+	Empty bool `json:"empty"`
 }

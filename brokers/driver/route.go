@@ -33,7 +33,7 @@ type Route struct {
 	// Topic is as the config spells it, and stays so. On AWS a queue's URL, here and
 	// in the other names, has become its ARN.
 	Topic string
-	// Base is TOPIC-CONSUMER, from which the names of retry queues are made.
+	// Base is as a rule TOPIC-CONSUMER, from which the names of retry queues are made.
 	Base string
 	// Queue is the queue or group to read. It is empty where the config leaves
 	// it out, until [Broker.Resolve] fills it in, as a rule with Base.
@@ -57,10 +57,16 @@ type Route struct {
 	// otherwise, is that same queue, and nothing need lead to it.
 	ReadsDeadLetters bool
 
-	Policy      retry.Policy
+	Policy retry.Policy
+	// Profiles are the other policies that a handler may choose, and Ruled names those
+	// of them that the consumer's rules do choose.
+	Profiles    map[string]retry.Policy
+	Ruled       []string
 	Ordering    Ordering
 	Start       Start
 	Concurrency int
+	// MostPrefetched, unless it is 0, is the first limit of a [Prefetcher].
+	MostPrefetched int
 	// Timeout bounds one handler call, or is 0. A driver does not enforce it, and
 	// has it for [Inspector.Examine].
 	Timeout time.Duration
@@ -70,6 +76,15 @@ type Route struct {
 	// MaxPause is 0 unless the consumer pauses for outages. A message may then be
 	// held that long, and be retried far more often than the policy says.
 	MaxPause time.Duration
+}
+
+// Policies returns the route's own, and then those that its rules choose.
+func (r Route) Policies() []retry.Policy {
+	policies := []retry.Policy{r.Policy}
+	for _, name := range r.Ruled {
+		policies = append(policies, r.Profiles[name])
+	}
+	return policies
 }
 
 // SuspectRetention is how long an entry stays in a [Route.SuspectQueue].

@@ -34,6 +34,14 @@ type Throttled interface {
 	Full() bool
 }
 
+// Prefetcher is a [Stream] whose broker sends deliveries before Receive asks for them.
+type Prefetcher interface {
+	// Prefetch bounds how many deliveries the stream has unsettled, received or not. It
+	// needs least to fill its batches, and can start most within its rate limit; 0 is no
+	// bound, and most outranks least. It may run beside any other call, and does no I/O.
+	Prefetch(least, most int)
+}
+
 // Expiring is a [Stream] whose broker deletes messages by age or size, read or not, and shows that it has.
 type Expiring interface {
 	// Missed counts those that this stream has found gone before they were finished.
@@ -41,7 +49,7 @@ type Expiring interface {
 	Missed() int64
 }
 
-// Flow says how a stream likes to be read. All but ReadAhead are at least 1.
+// Flow says how a stream likes to be read. Batch, Window and Receivers are at least 1.
 type Flow struct {
 	// Batch is the most to ask of one Receive. The subscriber waits a moment
 	// for room for a whole batch.
@@ -49,11 +57,14 @@ type Flow struct {
 	// ReadAhead is how many deliveries may be taken beyond the free workers.
 	ReadAhead int
 	// Window is the most deliveries to hold unsettled, including those that
-	// wait for their key or for a write. It is at least the route's concurrency.
+	// wait for their key or for a write, but not those in a handler's batches.
+	// It is at least the route's concurrency.
 	Window int
 	// Receivers is how many calls of Receive may run at once. With more than
 	// one, deliveries have no order but what the broker itself enforces.
 	Receivers int
+	// TimeStep is what the broker rounds the time of publishing down to, if that is over a millisecond.
+	TimeStep time.Duration
 }
 
 // Delivery is one message in this process's hands. It is settled exactly once:
@@ -75,7 +86,7 @@ type Delivery interface {
 	Original() deadletter.Message
 	// Origin returns the broker's own identity for this message, which no
 	// other message can share and which is empty where there is none, and the
-	// message's place on the broker.
+	// message's place on the broker. It may run beside any other call, and after the last.
 	Origin() (identity string, origin deadletter.Origin)
 	// Lost is closed when the delivery is being taken from this process, by a
 	// rebalance, a lost connection or an expired lease. Its handler is then
@@ -123,6 +134,8 @@ type Envelope struct {
 	// not. It is 0 unless Retry or Hold keeps this message in place, without the
 	// record, or GiveUp is set.
 	Spent int
+	// InPlace is set when Retry keeps this message in place, and its next delivery counts in Spent.
+	InPlace bool
 	// Last is set when the broker would not deliver the message again after a
 	// Retry, so that a failure of this attempt is final.
 	Last bool

@@ -202,7 +202,11 @@ func (a *assignment) readAhead(p *partition, now time.Time) {
 		p.waitingBytes += wire.SizeOf(record)
 		d := a.newDelivery(p, record, due, now)
 		d.owner = wire.OtherOwner(record, a.stream.route)
-		// None waits for longer than its tier, whatever its failure record says.
+		// None waits for longer than its tier, whatever its failure record says. A longer
+		// wait is made in hops, which a restart does not begin again.
+		if written := record.Timestamp; written.Before(now) && due.Sub(written) > p.tier {
+			due = written.Add(p.tier)
+		}
 		a.waiting.Add(now.Add(min(max(due.Sub(now), 0), p.tier)), d)
 	}
 }

@@ -36,7 +36,7 @@ func (d *delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 func (d *delivery) Original() deadletter.Message { return d.toMessage() }
 
 func (d *delivery) Origin() (string, deadletter.Origin) {
-	return d.id, deadletter.Origin{MessageID: d.id}
+	return d.id, deadletter.Origin{MessageID: d.id, PublishedAt: d.at}
 }
 
 func (d *delivery) Lost() <-chan struct{} { return nil }

@@ -21,12 +21,20 @@ const (
 // usualPrefetch leaves room beside the running messages for those that wait for a key or a write.
 func usualPrefetch(concurrency int) int { return max(256, 4*concurrency) }
 
+// prefetchBounds are those of [driver.Prefetcher].
+type prefetchBounds struct{ least, most int }
+
+func (b prefetchBounds) limit(prefetch int) int { return min(prefetch, cmp.Or(b.most, prefetch)) }
+
 // prefetchTuner chooses a consumer's prefetch by the size and the rate of its
 // deliveries, once for each sample of them.
 type prefetchTuner struct {
 	prefetch, usual int
 	// ceiling, unless it is 0, is the most for a consumer that has had to release deliveries.
 	ceiling int
+	bounds  prefetchBounds
+	// byRate and bySize are what the last sample called for, and 0 before the first.
+	byRate, bySize int
 
 	count, bytes int
 	// began is zero in a consumer's first sample, which the broker sends at once
@@ -40,8 +48,23 @@ func (t *prefetchTuner) observe(size int, now time.Time) (changed bool) {
 	if t.count < t.sampleSize() && t.bytes < prefetchBytes {
 		return false
 	}
-	wanted := min(t.forRate(now), max(prefetchBytes*t.count/max(t.bytes, 1), 1))
+	t.byRate, t.bySize = t.forRate(now), max(prefetchBytes*t.count/max(t.bytes, 1), 1)
 	t.count, t.bytes, t.began = 0, 0, now
+	return t.choose()
+}
+
+// bound is like observe, for new bounds.
+func (t *prefetchTuner) bound(bounds prefetchBounds) (changed bool) {
+	t.bounds = bounds
+	if t.bySize == 0 {
+		return false
+	}
+	return t.choose()
+}
+
+func (t *prefetchTuner) choose() (changed bool) {
+	wanted := cmp.Or(t.ceiling, max(t.byRate, t.bounds.least))
+	wanted = t.bounds.limit(min(wanted, t.bySize))
 	// Each change cancels the consumer, so a small one is not worth it.
 	if wanted > t.prefetch*2/3 && wanted < t.prefetch*3/2 || wanted == t.prefetch {
 		return false

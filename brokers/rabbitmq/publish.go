@@ -1,8 +1,10 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -15,12 +17,14 @@ import (
 )
 
 func (b *broker) Publish(ctx context.Context, topic string, msgs []*message.Message) error {
-	encoded := make([]amqp.Publishing, len(msgs))
+	encoded, now := make([]amqp.Publishing, len(msgs)), time.Now()
 	for i, msg := range msgs {
 		var err error
 		if encoded[i], err = b.codec.Encode(msg); err != nil {
 			return fmt.Errorf("marshal message %d of %d: %w", i+1, len(msgs), err)
 		}
+		// RabbitMQ keeps no time of its own, and expires_after counts from this one.
+		encoded[i].Timestamp = cmp.Or(encoded[i].Timestamp, now)
 	}
 	return b.publisher.PublishThroughFailover(ctx, publish.Batch{To: b.names.AddressOf(topic), Msgs: encoded, Headroom: wire.DeathHeadroom})
 }

@@ -47,7 +47,8 @@ type session struct {
 
 func newSession(stream *stream, c *conn.Conn) *session {
 	s := &session{stream: stream, conn: c, inbox: newInbox(), stopping: make(chan struct{}), questions: make(chan chan<- bool, 1)}
-	s.tuner = prefetchTuner{prefetch: firstPrefetch, usual: usualPrefetch(stream.route.Concurrency)}
+	bounds := *stream.bounds.Load()
+	s.tuner = prefetchTuner{prefetch: bounds.limit(firstPrefetch), usual: usualPrefetch(stream.route.Concurrency), bounds: bounds}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	return s
 }
@@ -124,6 +125,11 @@ func (s *session) receiveLoop() error {
 			changed := s.tuner.observe(wire.SizeOf(&d.raw), d.arrived)
 			if changed {
 				// The consumer starts again when what it has prefetched has been taken.
+				err = s.cancel()
+			}
+		case <-s.stream.rebounded:
+			changed := s.tuner.bound(*s.stream.bounds.Load())
+			if changed {
 				err = s.cancel()
 			}
 		case <-drained:

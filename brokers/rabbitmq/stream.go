@@ -10,6 +10,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // stream reads a route through one session after another.
@@ -21,7 +22,10 @@ type stream struct {
 	// acks is that of the latest session.
 	acks     atomic.Pointer[ackBatcher]
 	timeouts timeoutCounts
-	majority *conn.MajorityCheck
+	// bounds are the subscription's on the prefetch, and rebounded says that they have changed.
+	bounds    atomic.Pointer[prefetchBounds]
+	rebounded chan struct{}
+	majority  *conn.MajorityCheck
 
 	// tiers are those that exist.
 	tiers topology.Tiers
@@ -38,7 +42,8 @@ type stream struct {
 }
 
 func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
-	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route)}
+	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route), rebounded: make(chan struct{}, 1)}
+	s.bounds.Store(&prefetchBounds{most: route.MostPrefetched})
 	err := conn.UntilAvailable(ctx, func() error {
 		return s.connect(ctx, func(c *conn.Conn) error {
 			if err := s.findOptional(c); err != nil {
@@ -70,7 +75,13 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 
 func (s *stream) Flow() driver.Flow {
 	workers := s.route.Concurrency
-	return driver.Flow{Batch: max(workers/4, 1), ReadAhead: workers, Window: max(fastPrefetch, usualPrefetch(workers)), Receivers: 1}
+	return driver.Flow{Batch: max(workers/4, 1), ReadAhead: workers, Window: max(fastPrefetch, usualPrefetch(workers)), Receivers: 1, TimeStep: time.Second}
+}
+
+// Prefetch implements [driver.Prefetcher].
+func (s *stream) Prefetch(least, most int) {
+	s.bounds.Store(&prefetchBounds{least, most})
+	wait.Signal(s.rebounded)
 }
 
 // Full implements [driver.Throttled].

@@ -54,6 +54,7 @@ func (d *delivery) Envelope() driver.Envelope {
 		return envelope
 	}
 	envelope.Spent, envelope.FirstDelivered = earlier, since
+	envelope.InPlace = true
 	limit := d.stream.existing.Source.MaxReceives
 	envelope.Last = limit > 0 && d.Receives >= limit
 	envelope.FewDeliveriesLeft = limit > 0 && limit-d.Receives < fewReceives

@@ -21,6 +21,7 @@ type event struct {
 var reasons = map[deadletter.Reason]string{
 	deadletter.ReasonExhausted:   "no attempt was left",
 	deadletter.ReasonPermanent:   "the error is permanent",
+	deadletter.ReasonExpired:     "it was too old for another call",
 	deadletter.ReasonCrashed:     "it kills the process that handles it",
 	deadletter.ReasonUndecodable: "it could not be decoded",
 	deadletter.ReasonBroker:      "the broker moved it",

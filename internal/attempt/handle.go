@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/mulligan/mulligan/internal/infokey"
 	"github.com/mulligan/mulligan/internal/wait"
+	"github.com/mulligan/mulligan/retry"
 )
 
 // ErrNacked is the failure of a message that was nacked with no error to show.
@@ -31,6 +33,8 @@ const (
 type Handle struct {
 	context.Context
 	Rules *Rules
+	// Host is the subscription's side of the attempt.
+	Host Host
 	// Values has those that the driver gave the message. It may be nil.
 	Values context.Context
 	// Repeat is set if the consumer may have tried this message before.
@@ -49,6 +53,23 @@ type Handle struct {
 	call        Abandoner
 }
 
+// MaxBatched is the most messages of one subscription that give up their workers to wait in batches.
+const MaxBatched = 4096
+
+// Host is what an attempt can ask of its subscription, from any goroutine.
+type Host interface {
+	Info() retry.Info
+	// Interrupted reports whether the message is going back to the broker, whatever the attempt's result.
+	Interrupted() bool
+	// Key is the message's, where its consumer keeps an order, and otherwise "".
+	Key() string
+	// Yield gives up the attempt's worker while it waits in a batch of up to size messages.
+	Yield(size int)
+	// PassKey, after Yield, lets the next message of the key begin. Where the order
+	// forbids that, it reports whether one is kept waiting.
+	PassKey() (keptWaiting bool)
+}
+
 // Abandoner is a handler call that its caller can stop waiting for.
 type Abandoner interface{ Abandon() }
 
@@ -62,8 +83,11 @@ func From(ctx context.Context) *Handle {
 
 // Value implements [context.Context].
 func (h *Handle) Value(key any) any {
-	if key == (handleKey{}) {
+	switch key.(type) {
+	case handleKey:
 		return h
+	case infokey.Key:
+		return h.Host.Info()
 	}
 	value := h.Context.Value(key)
 	if value == nil && h.Values != nil {

@@ -60,6 +60,8 @@ type Outcome string
 const (
 	Handled      Outcome = "handled"
 	Retried      Outcome = "retried"
+	Deferred     Outcome = "deferred"
+	Discarded    Outcome = "discarded"
 	DeadLettered Outcome = "dead_lettered"
 	Interrupted  Outcome = "interrupted"
 )

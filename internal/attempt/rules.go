@@ -3,51 +3,100 @@ package attempt
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
-	"github.com/mulligan/mulligan/retry"
-)
+	"golang.org/x/time/rate"
 
-const (
-	// NoTimeout is how a config asks for none, since its zero value takes the default.
-	NoTimeout      time.Duration = -1
-	defaultTimeout               = 5 * time.Minute
-	// UnwindGrace is how long a handler has to return after its timeout.
-	UnwindGrace = time.Second
+	"github.com/mulligan/mulligan/internal/wait"
+	"github.com/mulligan/mulligan/retry"
 )
 
 // DeadLetterSuffix follows TOPIC-CONSUMER in the default name of a dead-letter queue.
 const DeadLetterSuffix = "-dlq"
 
-// Rules are the parts of a consumer's config that the middleware enforces.
+// Rules are the parts of a consumer's config that say when its handler is called, and
+// what follows a failure. They do not change once they are in use.
 type Rules struct {
-	Policy retry.Policy
+	// Base is the name that the consumer's queues are named after, on any broker.
+	Base     string
+	Policy   retry.Policy
+	Profiles map[string]retry.Policy
+	// ByText mark the errors that have no mark. The first that matches stands.
+	ByText []TextRule
 	// Timeout bounds one handler call; 0 means none.
 	Timeout time.Duration
+	// ExpiresAfter is how long after its publishing a message may get a call; 0 means for ever.
+	ExpiresAfter time.Duration
+	// Concurrency bounds the calls at once; 0 means that the subscriber does.
+	Concurrency int
+	// Limiter has a token for each call. It is nil without a rate limit.
+	Limiter *rate.Limiter
 }
 
-// Timeout turns a config's timeout into that of [Rules].
-func Timeout(configured time.Duration) time.Duration {
-	switch configured {
-	case 0:
-		return defaultTimeout
-	case NoTimeout:
-		return 0
-	default:
-		return configured
+// TextRule marks the errors that contain a text.
+type TextRule struct {
+	// Text is in lower case.
+	Text string
+	Mark func(error) error
+}
+
+// Mark applies the rules by text.
+func (r *Rules) Mark(err error) error {
+	if len(r.ByText) == 0 {
+		return err
 	}
+	return retry.Classifier(func(err error) error {
+		text := strings.ToLower(fmt.Sprint(err))
+		for _, rule := range r.ByText {
+			if strings.Contains(text, rule.Text) {
+				return rule.Mark(err)
+			}
+		}
+		return err
+	}).Classify(err)
 }
 
-// TimedOut explains the error of a call that returned after its timeout.
-func TimedOut(timeout time.Duration, err error) error {
-	return fmt.Errorf("the handler timed out after %v: %w", timeout, err)
+// PolicyFor returns the profile that err names or, if there is none such, "" and the consumer's own policy.
+func (r *Rules) PolicyFor(err error) (profile string, _ retry.Policy) {
+	profile = retry.ProfileOf(err)
+	if policy, ok := r.Profiles[profile]; ok {
+		return profile, policy
+	}
+	return "", r.Policy
 }
 
-// AbandonedError is the failure of a call that is still running.
-type AbandonedError struct{ Timeout time.Duration }
-
-func (e AbandonedError) Error() string {
-	return fmt.Sprintf("the handler timed out after %v and ignored its context, so it was abandoned", e.Timeout)
+// MayRetryAtOnce reports whether any failure of the given call of an attempt leads to an immediate retry.
+func (r *Rules) MayRetryAtOnce(call int) bool {
+	for _, profile := range r.Profiles {
+		if call <= profile.ImmediateRetries {
+			return true
+		}
+	}
+	return call <= r.Policy.ImmediateRetries
 }
 
-func (AbandonedError) Unwrap() error { return context.DeadlineExceeded }
+// mostAttempts is what a message gets that uses up every retry of every profile.
+func (r *Rules) mostAttempts() int {
+	most := r.Policy.MaxAttempts
+	for _, profile := range r.Profiles {
+		most += profile.MaxAttempts - 1
+	}
+	return most
+}
+
+// AwaitRate waits until the rate limit allows a call. It returns false if ctx ends
+// or abort is closed first.
+func (r *Rules) AwaitRate(ctx context.Context, abort <-chan struct{}) bool {
+	if r.Limiter == nil {
+		return true
+	}
+	// The limiter's own Wait would fail at once for a deadline that comes too soon.
+	reservation := r.Limiter.Reserve()
+	delay := reservation.Delay()
+	if delay == 0 || wait.SleepUnless(ctx, delay, abort) {
+		return true
+	}
+	reservation.Cancel()
+	return false
+}

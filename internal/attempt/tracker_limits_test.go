@@ -14,15 +14,15 @@ import (
 )
 
 func TestAWaitIsCappedHoweverOftenItsHeaderComesBack(t *testing.T) {
-	const hour, none = time.Hour, time.Duration(-1)
+	const hour, limit, none = time.Hour, 7 * 24 * time.Hour, time.Duration(-1)
 	for name, c := range map[string]struct{ failedIn, retryIn, want time.Duration }{
-		"the longest retry.After":        {0, 24 * hour, 24 * hour},
-		"the same by a clock ahead":      {hour / 2, 24*hour + hour/2, 24*hour + hour/2},
+		"the longest retry.After":        {0, limit, limit},
+		"the same by a clock ahead":      {hour / 2, limit + hour/2, limit + hour/2},
 		"a short wait by a clock ahead":  {9 * hour, 10 * hour, 10 * hour},
-		"more than the limit":            {0, 47 * hour, 24 * hour},
-		"the same, half of it gone":      {-12 * hour, 47 * hour, 12 * hour},
-		"a failure that is yet to come":  {46 * hour, 47 * hour, 0},
-		"no time of failure to count on": {none, 47 * hour, 0},
+		"more than the limit":            {0, 2*limit - hour, limit},
+		"the same, half of it gone":      {-limit / 2, 2*limit - hour, limit / 2},
+		"a failure that is yet to come":  {2*limit - 2*hour, 2*limit - hour, 0},
+		"no time of failure to count on": {none, 2*limit - hour, 0},
 	} {
 		for _, rewritten := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -47,7 +47,7 @@ func TestTheCapLeavesTheLongestRealWaitAlone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Microsecond)
 		a := attempt.NewTracker("orders", "billing")
-		a.Fail(1, retry.After(errBoom, retry.DelayLimit), twice)
+		fail(a, 1, retry.After(errBoom, retry.DelayLimit))
 		assert.Equal(t, a.RetryAt, hop(a).RetryAt)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,13 +30,13 @@ func hop(a *attempt.Tracker) *attempt.Tracker {
 func TestTheCountAndTheHistorySurviveAHop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, a := time.Now().UTC(), attempt.NewTracker("orders", "billing")
-		a.Fail(1, errBoom, twice)
+		fail(a, 1, errBoom)
 		a = hop(a)
 		assert.Empty(t, a.Reason)
 		assert.Equal(t, start.Add(time.Second), a.RetryAt)
 
 		time.Sleep(time.Second)
-		a.Fail(a.Attempts+1, fs.ErrClosed, twice)
+		fail(a, a.Attempts+1, fs.ErrClosed)
 		assert.Equal(t, deadletter.ReasonExhausted, a.Reason)
 		assert.Zero(t, a.RetryAt)
 		assert.Equal(t, start, a.FirstFailedAt)
@@ -50,7 +51,7 @@ func TestTheStoredDueTimeIsNeverEarly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Microsecond)
 		a := attempt.NewTracker("orders", "billing")
-		a.Fail(1, errBoom, twice)
+		fail(a, 1, errBoom)
 		assert.Equal(t, time.Second+999*time.Microsecond, time.Until(hop(a).RetryAt))
 	})
 }
@@ -64,14 +65,14 @@ func TestAnImpossibleDueTimeIsIgnored(t *testing.T) {
 func TestADeadLetterThatIsMovedBackStartsANewRound(t *testing.T) {
 	a := attempt.NewTracker("orders", "billing")
 	a.Identify("first", deadletter.Origin{MessageID: "first"})
-	a.Fail(1, retry.Permanent(errBoom), twice)
+	fail(a, 1, retry.Permanent(errBoom))
 	firstID := a.ID
 
 	a = hop(a)
 	assert.Zero(t, a.Attempts)
 	assert.Empty(t, a.ID)
 	a.Identify("second", deadletter.Origin{MessageID: "second"})
-	a.Fail(1, errBoom, twice)
+	fail(a, 1, errBoom)
 
 	assert.NotEqual(t, firstID, a.ID)
 	assert.Empty(t, a.Reason)
@@ -105,7 +106,7 @@ func TestAConsumersOwnRecordIsConcealed(t *testing.T) {
 func TestAnIDBelongsToOneDeliveryAtOneConsumer(t *testing.T) {
 	id := func(consumer, identity string) string {
 		a := attempt.NewTracker("orders", consumer)
-		a.Identify(identity, deadletter.Origin{})
+		a.Identify(attempt.NewID(a.Topic, a.Consumer, identity), deadletter.Origin{})
 		return a.ID
 	}
 	first := id("billing", "0/17")
@@ -119,7 +120,7 @@ func TestAnIDBelongsToOneDeliveryAtOneConsumer(t *testing.T) {
 func TestALongHistoryLosesItsMiddle(t *testing.T) {
 	a := attempt.NewTracker("orders", "billing")
 	for number := 1; number <= 1000; number++ {
-		a.Fail(number, errBoom, twice)
+		fail(a, number, errBoom)
 	}
 	require.Len(t, a.History, 128)
 	assert.Equal(t, 872, a.HistoryOmitted)
@@ -130,7 +131,7 @@ func TestALongHistoryLosesItsMiddle(t *testing.T) {
 
 func TestTheErrorTypeLooksThroughWrappers(t *testing.T) {
 	a := attempt.NewTracker("orders", "billing")
-	a.Fail(1, retry.Permanent(fmt.Errorf("a: %w", retry.After(&fs.PathError{Err: errBoom}, 0))), twice)
+	fail(a, 1, retry.Permanent(fmt.Errorf("a: %w", retry.After(&fs.PathError{Err: errBoom}, 0))))
 	assert.Equal(t, "*fs.PathError", a.ErrorType)
 }
 
@@ -140,17 +141,32 @@ func TestAPanicIsAnOrdinaryFailureWithAStack(t *testing.T) {
 		panic(retry.Permanent(errBoom))
 	}
 	a := attempt.NewTracker("orders", "billing")
-	assert.Equal(t, retry.Again, a.Fail(1, explode(), twice).Verdict)
+	fail(a, 1, explode())
+	assert.Empty(t, a.Reason)
 	assert.Equal(t, "panic: boom", a.Error)
 	assert.Equal(t, "panic", a.ErrorType)
 	assert.Contains(t, a.Stack, t.Name())
 
-	a.Fail(2, errBoom, twice)
+	fail(a, 2, errBoom)
 	assert.Empty(t, a.Stack)
 }
 
 func TestAnErrorWhoseTextPanicsIsStillRecorded(t *testing.T) {
 	a := attempt.NewTracker("orders", "billing")
-	a.Fail(1, (*time.ParseError)(nil), twice)
+	fail(a, 1, (*time.ParseError)(nil))
 	assert.Equal(t, []string{"<nil>", "*time.ParseError"}, []string{a.Error, a.ErrorType})
+}
+
+func fail(a *attempt.Tracker, number int, err error) {
+	a.Fail(&attempt.Rules{Policy: twice}, attempt.Failure{Number: number, Err: err}, slog.New(slog.DiscardHandler))
+}
+
+func TestAttemptsStayBoundedWhenEachRecordLosesItsTally(t *testing.T) {
+	rules := &attempt.Rules{Policy: twice, Profiles: map[string]retry.Policy{"partner": retry.DefaultPolicy()}}
+	a := attempt.NewTracker("orders", "billing")
+	for a.Reason == "" && a.Attempts < 100 {
+		a.Tally = deadletter.Tally{}
+		a.Fail(rules, attempt.Failure{Number: a.Attempts + 1, Err: retry.Using("partner", errBoom)}, slog.New(slog.DiscardHandler))
+	}
+	assert.Equal(t, 2+4, a.Attempts)
 }

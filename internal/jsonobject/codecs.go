@@ -61,6 +61,28 @@ func ListOf[V any](c Codec[V]) Codec[[]V] {
 	}
 }
 
+// MapOf is an object whose members are all of one type.
+func MapOf[V any](c Codec[V]) Codec[map[string]V] {
+	return Codec[map[string]V]{
+		Read: func(d *jx.Decoder) (map[string]V, error) {
+			m := map[string]V{}
+			return m, d.Obj(func(d *jx.Decoder, name string) (err error) {
+				m[name], err = c.Read(d)
+				return err
+			})
+		},
+		Write: func(e *jx.Encoder, m map[string]V) {
+			e.ObjStart()
+			for _, name := range slices.Sorted(maps.Keys(m)) {
+				e.FieldStart(asText(name))
+				c.Write(e, m[name])
+			}
+			e.ObjEnd()
+		},
+		IsZero: func(m map[string]V) bool { return len(m) == 0 },
+	}
+}
+
 // maxTimeSize is more than any time takes.
 const maxTimeSize = 64
 
@@ -72,24 +94,7 @@ var (
 	Int64  = plain((*jx.Decoder).Int64, (*jx.Encoder).Int64)
 	Bool   = plain((*jx.Decoder).Bool, (*jx.Encoder).Bool)
 
-	TextMap = Codec[map[string]string]{
-		Read: func(d *jx.Decoder) (map[string]string, error) {
-			m := map[string]string{}
-			return m, d.Obj(func(d *jx.Decoder, name string) (err error) {
-				m[name], err = d.Str()
-				return err
-			})
-		},
-		Write: func(e *jx.Encoder, m map[string]string) {
-			e.ObjStart()
-			for _, name := range slices.Sorted(maps.Keys(m)) {
-				e.FieldStart(asText(name))
-				String.Write(e, m[name])
-			}
-			e.ObjEnd()
-		},
-		IsZero: func(m map[string]string) bool { return len(m) == 0 },
-	}
+	TextMap = MapOf(String)
 
 	// Time is a time in UTC with exactly three decimals, so that times sort as text.
 	Time = Codec[time.Time]{

@@ -12,8 +12,12 @@ import (
 func Longest(policy retry.Policy) iter.Seq[time.Duration] {
 	return func(yield func(time.Duration) bool) {
 		delay := float64(policy.InitialDelay)
-		for range policy.MaxAttempts - 1 {
-			if !yield(time.Duration(min(delay*(1+policy.Jitter), float64(policy.MaxDelay)))) {
+		for i := range policy.MaxAttempts - 1 {
+			limit := policy.MaxDelay
+			if listed := len(policy.Delays); listed > 0 {
+				delay, limit = float64(policy.Delays[min(i, listed-1)]), retry.DelayLimit
+			}
+			if !yield(time.Duration(min(delay*(1+policy.Jitter), float64(limit)))) {
 				return
 			}
 			delay *= policy.Multiplier

@@ -28,7 +28,7 @@ func (i *instruments) countsOf(common []attribute.KeyValue) *counts {
 		return t
 	}
 	t := &counts{ended: map[attempt.Outcome]*atomic.Int64{
-		attempt.Handled: {}, attempt.Retried: {}, attempt.DeadLettered: {}, attempt.Interrupted: {},
+		attempt.Handled: {}, attempt.Retried: {}, attempt.Deferred: {}, attempt.Discarded: {}, attempt.DeadLettered: {}, attempt.Interrupted: {},
 	}}
 	i.counts[consumer.Equivalent()] = t
 

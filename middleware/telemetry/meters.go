@@ -21,6 +21,7 @@ const errorTypeLimit = 20
 
 var reasons = []deadletter.Reason{
 	deadletter.ReasonExhausted, deadletter.ReasonPermanent, deadletter.ReasonCrashed, deadletter.ReasonUndecodable, deadletter.ReasonBroker,
+	deadletter.ReasonExpired,
 }
 
 var stallCauses = map[attempt.Holdup]string{attempt.Stalled: "no_progress", attempt.BusyKey: "busy_key", attempt.Suspects: "suspects"}

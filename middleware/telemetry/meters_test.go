@@ -73,10 +73,12 @@ func TestMetricsCountWhatHappenedAndNameNoMessage(t *testing.T) {
 			"mulligan.attempts": {
 				{with(outcome, "handled"), 1, 0}, {with(outcome, "retried"), 1, 0},
 				{with(outcome, "dead_lettered"), 2, 0}, {with(outcome, "interrupted"), 1, 0},
+				{with(outcome, "deferred"), 0, 0}, {with(outcome, "discarded"), 0, 0},
 			},
 			"mulligan.dead_letters": {
 				{with(reason, "exhausted"), 1, 0}, {with(reason, "permanent"), 1, 0},
 				{with(reason, "crashed"), 0, 0}, {with(reason, "undecodable"), 0, 0}, {with(reason, "broker"), 0, 0},
+				{with(reason, "expired"), 0, 0},
 			},
 			"mulligan.retry.lateness": {{common, 1, (3*time.Second - retryDelay).Seconds()}},
 		} {

@@ -43,3 +43,32 @@ func RedactName(text string) string {
 	}
 	return text
 }
+
+var plainParameter = regexp.MustCompile(`^(fifo|retry|sslmode|heartbeat|connection_timeout|channel_max|partitioner)=[\w.-]*$`)
+
+// Hide is like [Redact], and shows that a part is left out. It keeps the parameters that cannot be secret.
+func Hide(url string) string {
+	url = strings.TrimSpace(url)
+	if Scheme(url) == "" {
+		return "…"
+	}
+	shown := Redact(url)
+	if strings.HasSuffix(shown, "…") {
+		return shown
+	}
+	at := strings.LastIndex(url, "@")
+	if at >= 0 {
+		shown = strings.Replace(shown, "://", "://…@", 1)
+	}
+	_, query, found := strings.Cut(url[at+1:], "?")
+	if !found {
+		return shown
+	}
+	parameters := strings.Split(query, "&")
+	for i, parameter := range parameters {
+		if !plainParameter.MatchString(parameter) {
+			parameters[i] = "…"
+		}
+	}
+	return shown + "?" + strings.Join(parameters, "&")
+}

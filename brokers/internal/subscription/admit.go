@@ -10,16 +10,18 @@ import (
 	"github.com/mulligan/mulligan/deadletter"
 )
 
-// admitAndAttempt makes an attempt at j, unless a hold, an outage or a past crash stands in the way.
+// admitAndAttempt makes an attempt at j, unless its age, a hold, an outage or a past crash stands in the way.
 func (s *Subscription) admitAndAttempt(j *job) outcome {
 	switch {
 	case s.interrupted(j):
 		return interrupted
 	case j.envelope.GiveUp != nil:
 		return s.failForGood(j, j.envelope.GiveUp, deadletter.ReasonBroker)
+	case s.hasExpired(j) && j.crashCase == nil:
+		return s.expire(j)
 	case !j.envelope.Due.IsZero() && s.keepsKey(j):
 		due := j.envelope.Due
-		j.envelope.Due = time.Time{}
+		j.envelope.Due, j.wasHeld = time.Time{}, true
 		return s.waitInBackground(j, true, func() { s.sleep(time.Until(due), j.Lost()) })
 	}
 
@@ -35,6 +37,17 @@ func (s *Subscription) admitAndAttempt(j *job) outcome {
 		case outage.Resumed:
 		}
 	}
+
+	allowed := s.awaitRate(j)
+	if !allowed {
+		return interrupted
+	}
+	leaveTurn := s.cfg.Outlet.takeTurn(s.running, j.Lost(), s.orderedKey(j))
+	if leaveTurn == nil {
+		return interrupted
+	}
+	j.leaveTurn = leaveTurn
+	defer leaveTurn()
 
 	if j.envelope.Redeliveries > 0 {
 		return s.admitRedelivery(j)

@@ -16,15 +16,18 @@ const receiptTimeout = 5 * time.Second
 // Hook is told of a failure once the broker has confirmed what follows from it.
 type Hook = func(ctx context.Context, letter deadletter.Letter)
 
-// announceRetry tells the log and the hooks.
+// announceRetry tells the log and, unless j was only deferred, the hooks.
 func (s *Subscription) announceRetry(j *job) {
-	s.log.Info("attempt failed; the message will be retried", append(describe(j), "retry_at", j.tracker.RetryAt)...)
-	s.callHooks(j, s.cfg.OnRetry)
+	j.tracker.LogRetry(s.log)
+	if !j.tracker.IsDeferred() {
+		s.callHooks(j, s.cfg.OnRetry)
+	}
 }
 
 // logDeadLetter tells the log and the observer.
 func (s *Subscription) logDeadLetter(j *job) {
-	s.log.Warn("message dead-lettered", append(describe(j), "reason", j.tracker.Reason, "queue", s.cfg.Route.DeadLetterQueue)...)
+	s.log.Warn("message dead-lettered", "id", j.tracker.ID, "attempt", j.tracker.Attempts, "error", j.tracker.Error,
+		"reason", j.tracker.Reason, "queue", s.cfg.Route.DeadLetterQueue)
 	if s.observation != nil {
 		s.observation.DeadLettered(&j.tracker.Record)
 	}
@@ -36,10 +39,6 @@ func (s *Subscription) announceDeadLetter(j *job) {
 		s.sendReceipt(j.tracker.Record, false)
 	}
 	s.callHooks(j, s.cfg.OnDeadLetter)
-}
-
-func describe(j *job) []any {
-	return []any{"id", j.tracker.ID, "attempt", j.tracker.Attempts, "error", j.tracker.Error}
 }
 
 // sendReceipt tells a redrive what became of one of its messages. It tries

@@ -11,6 +11,9 @@ import (
 
 // attempt has the handler called once, and decides what follows.
 func (s *Subscription) attempt(j *job) outcome {
+	if s.hasExpired(j) { // it may have waited since it was admitted
+		return s.expire(j)
+	}
 	number, probe := j.nextAttempt(), j.probe
 	j.probe = false
 	msg, err := decode(j)
@@ -23,13 +26,16 @@ func (s *Subscription) attempt(j *job) outcome {
 	}
 
 	ctx := s.observeBegin(j, msg, number)
-	err = s.dispatch(ctx, j, msg, number)
+	err = s.rules.Mark(s.dispatch(ctx, j, msg, number))
 	var result outcome
 	switch {
 	case err == nil:
 		result = handled
 	case s.interrupted(j):
 		result = interrupted // whatever the handler says, the cause may be its cancelled context
+	case retry.IsDiscarded(err):
+		result = discarded
+		attempt.LogDiscard(s.log, s.prepareTracker(j).ID, number, err)
 	default:
 		result = s.recordFailure(j, number, err, start)
 	}
@@ -62,27 +68,20 @@ func decode(j *job) (msg *message.Message, err error) {
 
 // recordFailure enters a failed attempt in j's failure record, and applies the retry policy.
 func (s *Subscription) recordFailure(j *job, number int, err error, start outage.Start) outcome {
-	tracker, policy := s.prepareTracker(j), s.cfg.Route.Policy
-	counts := true
+	failure := attempt.Failure{Number: number, Err: err, Final: j.isFinal(), Expires: s.expiry(j)}
+	_, deferred := retry.DeferredFor(err)
+	since := j.deferredSince()
+	tracker := s.prepareTracker(j)
 	switch {
-	case j.envelope.Last || j.isCanary():
-		policy.MaxAttempts = number
-	case s.outage != nil && !retry.IsPermanent(err):
-		counts = s.outage.Failed(outage.Failure{
-			Start: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: number >= policy.MaxAttempts,
+	case deferred:
+		tracker.Tally.DeferredSince = since
+	case s.outage != nil && !failure.Final && !retry.IsPermanent(err):
+		failure.Uncounted = !s.outage.Failed(outage.Failure{
+			Start: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: tracker.IsLast(s.rules, number, err),
 		})
 	}
-
-	var decision retry.Decision
-	if counts {
-		decision = tracker.Fail(number, err, policy)
-	} else {
-		decision = tracker.FailUncounted(number, err, policy)
-	}
-	if decision.Capped {
-		s.log.Warn("retry.After asked for more than the limit; the delay is capped", "id", tracker.ID, "limit", retry.DelayLimit)
-	}
-	if decision.Verdict == retry.Again {
+	tracker.Fail(s.rules, failure, s.log)
+	if tracker.Reason == "" {
 		return toRetry
 	}
 	return toDeadLetter
@@ -102,9 +101,19 @@ func (s *Subscription) prepareTracker(j *job) *attempt.Tracker {
 		j.tracker = attempt.NewTracker(s.cfg.Route.Topic, s.cfg.Route.Consumer)
 	}
 	if j.tracker.ID == "" {
-		j.tracker.Identify(j.Origin())
+		_, origin := j.Origin()
+		j.tracker.Identify(s.newID(j), origin)
 	}
 	j.tracker.ReturnTo = s.cfg.ReturnTo()
 	j.envelope.Spent = 0 // the tracker is about to count them
 	return j.tracker
+}
+
+// newID is for a job whose failure record has none. It may be random, and a handler may ask for it, so it is made once.
+func (s *Subscription) newID(j *job) string {
+	j.identify.Do(func() {
+		identity, _ := j.Origin()
+		j.id = attempt.NewID(s.cfg.Route.Topic, s.cfg.Route.Consumer, identity)
+	})
+	return j.id
 }

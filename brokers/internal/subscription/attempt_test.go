@@ -10,6 +10,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/attempt"
 )
 
 // healthyDelivery panics if it is asked for its origin or to store anything.
@@ -22,11 +23,12 @@ func (healthyDelivery) Lost() <-chan struct{} { return nil }
 func (healthyDelivery) Ack()                  {}
 
 func TestAHealthyMessageGetsNoRecord(t *testing.T) {
-	s := New(t.Context(), Config{Route: driver.Route{Concurrency: 1}, Logger: slog.Default()})
+	outlet := NewOutlet(1, false)
+	s := New(t.Context(), Config{Route: driver.Route{Concurrency: 1}, Rules: &attempt.Rules{}, Outlet: outlet, Logger: slog.Default()})
 	defer s.End(nil)
-	go func() { (<-s.out).Ack() }()
+	go func() { (<-outlet.Messages()).Ack() }()
 
-	j := &job{Delivery: healthyDelivery{}, slot: new(atomic.Pointer[call])}
+	j := &job{Delivery: healthyDelivery{}, worker: &worker{slot: new(atomic.Pointer[call])}}
 	assert.Equal(t, handled, s.attempt(j))
 	assert.Nil(t, j.tracker)
 }

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +19,16 @@ var errInterrupted = errors.New("the attempt was interrupted")
 // call is an attempt that the router has.
 type call struct {
 	attempt.Handle
+	sub    *Subscription
+	job    *job
+	number int
+	// past is nil for a message with no failure record, and final is the job's isFinal.
+	past  *retry.Info
+	final bool
+	// yielding guards whether the call has given up its worker, and whether it has ended.
+	yielding       sync.Mutex
+	yielded, ended bool
+
 	msg *message.Message
 	// uuid is msg's, which the handler may be changing.
 	uuid string
@@ -39,10 +50,11 @@ func (s *Subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 	if s.interrupted(j) {
 		return errInterrupted
 	}
-	c := &call{msg: msg, uuid: msg.UUID}
+	c := &call{sub: s, job: j, number: number, msg: msg, uuid: msg.UUID}
 	c.ctx.Parent = retry.WithAttempt(ctx, number)
 	defer c.ctx.Cancel()
-	c.Context, c.Rules, c.Values = &c.ctx, &s.rules, msg.Context()
+	c.Context, c.Rules, c.Host, c.Values = &c.ctx, s.rules, c, msg.Context()
+	c.describe()
 	c.Repeat = number > 1 || j.hasRecord() || j.envelope.Redeliveries > 0 || j.envelope.Released
 	if c.Repeat {
 		c.deduplicator = &attempt.DeduplicatorWatch{Context: &c.Handle}
@@ -50,10 +62,10 @@ func (s *Subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 	} else {
 		msg.SetContext(&c.Handle)
 	}
-	j.slot.Store(c)
-	defer j.slot.Store(nil)
+	j.worker.slot.Store(c)
+	defer c.end()
 
-	s.out <- msg
+	s.cfg.Outlet.messages <- msg
 	answered := s.awaitCall(j, c, msg.Acked(), msg.Nacked())
 	switch {
 	case !answered:
@@ -81,7 +93,7 @@ func (s *Subscription) awaitCall(j *job, c *call, event, other <-chan struct{}) 
 	}
 
 	c.ctx.Cancel()
-	s.withdrawCancelled()
+	s.cfg.Outlet.withdrawCancelled()
 	select {
 	case <-event:
 		return true
@@ -91,24 +103,6 @@ func (s *Subscription) awaitCall(j *job, c *call, event, other <-chan struct{}) 
 		s.log.Warn("a handler outlasted the shutdown grace; its message goes back to the broker")
 		c.GiveUp()
 		return false
-	}
-}
-
-// withdrawCancelled takes back the cancelled messages that nobody has read. The
-// rest may change places, since no two of them have one key.
-func (s *Subscription) withdrawCancelled() {
-	s.withdrawing.Lock()
-	defer s.withdrawing.Unlock()
-	for range len(s.out) {
-		select {
-		case msg := <-s.out:
-			if msg.Context().Err() != nil {
-				msg.Nack()
-			} else {
-				s.out <- msg
-			}
-		default:
-		}
 	}
 }
 

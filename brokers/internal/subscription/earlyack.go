@@ -8,6 +8,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
+	"github.com/mulligan/mulligan/retry"
 )
 
 // entryGrace is how long an acked message may take to reach middleware.Retry.
@@ -85,6 +86,9 @@ func (s *Subscription) learn(stage attempt.Stage, ackedEarly bool) {
 // ack for a success. It is no longer on the broker, so it cannot be retried.
 func (s *Subscription) deadLetterLate(acked *job, err error) {
 	s.learn(attempt.Reported, true)
+	if retry.IsDiscarded(err) {
+		return
+	}
 	j := s.newJob(ackedDelivery{acked.Delivery, s}, time.Now())
 	s.failForGood(j, attempt.AckedEarly(err), deadletter.ReasonPermanent)
 	written := s.writeDeadLetter(j)

@@ -42,7 +42,7 @@ func (w *callWatch) review(now time.Time) (running runningCalls) {
 		}
 		age := now.Sub(w.began[i]).Round(time.Second)
 		running.count, running.oldest = running.count+1, max(running.oldest, age)
-		if len(s.out) > 0 {
+		if s.cfg.Outlet.unread() {
 			continue // a message that nobody has read is not the handler's to hang on
 		}
 		if age >= max(stallAfter, 2*w.slowest) {

@@ -1,7 +1,7 @@
 package subscription
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -22,19 +22,26 @@ type job struct {
 	tracker *attempt.Tracker
 	// recorded is the count of attempts in the record that came with the message.
 	recorded int
+	// identify makes id, for a message whose record has none.
+	identify sync.Once
+	id       string
 
 	// crashCase is set from when a redelivery is first admitted until its attempt has ended.
 	crashCase *quarantine.Case
 	// probe makes the next attempt one of an outage's probes.
 	probe bool
-	// slot is that of the worker that has the job.
-	slot *atomic.Pointer[call]
+	// wasHeld is set if an earlier process held the message in its place.
+	wasHeld bool
+	// worker has the job, and leaveTurn gives up its turn at the outlet.
+	worker    *worker
+	leaveTurn func()
 	// leavePool is set while the job has a place among the writers.
 	leavePool func()
 
 	// These are the schedule's. next is the job that waits behind this one for the same key.
-	state jobState
-	next  *job
+	state     jobState
+	next      *job
+	unstarted bool
 }
 
 func (s *Subscription) newJob(delivery driver.Delivery, arrived time.Time) *job {
@@ -65,6 +72,33 @@ func (j *job) hasRecord() bool {
 }
 
 func (j *job) isCanary() bool { return j.tracker != nil && j.tracker.Probe == deadletter.ProbeCanary }
+
+// isFinal reports whether j gets no attempt after the next, whatever the policy.
+func (j *job) isFinal() bool { return j.envelope.Last || j.isCanary() }
+
+// publishedAt is zero where the broker does not say.
+func (j *job) publishedAt() time.Time {
+	if j.tracker != nil && !j.tracker.FirstFailedAt.IsZero() {
+		return j.tracker.Origin.PublishedAt
+	}
+	_, origin := j.Origin()
+	return origin.PublishedAt
+}
+
+// deferredSince is when the deferrals began that a further one would continue, or zero. A message
+// that waited in its place has lost that time, and an earlier one stands in, so that they still end.
+func (j *job) deferredSince() time.Time {
+	switch {
+	case j.envelope.Spent > 0 && !j.envelope.FirstDelivered.IsZero():
+		return j.envelope.FirstDelivered
+	case j.tracker != nil && j.tracker.IsDeferred():
+		return j.tracker.Tally.DeferredSince
+	case j.wasHeld:
+		return j.publishedAt()
+	default:
+		return time.Time{}
+	}
+}
 
 // failingSince is when j first failed since its last redrive, or zero.
 func (j *job) failingSince() time.Time {
@@ -102,6 +136,14 @@ func (j *job) isLost() bool { return wait.IsClosed(j.Lost()) }
 // interrupted reports whether j must go back to the broker untouched.
 func (s *Subscription) interrupted(j *job) bool {
 	return j.isLost() || s.running.Err() != nil
+}
+
+// orderedKey is j's key, or "" where keys have no order.
+func (s *Subscription) orderedKey(j *job) string {
+	if s.cfg.Route.Ordering == driver.OrderNone {
+		return ""
+	}
+	return j.envelope.Key
 }
 
 // keepsKey reports whether j's key must wait with it, under strict ordering on a

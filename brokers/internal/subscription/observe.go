@@ -47,9 +47,14 @@ func (s *Subscription) observeEnd(ctx context.Context, j *job, result outcome) {
 		record = &j.tracker.Record
 		record.Trace = cmp.Or(record.Trace, s.observation.Trace(ctx))
 	}
-	s.observation.End(ctx, observedOutcomes[result], record)
+	if result == toRetry && j.tracker.IsDeferred() {
+		s.observation.End(ctx, attempt.Deferred, nil)
+	} else {
+		s.observation.End(ctx, observedOutcomes[result], record)
+	}
 }
 
 var observedOutcomes = [...]attempt.Outcome{
-	handled: attempt.Handled, toRetry: attempt.Retried, toDeadLetter: attempt.DeadLettered, interrupted: attempt.Interrupted,
+	handled: attempt.Handled, discarded: attempt.Discarded,
+	toRetry: attempt.Retried, toDeadLetter: attempt.DeadLettered, interrupted: attempt.Interrupted,
 }

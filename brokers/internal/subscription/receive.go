@@ -19,6 +19,7 @@ func (s *Subscription) receive(stream driver.Stream) {
 		if room == 0 {
 			return
 		}
+		s.awaitRoomInLease()
 		asked := time.Now()
 		deliveries, err := stream.Receive(s.running, room)
 		s.addJobs(deliveries, room)

@@ -13,6 +13,9 @@ import (
 // clock runs a little apart from ours, and another hop would overshoot.
 const shortWait = 250 * time.Millisecond
 
+// longestStay is how long a deferred message may stay in the process, well within what any lease can be renewed for.
+const longestStay = 6 * time.Hour
+
 // retryWrite is how the writing of a retry ended.
 type retryWrite int
 
@@ -30,6 +33,12 @@ func (s *Subscription) scheduleRetry(j *job) {
 		s.hold(j)
 		return
 	}
+	if j.envelope.InPlace && j.tracker.IsDeferred() {
+		waited := s.deferInProcess(j)
+		if waited {
+			return
+		}
+	}
 	result := s.writeRetry(j)
 	if result != givenUp {
 		s.announceRetry(j)
@@ -46,6 +55,19 @@ func (s *Subscription) hold(j *job) {
 		s.announceRetry(j)
 	}
 	s.waitInProcess(j)
+}
+
+// deferInProcess is for a message whose next delivery would count as an attempt. Such
+// messages may take half of the window, so that others are never kept out.
+func (s *Subscription) deferInProcess(j *job) (waited bool) {
+	here := s.deferredHere.Add(1)
+	defer s.deferredHere.Add(-1)
+	if int(here) > s.flow.Window/2 || j.tracker.RetryAt.Sub(j.arrived) > longestStay {
+		return false
+	}
+	s.announceRetry(j)
+	s.waitInProcess(j)
+	return true
 }
 
 // postponeEarlyRetry sees to one that came back before it was due.

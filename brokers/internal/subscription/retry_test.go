@@ -153,7 +153,7 @@ func TestASlightlyEarlyRetryWaitsInTheProcess(t *testing.T) {
 func TestADelayPastTheLimitIsCappedAndLogged(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := new(fake.Delivery)
-		s := (&service{handle: func(*message.Message) error { return retry.After(fake.ErrBoom, 100*time.Hour) }}).start(t)
+		s := (&service{handle: func(*message.Message) error { return retry.After(fake.ErrBoom, 8*24*time.Hour) }}).start(t)
 		s.deliver(d)
 		assert.Equal(t, retry.DelayLimit, time.Until(d.Due))
 		assert.Contains(t, s.log(), "the delay is capped")

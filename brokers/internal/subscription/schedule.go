@@ -1,11 +1,13 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -21,13 +23,13 @@ const (
 type jobState int
 
 const (
-	// aside: in a write or a wait, with its key given up.
+	// aside: in a write, a wait or a batch, with its key given up.
 	aside jobState = iota
 	// inLine: behind another job of its key.
 	inLine
 	// active: ready for a worker, or on one.
 	active
-	// parked: in a write or a wait, with its key kept.
+	// parked: in a write, a wait or a batch, with its key kept.
 	parked
 )
 
@@ -36,7 +38,7 @@ const (
 // Only active jobs count against the workers, so neither a busy key nor a
 // stuck write keeps other messages out until the whole window is used.
 type schedule struct {
-	// ready has room for the whole window, so a send never blocks.
+	// ready has room for every job, so a send never blocks.
 	ready chan *job
 
 	ordered                    bool
@@ -48,6 +50,10 @@ type schedule struct {
 	// lines has an entry for each key with an active or parked job.
 	lines                         map[string]line
 	jobs, bytes, active, reserved int
+	// batched counts the jobs that wait in batches, and take no part of the window.
+	batched int
+	// Under a rate limit, unstarted counts the new jobs that have yet to pass it. unstartedLimit is 0 without one.
+	unstarted, unstartedLimit int
 	// steps counts the jobs that have left a worker or been settled.
 	steps int
 	// wanted is the room that the waiting receiver needs, or 0.
@@ -64,14 +70,16 @@ type line struct {
 func newSchedule(route driver.Route, flow driver.Flow) *schedule {
 	activeLimit := route.Concurrency + flow.ReadAhead
 	return &schedule{
-		ready:       make(chan *job, flow.Window),
+		ready:       make(chan *job, flow.Window+attempt.MaxBatched),
 		ordered:     route.Ordering != driver.OrderNone,
-		batch:       min(flow.Batch, activeLimit, flow.Window),
+		batch:       min(flow.Batch, activeLimit, flow.Window, cmp.Or(route.MostPrefetched, flow.Batch)),
 		activeLimit: activeLimit,
 		window:      flow.Window,
 		turn:        make(chan struct{}, 1),
 		wake:        make(chan struct{}, 1),
 		lines:       map[string]line{},
+
+		unstartedLimit: route.MostPrefetched,
 	}
 }
 
@@ -125,7 +133,11 @@ func (s *schedule) room() int {
 	if s.bytes >= bytesLimit {
 		return 0
 	}
-	return min(s.activeLimit-s.active, s.window-s.jobs) - s.reserved
+	room := min(s.activeLimit-s.active, s.window-s.jobs+s.batched)
+	if s.unstartedLimit > 0 {
+		room = min(room, s.unstartedLimit-s.unstarted)
+	}
+	return max(room-s.reserved, 0)
 }
 
 // add turns a reservation into jobs, of which the early ones stand aside.
@@ -135,6 +147,10 @@ func (s *schedule) add(reserved int, due, early []*job) {
 	s.reserved -= reserved
 	for _, j := range due {
 		s.count(j, 1)
+		if s.unstartedLimit > 0 {
+			j.unstarted = true
+			s.unstarted++
+		}
 		s.enqueue(j)
 	}
 	for _, j := range early {
@@ -142,21 +158,63 @@ func (s *schedule) add(reserved int, due, early []*job) {
 	}
 }
 
-// stepAside frees the worker and the key of an active job.
+// stepAside frees the worker and the key of a job, if it has them.
 func (s *schedule) stepAside(j *job) {
 	s.mu.Lock()
 	defer s.unlock()
-	s.active--
-	s.passKey(j)
-	j.state = aside
+	if j.state != aside {
+		s.deactivate(j)
+		s.passKey(j)
+		j.state = aside
+	}
 }
 
-// park frees only the worker of an active job.
+// park frees only the worker of a job that has its key.
 func (s *schedule) park(j *job) {
 	s.mu.Lock()
 	defer s.unlock()
-	s.active--
+	s.deactivate(j)
 	j.state = parked
+}
+
+// enterBatch parks an active job, unless limit jobs are in batches already.
+func (s *schedule) enterBatch(j *job, limit int) (entered bool) {
+	s.mu.Lock()
+	defer s.unlock()
+	if s.batched >= limit {
+		return false
+	}
+	s.batched++
+	s.deactivate(j)
+	j.state = parked
+	return true
+}
+
+// leaveBatch follows each enterBatch that returned true.
+func (s *schedule) leaveBatch() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.batched--
+}
+
+// hasFollower reports whether another job waits for j's key.
+func (s *schedule) hasFollower(j *job) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return j.next != nil
+}
+
+// markStarted is for a job that has passed the rate limit.
+func (s *schedule) markStarted(j *job) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.uncountUnstarted(j)
+}
+
+func (s *schedule) limitUnstarted(limit int) {
+	s.mu.Lock()
+	defer s.unlock()
+	s.unstartedLimit = limit
 }
 
 // resume lets a job run again: at once if it was parked, or else behind the others of its key.
@@ -174,9 +232,7 @@ func (s *schedule) resume(j *job) {
 func (s *schedule) finish(j *job) {
 	s.mu.Lock()
 	defer s.unlock()
-	if j.state == active {
-		s.active--
-	}
+	s.deactivate(j)
 	if j.state == aside {
 		s.steps++
 	} else {
@@ -187,7 +243,7 @@ func (s *schedule) finish(j *job) {
 
 // load is a schedule's state at one moment.
 type load struct {
-	jobs, active, steps int
+	jobs, active, batched, unstarted, steps int
 	// full is set when the window has no room to speak of.
 	full bool
 	// longestKey has the longest line.
@@ -198,7 +254,10 @@ type load struct {
 func (s *schedule) load() load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := load{jobs: s.jobs, active: s.active, steps: s.steps, full: s.jobs > s.window-s.window/8 || s.bytes > bytesLimit/8*7}
+	now := load{
+		jobs: s.jobs, active: s.active, batched: s.batched, unstarted: s.unstarted, steps: s.steps,
+		full: s.jobs-s.batched > s.window-s.window/8 || s.bytes > bytesLimit/8*7,
+	}
 	for key, line := range s.lines {
 		if line.length > now.longestLine {
 			now.longestKey, now.longestLine = key, line.length
@@ -235,6 +294,21 @@ func (s *schedule) activate(j *job) {
 	s.active++
 	j.state = active
 	s.ready <- j
+}
+
+// deactivate takes j out of the counts of those that want a worker. The caller sets its state.
+func (s *schedule) deactivate(j *job) {
+	if j.state == active {
+		s.active--
+	}
+	s.uncountUnstarted(j)
+}
+
+func (s *schedule) uncountUnstarted(j *job) {
+	if j.unstarted {
+		j.unstarted = false
+		s.unstarted--
+	}
 }
 
 func (s *schedule) passKey(j *job) {

@@ -56,14 +56,18 @@ func (s *Subscription) watchForStalls(stream driver.Stream, calls []atomic.Point
 		writing := s.writers.busy()
 		paused := s.outage != nil && s.outage.Err() != nil
 
-		hasWork := load.active > 0 || writing > 0 || load.full
+		hasWork := load.active+load.batched > 0 || writing > 0 || load.full
 		stalled := hasWork && load.steps == steps && !paused
 		keyFills := load.full && load.active < s.cfg.Route.Concurrency && load.longestLine > max(load.jobs/2, 1) && !paused
+		if load.jobs > 0 || load.steps != steps {
+			s.lastBusy.Store(now.UnixNano())
+		}
 		steps = load.steps
+		s.reviewRate(load)
 
 		s.stalls.mu.Lock()
-		s.stalls.stall.update(s.log, stalled, stallAfter, func(lasted time.Duration) error {
-			return fmt.Errorf("%w: no message has finished for %v, because %s", ErrStalled, lasted, s.stallCause(running, writing))
+		s.stalls.stall.update(s.log, stalled, stallAfter+s.callInterval(), func(lasted time.Duration) error {
+			return fmt.Errorf("%w: no message has finished for %v, because %s", ErrStalled, lasted, s.stallCause(running, load.batched, writing))
 		})
 		mostHang := running.hung > s.cfg.Route.Concurrency/2 && s.stalls.stall.err == nil
 		s.stalls.hung.update(s.log, mostHang, 0, func(time.Duration) error {
@@ -78,16 +82,18 @@ func (s *Subscription) watchForStalls(stream driver.Stream, calls []atomic.Point
 	}
 }
 
-func (s *Subscription) stallCause(running runningCalls, writing int) string {
+func (s *Subscription) stallCause(running runningCalls, batched, writing int) string {
 	limit := "there is no timeout"
 	if s.cfg.Route.Timeout > 0 {
 		limit = fmt.Sprintf("the timeout is %v", s.cfg.Route.Timeout)
 	}
 	switch alone := s.cfg.Process.ClosedFor(); {
-	case len(s.out) > 0:
+	case s.cfg.Outlet.unread():
 		return "nothing reads the channel that Subscribe returned"
 	case running.count > 0:
 		return fmt.Sprintf("its handler has not returned (calls: %d, the oldest from %v ago; %s)", running.count, running.oldest, limit)
+	case batched > 0:
+		return fmt.Sprintf("its batches have not ended (messages: %d; %s)", batched, limit)
 	case alone != "":
 		return fmt.Sprintf("it waits for a crash suspect of consumer %s to run alone", alone)
 	case writing > 0:

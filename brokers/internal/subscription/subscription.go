@@ -16,8 +16,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/failing"
 	"github.com/mulligan/mulligan/brokers/internal/outage"
@@ -32,6 +30,9 @@ const flushTimeout = 4 * time.Second
 // Config is what a subscription needs of its client.
 type Config struct {
 	Route driver.Route
+	// Rules and Outlet are the consumer's, on whichever broker.
+	Rules  *attempt.Rules
+	Outlet *Outlet
 	// Broker takes the receipts and the crash log. Scheme is that of its URL.
 	Broker  driver.Operator
 	Scheme  string
@@ -53,11 +54,9 @@ type Config struct {
 // Subscription is a consumer at work in this process.
 type Subscription struct {
 	cfg   Config
-	rules attempt.Rules
+	rules *attempt.Rules
 	log   *slog.Logger
-	// out has room for a message from each worker, so a send never blocks.
-	out         chan *message.Message
-	withdrawing sync.Mutex
+	flow  driver.Flow
 
 	// baseCtx is the parent of every message's context, and never ends. Each worker
 	// cancels its own message's, so that the workers do not contend for one parent.
@@ -71,14 +70,20 @@ type Subscription struct {
 	endGrace context.CancelFunc
 
 	schedule   *schedule
+	prefetch   prefetchBounds
+	workers    sync.WaitGroup
 	quarantine *quarantine.Quarantine
 	// outage is nil unless the consumer pauses for outages.
 	outage  *outage.Detector
 	failing failing.Ops
 	chain   middlewareChain
 	stalls  stalls
-	// otherConsumer logs that one seems to share the queue.
-	otherConsumer sync.Once
+	// otherConsumer and noPublishTime each log one warning.
+	otherConsumer, noPublishTime sync.Once
+	// deferredHere counts the deferred messages that wait in the process.
+	deferredHere atomic.Int64
+	// lastBusy is when the watch for stalls last saw work, in Unix nanoseconds.
+	lastBusy atomic.Int64
 	// observation is nil unless there is an observer.
 	observation attempt.Observation
 	// background has the goroutines that see to a job while it has no worker.
@@ -96,9 +101,8 @@ func New(ctx context.Context, cfg Config) *Subscription {
 	route := cfg.Route
 	s := &Subscription{
 		cfg:     cfg,
-		rules:   attempt.Rules{Policy: route.Policy, Timeout: route.Timeout},
+		rules:   cfg.Rules,
 		log:     cfg.Logger.With("consumer", route.Consumer, "topic", route.Topic),
-		out:     make(chan *message.Message, route.Concurrency),
 		baseCtx: context.WithoutCancel(ctx),
 		ended:   make(chan struct{}),
 	}
@@ -120,9 +124,6 @@ func New(ctx context.Context, cfg Config) *Subscription {
 	return s
 }
 
-// Messages is the channel for the router.
-func (s *Subscription) Messages() <-chan *message.Message { return s.out }
-
 // Context ends when the subscription begins to stop.
 func (s *Subscription) Context() context.Context { return s.running }
 
@@ -135,15 +136,17 @@ func (s *Subscription) Run(stream driver.Stream) error {
 	if s.observation != nil {
 		defer s.observation.Close()
 	}
-	flow := stream.Flow()
-	s.schedule = newSchedule(s.cfg.Route, flow)
-	var receivers, workers sync.WaitGroup
-	for range flow.Receivers {
+	s.flow = stream.Flow()
+	s.schedule = newSchedule(s.cfg.Route, s.flow)
+	s.prefetch.stream, _ = stream.(driver.Prefetcher)
+	s.prefetch.most = s.cfg.Route.MostPrefetched
+	var receivers sync.WaitGroup
+	for range s.flow.Receivers {
 		receivers.Go(func() { s.receive(stream) })
 	}
 	calls := make([]atomic.Pointer[call], s.cfg.Route.Concurrency)
 	for i := range calls {
-		workers.Go(func() { s.work(&calls[i]) })
+		s.startWorker(&calls[i])
 	}
 	receivers.Go(func() { s.watchForStalls(stream, calls) })
 
@@ -152,7 +155,7 @@ func (s *Subscription) Run(stream driver.Stream) error {
 	defer grace.Stop()
 	receivers.Wait()
 	s.schedule.drain()
-	workers.Wait()
+	s.workers.Wait()
 	s.background.Wait()
 
 	ctx, cancel := context.WithTimeout(s.baseCtx, flushTimeout)
@@ -164,13 +167,17 @@ func (s *Subscription) Run(stream driver.Stream) error {
 	return nil
 }
 
-// End makes err the result of [Set.Close]. The channel of messages is closed only
-// now, because the router then closes the handler's publisher.
+// Stop begins the stop that [Subscription.Run] sees through.
+func (s *Subscription) Stop() { s.stop() }
+
+// IdleFor is about how long the subscription has had no message.
+func (s *Subscription) IdleFor() time.Duration { return time.Since(time.Unix(0, s.lastBusy.Load())) }
+
+// End makes err the result of [Set.Close].
 func (s *Subscription) End(err error) {
 	s.stop()
 	s.endGrace()
 	s.err = err
-	close(s.out)
 	close(s.ended)
 }
 

@@ -3,10 +3,22 @@ package subscription
 import (
 	"context"
 	"errors"
+	"time"
 
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/failing"
 	"github.com/mulligan/mulligan/internal/wait"
 )
+
+// OpenUntilDone calls open until it gives a stream, and returns nil if the subscription stops first.
+func (s *Subscription) OpenUntilDone(open func() (driver.Stream, error)) (stream driver.Stream) {
+	s.repeatUntilDone("subscribe", nil, func() (err error) {
+		stream, err = open()
+		return err
+	})
+	s.lastBusy.Store(time.Now().UnixNano())
+	return stream
+}
 
 // writeUntilDone repeats the write that settles j until the broker confirms it.
 // It returns false if j is interrupted first.

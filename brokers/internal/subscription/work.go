@@ -9,6 +9,8 @@ type outcome int
 
 const (
 	handled outcome = iota
+	// discarded: it has failed, and is to be acknowledged all the same.
+	discarded
 	// toRetry and toDeadLetter: its tracker has what must be written to the broker.
 	toRetry
 	toDeadLetter
@@ -18,14 +20,25 @@ const (
 	waiting
 )
 
-// work is one worker: it runs one job at a time until the schedule is drained.
-// slot shows its call to the watch for stalls.
-func (s *Subscription) work(slot *atomic.Pointer[call]) {
+// worker runs one job at a time.
+type worker struct {
+	// slot shows its call to the watch for stalls.
+	slot *atomic.Pointer[call]
+	// replaced is set once another worker has the slot.
+	replaced bool
+}
+
+func (s *Subscription) startWorker(slot *atomic.Pointer[call]) {
+	s.workers.Go(func() { s.work(&worker{slot: slot}) })
+}
+
+// work returns when the schedule is drained, or w has been replaced.
+func (s *Subscription) work(w *worker) {
 	for j := range s.schedule.ready {
-		j.slot = slot
+		j.worker = w
 		result := s.admitAndAttempt(j)
 		switch result {
-		case handled:
+		case handled, discarded:
 			s.acknowledge(j)
 		case toRetry:
 			s.writeInBackground(j, s.scheduleRetry)
@@ -34,6 +47,9 @@ func (s *Subscription) work(slot *atomic.Pointer[call]) {
 		case interrupted:
 			s.release(j)
 		case waiting:
+		}
+		if w.replaced {
+			return
 		}
 	}
 }

@@ -6,30 +6,23 @@ import (
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 )
 
-// entrySize is the least that an entry takes beside its key when it is written out.
-const entrySize = len(": x\n")
-
-// reader walks a YAML tree and gathers its faults.
+// reader walks the trees of a config's files and gathers their faults.
 type reader struct {
-	lines     Lines
+	places    Places
 	faults    []Fault
-	flattened map[*yaml.Node][]entry
+	flattened flattened
 	// room is what is left of maxExpandedSize. All reading stops once it is negative.
 	room int
 	// unset is nil except within [AllowUnset].
 	unset **Unset
 }
 
-type entry struct{ key, value *yaml.Node }
-
-func (r *reader) failf(node *yaml.Node, path, format string, args ...any) {
+func (r *reader) failf(at node, path, format string, args ...any) {
 	if !r.stopped() {
-		r.faults = append(r.faults, Fault{Line: node.Line, Key: path, Problem: fmt.Sprintf(format, args...)})
+		r.faults = append(r.faults, Fault{Place: at.place(), Key: path, Problem: fmt.Sprintf(format, args...)})
 	}
 }
 
@@ -37,35 +30,42 @@ func (r *reader) stopped() bool { return len(r.faults) >= FaultLimit || r.room <
 
 // count takes size bytes from the room, each time that they are read: a few
 // aliases can stand for gigabytes.
-func (r *reader) count(node *yaml.Node, path string, size int) {
+func (r *reader) count(at node, path string, size int) {
 	if size > r.room {
-		r.failf(node, path, "%v", errExpandsTooFar)
+		r.failf(at, path, "%v", errExpandsTooFar)
 	}
 	r.room -= size
 }
 
-// section reads a mapping whose keys are fixed.
-func (r *reader) section(node *yaml.Node, path string, known Keys) {
-	for _, e := range r.entries(node, path) {
+// section reads mappings whose keys are fixed.
+func (r *reader) section(mappings layers, path string, known Keys) {
+	entries := r.merge(mappings, path, known)
+	var last []*mergedEntry
+	for _, e := range entries {
 		name := e.key.Value
-		r.count(node, path, len(name))
 		field, ok := known[name]
 		switch {
 		case r.stopped():
 			return
+		case ok && field.readsLast:
+			last = append(last, e)
 		case ok:
-			field.read(r, e.value, r.enter(path, e.key))
+			field.read(r, e.values, r.enter(path, e.key))
+		case path == "" && name == ExtendsKey:
 		case path == "" && strings.HasPrefix(name, "x-"): // a place for anchors, as in Compose files
-		case isNull(e.value) && dealias(node).Style == yaml.FlowStyle: // it may be the end of a password
+		case e.values.top().isNull() && e.inFlow: // it may be the end of a password
 			r.failf(e.key, path, "inside { }, a comma starts a key that has no value: put quotes around a value with a comma")
 		default:
-			r.failf(e.key, path, "unknown key %.60q (%s)", brokerurl.RedactName(name), Suggest(name, known.candidates()))
+			r.failf(e.key, path, "unknown key %.60q (%s)", brokerurl.RedactName(name), Suggest(name, known.candidates(path)))
 		}
+	}
+	for _, e := range last {
+		known[e.key.Value].read(r, e.values, r.enter(path, e.key))
 	}
 }
 
-// candidates lists the keys, and then the paths of their hints.
-func (k Keys) candidates() []string {
+// candidates lists the keys of the section at path, and then the paths of their hints.
+func (k Keys) candidates(path string) []string {
 	names := slices.Sorted(maps.Keys(k))
 	var paths []string
 	for _, name := range names {
@@ -73,71 +73,15 @@ func (k Keys) candidates() []string {
 			paths = append(paths, name+"."+hint)
 		}
 	}
+	if path == "" {
+		names = append(names, ExtendsKey)
+		slices.Sort(names)
+	}
 	return append(names, paths...)
 }
 
-func (r *reader) enter(parent string, key *yaml.Node) string {
+func (r *reader) enter(parent string, key node) string {
 	path := strings.TrimPrefix(parent+"."+key.Value, ".")
-	r.lines[path] = key.Line
+	r.places[path] = key.place()
 	return path
 }
-
-// entries returns a mapping's entries, followed by those that it takes in with
-// "<<" and does not override. Each mapping is flattened once, which stops both
-// a cycle of anchors and a tower of them.
-func (r *reader) entries(node *yaml.Node, path string) []entry {
-	mapping := dealias(node)
-	if done, ok := r.flattened[mapping]; ok || isNull(mapping) || r.stopped() {
-		return done
-	}
-	if mapping.Kind != yaml.MappingNode {
-		r.failf(node, path, "must be a mapping: indented lines of the form key: value")
-		return nil
-	}
-	r.flattened[mapping] = nil
-
-	var all []entry
-	var merged []*yaml.Node
-	lines := map[string]int{}
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, val := dealias(pair[0]), pair[1]
-		r.count(node, path, len(key.Value))
-		switch {
-		case r.stopped():
-			return nil
-		case key.Tag == "!!merge" && dealias(val).Kind == yaml.SequenceNode:
-			r.count(node, path, len(dealias(val).Content)*entrySize)
-			merged = append(merged, dealias(val).Content...)
-		case key.Tag == "!!merge":
-			merged = append(merged, val)
-		case lines[key.Value] > 0:
-			r.failf(key, path, "key %.60q is already set on line %d: keep one", key.Value, lines[key.Value])
-		default:
-			lines[key.Value] = key.Line
-			all = append(all, entry{key, val})
-		}
-	}
-	for _, other := range merged {
-		for _, e := range r.entries(other, path) {
-			r.count(node, path, len(e.key.Value)+entrySize)
-			if r.stopped() {
-				return nil
-			}
-			if lines[e.key.Value] == 0 {
-				lines[e.key.Value] = e.key.Line
-				all = append(all, e)
-			}
-		}
-	}
-	r.flattened[mapping] = all
-	return all
-}
-
-func dealias(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }

@@ -14,9 +14,6 @@ import (
 
 // parse returns the root of the one document in data, or nil if there is none.
 func parse(data []byte) (root *yaml.Node, _ *Fault) {
-	if len(data) > MaxSize {
-		return nil, &Fault{Problem: "the file is over the limit of 1 MiB: check that it is the config"}
-	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var document yaml.Node
@@ -26,9 +23,9 @@ func parse(data []byte) (root *yaml.Node, _ *Fault) {
 			return root, nil
 		case err != nil:
 			return nil, syntaxFault(data, err)
-		case isNull(document.Content[0]):
+		case document.Content[0].Tag == "!!null":
 		case root != nil:
-			return nil, &Fault{Line: document.Line, Problem: "a second YAML document starts here: keep the config in one"}
+			return nil, &Fault{Place: Place{Line: document.Line}, Problem: "a second YAML document starts here: keep the config in one"}
 		default:
 			root = document.Content[0]
 		}

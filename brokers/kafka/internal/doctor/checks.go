@@ -11,6 +11,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/findings"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 func (c *topicCheck) existence() findings.Result {
@@ -92,7 +93,16 @@ func inWords(d time.Duration) string {
 
 // holdsLast is for the source under strict ordering, where a failed record waits in its place.
 func (c *topicCheck) holdsLast() findings.Result {
-	longest := int64(c.route.Policy.MaxAttempts-1) * c.route.Policy.MaxDelay.Milliseconds() // a Duration could overflow
+	var longest int64 // a Duration could overflow
+	for _, policy := range c.route.Policies() {
+		if len(policy.Delays) == 0 {
+			longest += int64(policy.MaxAttempts-1) * policy.MaxDelay.Milliseconds()
+			continue
+		}
+		for delay := range wait.Longest(policy) {
+			longest += delay.Milliseconds()
+		}
+	}
 	return c.keeps(longest, fmt.Sprintf("but under strict ordering a record may wait here for %d ms, and be deleted meanwhile", longest))
 }
 

@@ -35,7 +35,7 @@ var BaseTiers = Tiers{250 * time.Millisecond, 3 * time.Second, 45 * time.Second,
 func TiersFor(policy retry.Policy) Tiers {
 	tiers := slices.Clone(BaseTiers)
 	for longest := range wait.Longest(policy) {
-		i, _ := slices.BinarySearch(AllTiers, longest)
+		i, _ := slices.BinarySearch(AllTiers, min(longest, AllTiers[len(AllTiers)-1]))
 		if !tiers.Has(AllTiers[i]) {
 			tiers = append(tiers, AllTiers[i])
 		}

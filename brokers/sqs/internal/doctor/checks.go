@@ -63,7 +63,7 @@ func (d *checker) checkMaxReceives() (findings.Result, error) {
 	if !source.Exists() || source.MaxReceives == 0 {
 		return noFinding, source.err
 	}
-	receives, attempts, inPlace, least := source.MaxReceives, d.route.Policy.MaxAttempts, d.names.RetriesInPlace(d.route), 3
+	receives, attempts, inPlace, least := source.MaxReceives, d.names.MostAttempts(d.route), d.names.RetriesInPlace(d.route), 3
 	if awsname.IsFIFO(source.Name) {
 		least = 2
 	}
@@ -152,18 +152,22 @@ func (d *checker) checkSourceRetention() (findings.Result, error) {
 
 // longestStay is how long the policy and a pause can keep one message in its
 // queue, counted up to SQS's longest retention. A copy starts afresh, and a hidden message ages on.
-func (d *checker) longestStay() (stay time.Duration) {
-	for delay := range wait.Longest(d.route.Policy) {
-		if d.names.RetriesInPlace(d.route) {
-			stay += min(delay, conn.MaxHidden)
-		} else {
-			stay = min(delay, conn.MaxDelaySeconds*time.Second)
+func (d *checker) longestStay() (longest time.Duration) {
+	for _, policy := range d.route.Policies() {
+		var stay time.Duration
+		for delay := range wait.Longest(policy) {
+			if d.names.RetriesInPlace(d.route) {
+				stay += min(delay, conn.MaxHidden)
+			} else {
+				stay = max(stay, min(delay, conn.MaxDelaySeconds*time.Second))
+			}
+			if stay >= topology.MaxRetention {
+				break
+			}
 		}
-		if stay >= topology.MaxRetention {
-			break
-		}
+		longest = max(longest, stay)
 	}
-	return (stay + d.route.MaxPause).Round(time.Second)
+	return (longest + d.route.MaxPause).Round(time.Second)
 }
 
 func (d *checker) checkSize() (findings.Result, error) {

@@ -122,9 +122,9 @@ func (e Existing) warn(log *slog.Logger, names *Names, route driver.Route) {
 			"SQS allows one only to a dead-letter queue of the same account and region")
 	case receives == 0 && !route.ReadsDeadLetters:
 		log.Warn("the queue has no redrive policy, so a message that can never be settled stays until it expires; add one")
-	case receives > 0 && receives-FewSpareReceives <= route.Policy.MaxAttempts:
+	case receives > 0 && receives-FewSpareReceives <= names.MostAttempts(route):
 		log.Warn("the queue's maxReceiveCount is low, so a message may be dead-lettered before it has had its attempts; raise it",
-			"max_receive_count", receives, "max_attempts", route.Policy.MaxAttempts)
+			"max_receive_count", receives, "max_attempts", names.MostAttempts(route))
 	}
 	if route.MaxPause > 0 && names.RetriesInPlace(route) && e.Source.MaxReceives > 0 && e.Source.MaxReceives < MaxReceiveLimit {
 		log.Warn("each attempt in an outage is a receive, so the queue's maxReceiveCount may dead-letter a healthy message; raise it to 1000",

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
@@ -114,7 +115,34 @@ func (n *Names) resolve(route *driver.Route, wantsFIFO bool) error {
 	case !fifo && route.Ordering == driver.OrderStrict:
 		return refuse(route, "ordering", "strict needs a FIFO queue, and %q is a standard one, which keeps no order: add ?fifo=true to the URL, or use key", route.Queue)
 	}
+	return n.checkWaits(route)
+}
+
+// checkWaits refuses a listed delay that would end early, and spend an attempt.
+func (n *Names) checkWaits(route *driver.Route) error {
+	for i, policy := range route.Policies() {
+		if !n.RetriesInPlace(*route) || len(policy.Delays) == 0 || slices.Max(policy.Delays) <= 12*time.Hour {
+			continue
+		}
+		key := "retry"
+		if i > 0 {
+			key = "rules"
+		}
+		return refuse(route, key, "has a delay of %v, and a retry that waits in its place on queue %q can be hidden for 12 hours at most: shorten it, or use a standard queue with no retry=visibility",
+			slices.Max(policy.Delays), route.Queue)
+	}
 	return nil
+}
+
+// MostAttempts is how many receives one copy of a message needs for its attempts.
+func (n *Names) MostAttempts(route driver.Route) int {
+	most := route.Policy.MaxAttempts
+	for _, profile := range route.Profiles {
+		if n.RetriesInPlace(route) {
+			most = max(most, profile.MaxAttempts)
+		}
+	}
+	return most
 }
 
 func refuse(route *driver.Route, key, format string, args ...any) error {

@@ -57,7 +57,7 @@ func (n *Names) Spec(route driver.Route) Spec {
 	case route.MaxPause > 0:
 		spec.MaxReceives = MaxReceiveLimit
 	default:
-		spec.MaxReceives = min(route.Policy.MaxAttempts, MaxReceiveLimit-SpareReceives) + SpareReceives
+		spec.MaxReceives = min(n.MostAttempts(route), MaxReceiveLimit-SpareReceives) + SpareReceives
 	}
 	if n.Subscribes(route) {
 		spec.Topic = n.TopicOf(route)

@@ -1,0 +1,93 @@
+package brokers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/subscription"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+// A drain that has had no message for drainIdle looks at its old broker once in drainPoll.
+const drainIdle, drainPoll = 5 * time.Second, 2 * time.Second
+
+// drain feeds outlet from the consumer's old broker until ctx ends. It runs beside the
+// consumer's own subscription, which an old broker that is down or gone must not hold up.
+func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.Outlet) error {
+	defer old.subscription.Store(nil)
+	for {
+		sub := subscription.New(ctx, c.subscriptionConfig(old, outlet))
+		old.subscription.Store(sub)
+		stream := sub.OpenUntilDone(func() (driver.Stream, error) {
+			if err := c.prepare(sub.Context(), old); err != nil {
+				return nil, err
+			}
+			return c.consume(sub.Context(), old)
+		})
+		if stream == nil {
+			sub.End(nil)
+			return nil
+		}
+		err := c.runUntilDrained(sub, stream, old)
+		sub.End(err)
+		if ctx.Err() != nil {
+			return err
+		}
+		c.awaitArrivals(ctx, old)
+	}
+}
+
+// runUntilDrained stops sub once it is idle on a broker that cannot count its backlog
+// while a consumer is attached. Otherwise nobody could tell that nothing is left there.
+func (c *Client) runUntilDrained(sub *subscription.Subscription, stream driver.Stream, old *consumer) error {
+	ended := make(chan error, 1)
+	go func() { ended <- sub.Run(stream) }()
+	for wait.Sleep(sub.Context(), drainPoll) {
+		if sub.IdleFor() < drainIdle {
+			continue
+		}
+		stats, err := c.measure(sub.Context(), old)
+		if err == nil && stats.Backlog != nil {
+			break // it can count
+		}
+		if err == nil && isZero(stats.Waiting) && sub.IdleFor() >= drainIdle {
+			sub.Stop()
+		}
+	}
+	return <-ended
+}
+
+// awaitArrivals returns when the old broker has messages again, or cannot say.
+func (c *Client) awaitArrivals(ctx context.Context, old *consumer) {
+	for wait.Sleep(ctx, drainPoll) {
+		stats, err := c.measure(ctx, old)
+		// A backlog that cannot be counted has another process attached.
+		if err != nil || !isZero(stats.Waiting) || stats.Backlog != nil && *stats.Backlog > 0 {
+			return
+		}
+	}
+}
+
+func isZero(count *int) bool { return count != nil && *count == 0 }
+
+// drainHealth says what keeps a consumer from draining its old broker, or is nil.
+func (cons *consumer) drainHealth() error {
+	if cons.old == nil {
+		return nil
+	}
+	sub := cons.old.subscription.Load()
+	if sub == nil {
+		return nil
+	}
+	if err := errors.Join(sub.Failing(), sub.HeldUp()); err != nil {
+		return cons.onOldBroker(err)
+	}
+	return nil
+}
+
+func (cons *consumer) onOldBroker(err error) error {
+	return fmt.Errorf("on broker %s, which it drains (if that is gone for good, remove drain_from): %w", cons.old.broker.name, err)
+}

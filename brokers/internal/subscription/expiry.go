@@ -1,0 +1,36 @@
+package subscription
+
+import (
+	"cmp"
+	"time"
+)
+
+// hasExpired reports whether j is too old for a call.
+func (s *Subscription) hasExpired(j *job) bool {
+	return s.rules.ExpiresAfter > 0 && !time.Now().Before(s.expiry(j))
+}
+
+// expiry is when j may get no more calls, or zero for never.
+func (s *Subscription) expiry(j *job) time.Time {
+	if s.rules.ExpiresAfter == 0 {
+		return time.Time{}
+	}
+	// A redrive asks for a call however old the letter is.
+	if j.tracker != nil && j.tracker.Redrives > 0 {
+		return cmp.Or(j.failingSince(), time.Now()).Add(s.rules.ExpiresAfter)
+	}
+	if published := j.publishedAt(); !published.IsZero() {
+		return published.Add(s.flow.TimeStep + s.rules.ExpiresAfter)
+	}
+	s.noPublishTime.Do(func() {
+		s.log.Warn("a message does not say when it was published, so expires_after counts from when it first came here: have its producer set a timestamp")
+	})
+	return cmp.Or(j.failingSince(), j.arrived).Add(s.rules.ExpiresAfter)
+}
+
+// expire enters that j gets no further call.
+func (s *Subscription) expire(j *job) outcome {
+	number := j.nextAttempt()
+	s.prepareTracker(j).Expire(number, s.rules.ExpiresAfter)
+	return toDeadLetter
+}
