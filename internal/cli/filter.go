@@ -17,7 +17,7 @@ import (
 )
 
 var reasons = []string{
-	string(deadletter.ReasonExhausted), string(deadletter.ReasonPermanent), string(deadletter.ReasonCrashed),
+	string(deadletter.ReasonExhausted), string(deadletter.ReasonPermanent), string(deadletter.ReasonExpired), string(deadletter.ReasonCrashed),
 	string(deadletter.ReasonUndecodable), string(deadletter.ReasonBroker), string(deadletter.ReasonUnknown),
 }
 

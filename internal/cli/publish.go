@@ -104,12 +104,13 @@ func (p *publishCommand) run(ctx context.Context, path string) (err error) {
 // brokerIn goes by the topic's consumers, where they agree.
 func (p *publishCommand) brokerIn(cfg brokers.Config) (string, error) {
 	readers, mayBeRead := map[string]bool{}, false
-	for _, consumer := range cfg.Consumers {
+	for name, consumer := range cfg.Consumers {
 		// Only the credentials tell whether a plain name and an address are one queue's.
 		oneIsPlain := awsname.IsAddress(consumer.Topic) != awsname.IsAddress(p.topic)
 		mayBeRead = mayBeRead || oneIsPlain && awsname.LastPart(consumer.Topic) == awsname.LastPart(p.topic)
 		if awsname.Canonical(consumer.Topic, "") == awsname.Canonical(p.topic, "") {
-			readers[consumer.Broker] = true
+			broker, _ := cfg.BrokerOf(name) // the config has been checked
+			readers[broker] = true
 		}
 	}
 	if len(readers) == 0 && !mayBeRead && p.target.url == "" {

@@ -47,6 +47,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a check said no.`,
 
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.target.config, "config", "c", "", "read this `FILE` (default $"+configVariable+", or "+defaultConfig+")")
+	flags.StringArrayVar(&a.target.bases, "base", nil, "find the config's NAME:PATH files in a folder, given as `NAME=FOLDER` (default $"+baseVariable+")")
 	flags.BoolVar(&a.json, "json", false, "print JSON Lines")
 	must(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
@@ -55,7 +56,7 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a check said no.`,
 	addGroup(root, "Act:", a.redriveCommand(), a.purgeCommand(), a.adoptCommand())
 	addGroup(root, "Save, load and try out:", a.exportCommand(), a.importCommand(), a.publishCommand())
 	addGroup(root, "Watch:", a.serveCommand(), a.demoCommand())
-	addGroup(root, "Set up:", a.provisionCommand(), a.doctorCommand())
+	addGroup(root, "Set up:", a.configCommand(), a.provisionCommand(), a.doctorCommand())
 	return root
 }
 

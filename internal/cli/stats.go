@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -208,7 +209,20 @@ func (a *app) printStats(rows []*statsRow) error {
 		t.Add(term.Row{Cells: []string{r.Consumer, countOrUnknown(r.Backlog), countOrUnknown(r.Waiting), dead, oldest, r.Queue}, Style: how})
 	}
 	t.Flush()
+	for _, r := range rows {
+		if r.Drain != nil {
+			a.out.Line("%s", describeDrain(r.Consumer, r.Drain))
+		}
+	}
 	return nil
+}
+
+func describeDrain(consumer string, d *brokers.Drain) string {
+	if d.Empty {
+		return fmt.Sprintf("%s: nothing is left on broker %s. Once nothing publishes there, remove drain_from.", consumer, d.Broker)
+	}
+	return fmt.Sprintf("%s: of these, broker %s still has backlog %s, waiting %s, dead letters %s.",
+		consumer, d.Broker, countOrUnknown(d.Backlog), countOrUnknown(d.Waiting), countOrUnknown(d.DeadLetters))
 }
 
 func countOrUnknown(count *int) string {

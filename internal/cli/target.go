@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 
 const (
 	configVariable = "MULLIGAN_CONFIG"
+	baseVariable   = "MULLIGAN_BASE"
 	defaultConfig  = "mulligan.yaml"
 	// urlBroker names the broker of --url in errors.
 	urlBroker = "--url"
@@ -26,6 +28,7 @@ const (
 type target struct {
 	config, url, broker, queue string
 	consumer                   string
+	bases                      []string
 	// command is the name of the one that runs.
 	command string
 }
@@ -69,7 +72,11 @@ func (a *app) loadConfig() (brokers.Config, error) {
 		}
 		return brokers.Config{Brokers: map[string]brokers.BrokerConfig{urlBroker: {URL: a.target.url}}}, nil
 	}
-	cfg, err := brokers.LoadConfig(cmp.Or(a.target.config, a.Getenv(configVariable), defaultConfig))
+	bases, err := a.bases()
+	if err != nil {
+		return brokers.Config{}, err
+	}
+	cfg, err := brokers.LoadConfig(cmp.Or(a.target.config, a.Getenv(configVariable), defaultConfig), bases...)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return cfg, usagef("%w: name the config with --config or %s, or a broker with --url", err, configVariable)
@@ -79,12 +86,31 @@ func (a *app) loadConfig() (brokers.Config, error) {
 	return cfg, a.target.checkVariables(cfg)
 }
 
+// bases stand in for the files that a service has in a Go module.
+func (a *app) bases() (opts []brokers.LoadOption, _ error) {
+	given, source := a.target.bases, "--base"
+	if len(given) == 0 {
+		given, source = strings.FieldsFunc(a.Getenv(baseVariable), func(r rune) bool { return r == ',' }), baseVariable
+	}
+	for _, base := range given {
+		name, folder, _ := strings.Cut(strings.TrimSpace(base), "=")
+		if name == "" || folder == "" {
+			return nil, usagef("%s has %q: write NAME=FOLDER, such as platform=../platform", source, base)
+		}
+		if info, err := os.Stat(folder); err != nil || !info.IsDir() {
+			return nil, usagef("%s has %q, which is not a folder: give the folder that holds the base's files", source, folder)
+		}
+		opts = append(opts, brokers.WithBase(name, os.DirFS(folder)))
+	}
+	return opts, nil
+}
+
 // checkVariables refuses an unset variable in those of the archive and the alerts that the command needs.
 func (t *target) checkVariables(cfg brokers.Config) error {
 	switch {
 	case t.command == "serve":
 		return errors.Join(cfg.CheckArchive(), cfg.CheckAlerts())
-	case t.command == "publish", t.command == "provision", t.queue != "":
+	case t.command == "publish", t.command == "provision", t.command == "config", t.queue != "":
 		return nil
 	default:
 		return cfg.CheckArchive()
@@ -103,11 +129,10 @@ func (t *target) brokerIn(cfg brokers.Config) (string, error) {
 }
 
 func brokerOf(cfg brokers.Config, consumer string) (string, error) {
-	settings, ok := cfg.Consumers[consumer]
-	if !ok {
+	if _, ok := cfg.Consumers[consumer]; !ok {
 		return "", usagef("unknown consumer %q (known: %s)", consumer, known(cfg.Consumers))
 	}
-	return chooseBroker(cfg, settings.Broker)
+	return cfg.BrokerOf(consumer)
 }
 
 func chooseBroker(cfg brokers.Config, name string) (string, error) {
@@ -169,11 +194,21 @@ func (a *app) connect(ctx context.Context, cfg brokers.Config, broker string) (*
 	return client, err
 }
 
+// onlyBroker keeps the consumers of one broker, and the brokers that they drain.
 func onlyBroker(cfg brokers.Config, broker string) brokers.Config {
-	cfg.Brokers = map[string]brokers.BrokerConfig{broker: cfg.Brokers[broker]}
-	cfg.Consumers = maps.Clone(cfg.Consumers)
-	maps.DeleteFunc(cfg.Consumers, func(_ string, c brokers.ConsumerConfig) bool { return c.Broker != "" && c.Broker != broker })
-	return cfg
+	kept := cfg
+	kept.Brokers, kept.Consumers = map[string]brokers.BrokerConfig{broker: cfg.Brokers[broker]}, map[string]brokers.ConsumerConfig{}
+	for name, consumer := range cfg.Consumers {
+		if own, _ := cfg.BrokerOf(name); own != broker {
+			continue
+		}
+		consumer.Broker = broker
+		kept.Consumers[name] = consumer
+		if old := consumer.DrainFrom; old != "" {
+			kept.Brokers[old] = cfg.Brokers[old]
+		}
+	}
+	return kept
 }
 
 func (a *app) clientOptions() []brokers.Option {
