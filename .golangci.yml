@@ -135,10 +135,10 @@ linters:
               desc: the library knows nothing of the command
         sql:
           list-mode: lax
-          files: ["$all", "!$test", "!${config-path}/internal/{archive,testbrokers}/**"]
+          files: ["$all", "!$test", "!${config-path}/internal/{archive,testbrokers}/**", "!${config-path}/middleware/inbox/*.go"]
           deny:
             - pkg: database/sql
-              desc: only the archive speaks to a database
+              desc: only the archive and the inbox speak to a database
             - pkg: github.com/jackc/
               desc: only the archive speaks to a database
             - pkg: modernc.org/

@@ -48,6 +48,7 @@ func TestAServiceLinksOnlyTheClientsOfWhatItImports(t *testing.T) {
 		"brokers/kafka":        {"Kafka", "OpenTelemetry"}, // watermill-kafka imports its API
 		"brokers/kafka/mskiam": {"Kafka", "OpenTelemetry", "AWS", "MSK signer"},
 		"middleware/telemetry": {"OpenTelemetry"},
+		"middleware/inbox":     {"SQL"},
 		"deadletter/archive":   {"SQL"},
 		"deadletter/console":   {"SQL"},
 	} {
