@@ -24,6 +24,7 @@ var inspectChecks = []check{
 	scanHarmsNoQueueThatWasMadeElsewhere,
 	scanBesideAnotherIsWholeOrSaysThatItIsNot,
 	statsCountBacklogRetriesAndLetters,
+	backlogHasTheMessageThatIsRunning,
 }
 
 func runStoreSuite(t *testing.T, target Target) {
@@ -149,6 +150,19 @@ func scanBesideAnotherIsWholeOrSaysThatItIsNot(s *scenario) {
 	} else {
 		assert.ErrorIs(s, err, deadletter.ErrIncomplete)
 	}
+}
+
+func backlogHasTheMessageThatIsRunning(s *scenario) {
+	svc := s.start(waitForCancel)
+	s.publish(order("1"))
+	s.await(called, "1", 1)
+	s.poll("a backlog that is 1 or unknown", func() error {
+		stats, err := svc.client.Stats(s.Context(), billing)
+		if err == nil && stats.Backlog != nil && *stats.Backlog != 1 {
+			err = fmt.Errorf("it is %d", *stats.Backlog)
+		}
+		return err
+	})
 }
 
 func statsCountBacklogRetriesAndLetters(s *scenario) {

@@ -41,7 +41,7 @@ func (d *delivery) Origin() (string, deadletter.Origin) {
 
 func (d *delivery) Lost() <-chan struct{} { return nil }
 
-func (d *delivery) Ack() {}
+func (d *delivery) Ack() { d.stream.queue.unsettled.Add(-1) }
 
 func (d *delivery) Release() {
 	d.stream.mu.Lock()
@@ -51,6 +51,7 @@ func (d *delivery) Release() {
 
 func (d *delivery) Retry(_ context.Context, record []byte, due time.Time) error {
 	d.stream.queue.pushAt(due, d.withRecord(record))
+	d.Ack()
 	return nil
 }
 
@@ -61,5 +62,6 @@ func (d *delivery) Hold(_ context.Context, spent int, due time.Time) error {
 
 func (d *delivery) DeadLetter(_ context.Context, record []byte) error {
 	d.stream.broker.route(d.stream.route.DeadLetterQueue, d.withRecord(record))
+	d.Ack()
 	return nil
 }

@@ -37,7 +37,9 @@ func (*broker) Shares(to driver.Address) bool { return to.Topic != "" }
 func (b *broker) Measure(_ context.Context, route driver.Route) (driver.Stats, error) {
 	source, dead := b.queue(route.Queue), b.queue(route.DeadLetterQueue)
 	var stats driver.Stats
-	source.locked(func() { stats.Backlog, stats.Waiting = new(len(source.ready)), new(source.waiting.Len()) })
+	source.locked(func() {
+		stats.Backlog, stats.Waiting = new(len(source.ready)+int(source.unsettled.Load())), new(source.waiting.Len())
+	})
 	dead.locked(func() {
 		stats.DeadLetters = new(len(dead.ready))
 		if len(dead.ready) > 0 {

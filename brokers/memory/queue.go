@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mulligan/mulligan/internal/timeline"
@@ -15,6 +16,9 @@ type queue struct {
 	strictReader chan struct{}
 	// lock is taken by the one operator who may remove letters.
 	lock chan struct{}
+
+	// unsettled counts the messages that were taken, and that a consumer still has.
+	unsettled atomic.Int64
 
 	mu      sync.Mutex
 	ready   []stored
@@ -55,6 +59,7 @@ func (q *queue) take(ctx context.Context, limit int) ([]stored, error) {
 		q.mu.Lock()
 		taken := q.takeNow(limit)
 		if len(taken) > 0 {
+			q.unsettled.Add(int64(len(taken)))
 			q.mu.Unlock()
 			return taken, nil
 		}

@@ -53,6 +53,7 @@ func (s *stream) Close(context.Context) error {
 		msgs[i].released = true
 	}
 	s.queue.pushFront(msgs)
+	s.queue.unsettled.Add(-int64(len(msgs)))
 	if s.sole {
 		<-s.queue.strictReader
 	}
