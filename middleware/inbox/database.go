@@ -29,12 +29,9 @@ type database struct {
 }
 
 func openDatabase(ctx context.Context, pool *sql.DB) (*database, error) {
-	if err := pool.PingContext(ctx); err != nil {
-		return nil, err
-	}
 	db := &database{pool: pool}
-	var version string
-	if pool.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version) == nil {
+	// Only SQLite knows this statement, and unlike a SELECT it cannot fail on another writer's lock.
+	if _, err := pool.ExecContext(ctx, "PRAGMA busy_timeout"); err == nil {
 		db.turn = make(chan struct{}, 1)
 	}
 	conn, release, err := db.connect(ctx)
