@@ -78,13 +78,13 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 }
 
 func (c *Client) subscriptionConfig(cons *consumer, outlet *subscription.Outlet) subscription.Config {
-	b, logger := cons.broker, c.logger
+	b, drainFrom := cons.broker, ""
 	if cons.isOld {
-		logger = logger.With("drain_from", b.name)
+		drainFrom = b.name
 	}
 	return subscription.Config{
-		Route: cons.route, Rules: cons.rules, Outlet: outlet, Broker: b, Scheme: brokerurl.Scheme(b.address), Process: c.process,
-		Logger: logger, Observer: c.observer, OnRetry: c.onRetry, OnDeadLetter: c.onDeadLetter, ShutdownGrace: c.shutdownGrace,
+		Route: cons.route, Rules: cons.rules, Outlet: outlet, Broker: b, Scheme: brokerurl.Scheme(b.address), DrainFrom: drainFrom, Process: c.process,
+		Logger: c.logger, Observer: c.observer, OnRetry: c.onRetry, OnDeadLetter: c.onDeadLetter, ShutdownGrace: c.shutdownGrace,
 		ReturnTo:   cons.returnTo,
 		LogBlocked: func(log *slog.Logger, doing string) { c.logBlocked(log, b, doing) },
 		SendLate: func(ctx context.Context, to driver.Address, parcels []driver.Parcel) []error {

@@ -20,6 +20,8 @@ type Subject struct {
 	// Scheme is that of the broker's URL.
 	Scheme                 string
 	Topic, Consumer, Queue string
+	// DrainFrom names the broker, if it is one that the consumer only drains.
+	DrainFrom string
 	// Holdups returns an error for each [Holdup] that holds now.
 	Holdups func() [Holdups]error
 	// Missed counts the messages that the broker was found to have deleted unfinished.

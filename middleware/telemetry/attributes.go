@@ -13,6 +13,7 @@ import (
 // The attributes for which the conventions have no name.
 const (
 	consumerKey = attribute.Key("mulligan.consumer")
+	drainKey    = attribute.Key("mulligan.drain_from")
 	outcomeKey  = attribute.Key("mulligan.outcome")
 	reasonKey   = attribute.Key("mulligan.reason")
 	causeKey    = attribute.Key("mulligan.cause")
@@ -40,9 +41,13 @@ func describe(subject attempt.Subject) []attribute.KeyValue {
 	if subject.Scheme == "kafka" {
 		queue = semconv.MessagingConsumerGroupName(subject.Queue)
 	}
-	return []attribute.KeyValue{
+	attrs := []attribute.KeyValue{
 		systemOf(subject.Scheme), semconv.MessagingDestinationName(subject.Topic), queue, consumerKey.String(subject.Consumer),
 	}
+	if subject.DrainFrom != "" {
+		attrs = append(attrs, drainKey.String(subject.DrainFrom))
+	}
+	return attrs
 }
 
 func identify(span trace.Span, uuid string) {

@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/memory"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/middleware/telemetry"
@@ -187,4 +188,23 @@ func TestMissedFollowsTheStream(t *testing.T) {
 	assert.Equal(t, map[string]int64{"billing": 0}, s.by(t, "mulligan.missed", "mulligan.consumer"))
 	missed = 100
 	assert.Equal(t, map[string]int64{"billing": 100}, s.by(t, "mulligan.missed", "mulligan.consumer"))
+}
+
+func TestAnOldBrokerOfTheSameKindHasItsOwnSeries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSDK()
+		cfg, err := brokers.ParseConfig("mulligan.yaml", []byte(`
+brokers: {main: {url: "memory://new"}, old: {url: "memory://old"}}
+consumers: {billing: {topic: orders, drain_from: old}}`))
+		require.NoError(t, err)
+		client, err := brokers.Open(t.Context(), cfg, memory.Driver(), quiet, telemetry.Instrument(s.options...))
+		require.NoError(t, err)
+		defer client.Close()
+		defer route(t.Context(), t, client, "billing", "orders", func(*message.Message) error { return nil })()
+		publisher, err := client.Publisher("old")
+		require.NoError(t, err)
+		require.NoError(t, publisher.Publish("orders", message.NewMessage("1", nil)))
+		synctest.Wait()
+		assert.Equal(t, map[string]int64{"": 0, "old": 1}, s.by(t, "messaging.client.consumed.messages", "mulligan.drain_from"))
+	})
 }

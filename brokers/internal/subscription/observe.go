@@ -22,7 +22,7 @@ func (s *Subscription) observe(stream driver.Stream) {
 	}
 	s.observation = s.cfg.Observer.Observe(attempt.Subject{
 		Scheme: s.cfg.Scheme, Topic: s.cfg.Route.Topic, Consumer: s.cfg.Route.Consumer, Queue: s.cfg.Route.Queue,
-		Holdups: s.holdups, Missed: missed,
+		DrainFrom: s.cfg.DrainFrom, Holdups: s.holdups, Missed: missed,
 	})
 }
 

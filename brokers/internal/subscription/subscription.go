@@ -34,10 +34,12 @@ type Config struct {
 	Rules  *attempt.Rules
 	Outlet *Outlet
 	// Broker takes the receipts and the crash log. Scheme is that of its URL.
-	Broker  driver.Operator
-	Scheme  string
-	Process *quarantine.Process
-	Logger  *slog.Logger
+	Broker driver.Operator
+	Scheme string
+	// DrainFrom is the broker's name, if the consumer only drains it.
+	DrainFrom string
+	Process   *quarantine.Process
+	Logger    *slog.Logger
 	// Observer may be nil.
 	Observer              attempt.Observer
 	OnRetry, OnDeadLetter []Hook
@@ -105,6 +107,9 @@ func New(ctx context.Context, cfg Config) *Subscription {
 		log:     cfg.Logger.With("consumer", route.Consumer, "topic", route.Topic),
 		baseCtx: context.WithoutCancel(ctx),
 		ended:   make(chan struct{}),
+	}
+	if cfg.DrainFrom != "" {
+		s.log = s.log.With("drain_from", cfg.DrainFrom)
 	}
 	s.running, s.stop = context.WithCancel(ctx)
 	s.graceCtx, s.endGrace = context.WithCancel(s.baseCtx)
