@@ -20,6 +20,7 @@ var policyChecks = []check{
 	deferralSpendsNoAttemptAndEnds,
 	oldMessageGetsNoCall,
 	rateLimitSpendsNothing,
+	rateLimitLeavesTheRestOnTheBroker,
 	namingKeepsTwoServicesApart,
 }
 
@@ -133,6 +134,26 @@ func rateLimitSpendsNothing(s *scenario) {
 		assert.GreaterOrEqual(s, call.At.Sub(began), time.Duration(i)*time.Second/perSecond, "call %d", i+1)
 	}
 	assert.Empty(s, s.all(failed, deadLettered).ids())
+}
+
+func rateLimitLeavesTheRestOnTheBroker(s *scenario) {
+	if s.target.Partitioned {
+		s.Skip("no other process can take a partition's messages")
+	}
+	const count, mostKept = 30, 2
+	msgs := orders("", count)
+	for _, msg := range msgs {
+		brokers.SetKey(msg, msg.UUID)
+	}
+	s.publish(msgs...)
+	s.consumer.RateLimit = brokers.Rate{Count: 1, Per: time.Hour}
+	s.start(succeed)
+	s.until("the first call", func() bool { return len(s.all(succeeded)) > 0 })
+	s.waitQuietPeriod()
+
+	s.consumer.RateLimit = brokers.Rate{}
+	s.start(succeed)
+	s.until("another process to handle the rest", func() bool { return len(s.all(succeeded)) >= count-mostKept })
 }
 
 func namingKeepsTwoServicesApart(s *scenario) {

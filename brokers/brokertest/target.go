@@ -40,6 +40,8 @@ type Target struct {
 	OneConsumer bool
 	// Unordered means that the broker does not keep the order of publishing.
 	Unordered bool
+	// Partitioned is for a broker that gives each process its own share of the messages, however fast it is.
+	Partitioned bool
 	// AlwaysStrict means that a failed message holds back the rest of its key.
 	AlwaysStrict bool
 	// RefusesStrict means that the broker cannot keep strict order.
