@@ -138,3 +138,12 @@ func (s site) get(url string) string {
 	assert.NoError(s, err)
 	return string(body)
 }
+
+// with returns the same site, with more keys for its consumer and, after those, at the top level.
+func (s site) with(keys string) site {
+	text, err := os.ReadFile(s.config)
+	require.NoError(s, err)
+	s.config = filepath.Join(s.TempDir(), "mulligan.yaml")
+	require.NoError(s, os.WriteFile(s.config, append(text, keys...), 0o600))
+	return s
+}

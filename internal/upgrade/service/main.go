@@ -116,6 +116,8 @@ func failure(payload string, attempt int) error {
 		return retry.After(errors.New("gateway answered 503"), time.Millisecond)
 	case kind == "flaky":
 		return retry.After(errors.New("gateway answered 503"), 6*time.Second)
+	case kind == "throttled":
+		return errors.New("gateway answered 429")
 	case kind == "once":
 		if _, failed := failedOnce.LoadOrStore(payload, true); failed {
 			return nil
