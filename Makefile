@@ -61,7 +61,7 @@ clusters:
 # Nothing else should run meanwhile. ROUNDS is how often each contender takes its turn.
 bench:
 	$(TESTBROKERS) run -- sh -ec '\
-		$(BENCH) -bench Peers -benchtime $(ROUNDS)x $(ARGS); \
+		$(BENCH) -bench "Peers|Batches" -benchtime $(ROUNDS)x $(ARGS); \
 		$(BENCH) -bench "Growth|LargePayloads|Sharing|Punctuality|Idle$$|SQS" -benchtime 1x'
 
 # ARGS=-update rewrites the golden files with what Spring writes.

@@ -25,10 +25,15 @@ type contender func(ctx context.Context, tr trial, t *tally) error
 
 const mulligan, stock, plain, springKafka = "Mulligan", "stock", "plain client", "Spring Kafka"
 
+// otherBuild is Mulligan, in the binary of -against.
+const otherBuild = "other build"
+
 var contenders = map[string]contender{
-	mulligan: consumeWithMulligan,
-	stock:    func(ctx context.Context, tr trial, t *tally) error { return tr.Queue.kind().stock(ctx, tr, t) },
-	plain:    func(ctx context.Context, tr trial, t *tally) error { return tr.Queue.kind().plain(ctx, tr, t) },
+	mulligan:    consumeWithMulligan,
+	singleRows:  insertEach,
+	batchedRows: insertBatches,
+	stock:       func(ctx context.Context, tr trial, t *tally) error { return tr.Queue.kind().stock(ctx, tr, t) },
+	plain:       func(ctx context.Context, tr trial, t *tally) error { return tr.Queue.kind().plain(ctx, tr, t) },
 }
 
 func TestMain(m *testing.M) {

@@ -32,6 +32,10 @@ func (q queue) open(ctx context.Context, opts ...brokers.Option) (*brokers.Clien
 }
 
 func consumeWithMulligan(ctx context.Context, tr trial, t *tally) error {
+	return runHandler(ctx, tr, t, func(msg *message.Message) error { return t.handle(msg.Payload) })
+}
+
+func runHandler(ctx context.Context, tr trial, t *tally, handler message.NoPublishHandlerFunc) error {
 	hook := brokers.OnDeadLetter
 	if t.Fault == stranded {
 		hook = brokers.OnRetry
@@ -48,7 +52,7 @@ func consumeWithMulligan(ctx context.Context, tr trial, t *tally) error {
 	if err != nil {
 		return err
 	}
-	router.AddConsumerHandler("bench", tr.Queue.Topic, subscriber, func(msg *message.Message) error { return t.handle(msg.Payload) }).
+	router.AddConsumerHandler("bench", tr.Queue.Topic, subscriber, handler).
 		AddMiddleware(middleware.Retry(middleware.WithClassifier(retry.PermanentIf(errPermanent))))
 	return errors.Join(router.Run(ctx), client.Close())
 }

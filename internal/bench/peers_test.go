@@ -13,6 +13,7 @@ import (
 
 var (
 	chartFile = flag.String("chart", "", "a file for BenchmarkPeers to draw its ratios in, as SVG")
+	against   = flag.String("against", "", "this package's test binary from another commit, which BenchmarkPeers then has as its only peer")
 	only      = flag.String("only", "", "a regular expression for the contenders that BenchmarkPeers runs")
 )
 
@@ -82,6 +83,9 @@ func BenchmarkPeers(b *testing.B) {
 		topics := &topicCache{b: b, kind: k, topics: map[int]queue{}}
 		for _, r := range comparisons {
 			if entries := r.entries[k.name]; entries != nil {
+				if *against != "" {
+					entries = []entry{entries[0], {otherBuild, entries[0].count}}
+				}
 				b.Run(r.name, func(b *testing.B) {
 					tables = append(tables, table{k.name + ": " + r.title, entries, r.run(b, topics, entries)})
 				})

@@ -31,6 +31,8 @@ type trial struct {
 	// Waiting is how many retries should be left.
 	Waiting int
 	Profile string
+	// Database is the URL of a PostgreSQL with the table ledger, for the contenders that insert.
+	Database string
 }
 
 // report is what a contender says of its trial.
@@ -60,12 +62,16 @@ func (tr trial) start(b *testing.B) *process {
 	if *profiles != "" {
 		tr.Profile = filepath.Join(*profiles, strings.NewReplacer("/", "-", " ", "-").Replace(b.Name()+"-"+tr.Contender)+".pprof")
 	}
+	program := os.Args[0]
+	if tr.Contender == otherBuild {
+		program, tr.Contender = *against, mulligan
+	}
 	spec, err := json.Marshal(tr)
 	require.NoError(b, err)
 	ctx, cancel := context.WithTimeout(b.Context(), trialLimit)
 	b.Cleanup(cancel)
 
-	p := &process{cmd: exec.CommandContext(ctx, os.Args[0])}
+	p := &process{cmd: exec.CommandContext(ctx, program)}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), envTrial+"="+string(spec)), &p.stdout, os.Stderr
 	p.stdin, err = p.cmd.StdinPipe()
 	require.NoError(b, err)
