@@ -50,9 +50,33 @@ func TestReceiptAndSuspectQueueNamesAreStandardAndFit(t *testing.T) {
 	assert.NotEqual(t, routes[1].SuspectQueue, routes[2].SuspectQueue)
 }
 
+func TestALongConsumersQueuesHaveShortenedNamesThatNeverChange(t *testing.T) {
+	long := strings.Repeat("h", 120)
+	for url, want := range map[string][]string{
+		"sqs://eu-west-1":           {"orders", "orders-" + long[:60] + "-8780935e-dlq"},
+		"sns://eu-west-1":           {"orders-" + long[:64] + "-7e4c0a2c", "orders-" + long[:60] + "-8780935e-dlq"},
+		"sns://eu-west-1?fifo=true": {"orders-" + long[:59] + "-5d3290f7.fifo", "orders-" + long[:55] + "-491ec580-dlq.fifo"},
+	} {
+		routes := []driver.Route{route("orders", long), route("orders-"+long+"-dlq", "audit")}
+		routes[1].Queue, routes[1].ReadsDeadLetters = routes[1].Topic, true
+		require.NoError(t, resolve(t, url, routes))
+		assert.Equal(t, want, []string{routes[0].Queue, routes[0].DeadLetterQueue})
+		assert.Equal(t, routes[0].DeadLetterQueue, routes[1].Queue, "what a reader of the dead letters reads")
+	}
+}
+
+func TestANameThatJustFitsIsKept(t *testing.T) {
+	routes := []driver.Route{route("orders", strings.Repeat("h", 69)), route("orders", strings.Repeat("h", 73))}
+	require.NoError(t, resolve(t, "sns://eu-west-1", routes))
+	assert.Equal(t, routes[0].Base+"-dlq", routes[0].DeadLetterQueue)
+	assert.Equal(t, routes[1].Base, routes[1].Queue)
+}
+
 func TestRouteThatAWSCannotServeIsRefused(t *testing.T) {
 	strict := route("orders", "billing")
 	strict.Ordering = driver.OrderStrict
+	named := route("orders", "billing")
+	named.Queue = strings.Repeat("q", 81)
 	for _, c := range []struct {
 		scheme    string
 		routes    []driver.Route
@@ -61,6 +85,7 @@ func TestRouteThatAWSCannotServeIsRefused(t *testing.T) {
 		{"sqs", []driver.Route{route("orders.v1", "billing"), route("orders-v1", "email")}, "topic", "use sns://"},
 		{"sqs", []driver.Route{route("orders/eu", "billing")}, "topic", "letters, digits"},
 		{"sqs", []driver.Route{route(strings.Repeat("o", 70), "billing")}, "dead_letter_queue", "AWS allows 80"},
+		{"sns", []driver.Route{named}, "queue", "AWS allows 80"},
 		{"sqs", []driver.Route{route("orders.fifo", "billing")}, "dead_letter_queue", "is FIFO"},
 		{"sns", []driver.Route{route("orders.fifo", "billing")}, "queue", "is FIFO"},
 		{"sqs", []driver.Route{strict}, "ordering", "fifo=true"},

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
+	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/awsname"
 )
 
@@ -92,12 +93,18 @@ func (n *Names) resolve(route *driver.Route, wantsFIFO bool) error {
 			return refuse(route, "topic", "%v", err)
 		}
 	}
+	// Any other queue is one that publishers or the config know by its name, which must stay.
+	mayShorten := n.Subscribes(*route) && route.Queue == "" || route.ReadsDeadLetters
 	if n.Subscribes(*route) {
 		route.Queue = cmp.Or(route.Queue, route.Base)
 	} else if route.Queue == "" {
 		route.Queue, queueKey = route.Topic, "topic"
 	}
 	route.Queue, route.DeadLetterQueue = n.awsName(route.Queue, wantsFIFO), n.awsName(route.DeadLetterQueue, wantsFIFO)
+	if mayShorten {
+		route.Queue = fitQueueName(route.Queue)
+	}
+	route.DeadLetterQueue = n.fitDeadLetterQueue(*route)
 	if err := checkQueueName(route.Queue); err != nil {
 		return refuse(route, queueKey, "%v", err)
 	}
@@ -168,11 +175,39 @@ func StandardQueueName(name string) string {
 		return arn.Beside(arn.Service, StandardQueueName(arn.Name)).String()
 	}
 	name = notInName.ReplaceAllString(name, "-")
+	return shorten(name, len("-receipts"))
+}
+
+// fitQueueName shortens a plain name that is too long, and keeps the -dlq and .fifo
+// at its end. It leaves a name that AWS refuses for another reason as it is.
+func fitQueueName(name string) string {
+	stem := strings.TrimSuffix(name, awsname.FIFOSuffix)
+	if !validName.MatchString(stem) {
+		return name
+	}
+	return shorten(name, len(name)-len(strings.TrimSuffix(stem, attempt.DeadLetterSuffix)))
+}
+
+// fitDeadLetterQueue does not cut into the name of a topic that is a queue, since
+// [OtherConsumer] looks for that to keep a second consumer off the queue.
+func (n *Names) fitDeadLetterQueue(route driver.Route) string {
+	fitted := fitQueueName(route.DeadLetterQueue)
+	topic := awsname.ReplaceDots(strings.TrimSuffix(route.Base, route.Consumer))
+	cutsTopic := strings.HasPrefix(route.DeadLetterQueue, topic) && !strings.HasPrefix(fitted, topic)
+	if cutsTopic && !n.Subscribes(route) && !route.ReadsDeadLetters {
+		return route.DeadLetterQueue
+	}
+	return fitted
+}
+
+// shorten fits a name that is too long by putting a hash of it before its last keep
+// bytes. Queues exist under these names, so the result must never change.
+func shorten(name string, keep int) string {
 	if len(name) <= maxQueueName {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	end := fmt.Sprintf("-%x%s", sum[:4], name[len(name)-len("-receipts"):])
+	end := fmt.Sprintf("-%x%s", sum[:4], name[len(name)-keep:])
 	return name[:maxQueueName-len(end)] + end
 }
 
