@@ -66,7 +66,7 @@ func TestQualifiedNamesExist(t *testing.T) {
 	declared := map[string][]string{}
 	for _, dir := range []string{
 		"brokers", "brokers/brokertest", "brokers/driver", "brokers/kafka", "brokers/kafka/mskiam", "brokers/memory", "brokers/rabbitmq", "brokers/sqs",
-		"deadletter", "deadletter/archive", "deadletter/console", "middleware", "middleware/telemetry", "retry",
+		"deadletter", "deadletter/archive", "deadletter/console", "middleware", "middleware/cqrsconfig", "middleware/telemetry", "retry",
 	} {
 		declared[path.Base(dir)] = declarations(t, dir)
 	}

@@ -15,6 +15,7 @@ var libraries = map[string][]string{
 	"AWS":           {"github.com/aws/"},
 	"MSK signer":    {"github.com/aws/aws-msk-iam-sasl-signer-go"},
 	"SQL":           {"database/sql", "github.com/jackc/", "modernc.org/"},
+	"CQRS":          {"github.com/ThreeDotsLabs/watermill/components/cqrs", "github.com/gogo/protobuf"},
 	"OpenTelemetry": {"go.opentelemetry.io/"},
 	"Prometheus":    {"github.com/prometheus/"},
 	"cobra":         {"github.com/spf13/"},
@@ -42,15 +43,16 @@ func linked(t *testing.T, packages ...string) []string {
 
 func TestAServiceLinksOnlyTheClientsOfWhatItImports(t *testing.T) {
 	for pkg, want := range map[string][]string{
-		"brokers/memory":       nil,
-		"brokers/sqs":          {"AWS"},
-		"brokers/rabbitmq":     {"AMQP"},
-		"brokers/kafka":        {"Kafka", "OpenTelemetry"}, // watermill-kafka imports its API
-		"brokers/kafka/mskiam": {"Kafka", "OpenTelemetry", "AWS", "MSK signer"},
-		"middleware/telemetry": {"OpenTelemetry"},
-		"middleware/inbox":     {"SQL"},
-		"deadletter/archive":   {"SQL"},
-		"deadletter/console":   {"SQL"},
+		"brokers/memory":        nil,
+		"brokers/sqs":           {"AWS"},
+		"brokers/rabbitmq":      {"AMQP"},
+		"brokers/kafka":         {"Kafka", "OpenTelemetry"}, // watermill-kafka imports its API
+		"brokers/kafka/mskiam":  {"Kafka", "OpenTelemetry", "AWS", "MSK signer"},
+		"middleware/telemetry":  {"OpenTelemetry"},
+		"middleware/cqrsconfig": {"CQRS"},
+		"middleware/inbox":      {"SQL"},
+		"deadletter/archive":    {"SQL"},
+		"deadletter/console":    {"SQL"},
 	} {
 		t.Run(pkg, func(t *testing.T) {
 			t.Parallel()
