@@ -135,7 +135,7 @@ linters:
               desc: the library knows nothing of the command
         sql:
           list-mode: lax
-          files: ["$all", "!$test", "!${config-path}/internal/{archive,testbrokers}/**", "!${config-path}/middleware/inbox/*.go"]
+          files: ["$all", "!$test", "!${config-path}/internal/{archive,testbrokers}/**", "!${config-path}/middleware/inbox/*.go", "!${config-path}/examples/cqrs/*.go"]
           deny:
             - pkg: database/sql
               desc: only the archive and the inbox speak to a database
