@@ -132,7 +132,7 @@ func (in *Inbox) callOnce(conn *sql.Conn, r row, handler message.HandlerFunc, ms
 		return nil, fmt.Errorf("inbox: note the message's key: %w", err)
 	}
 	if !first {
-		return r.loadOutput(ctx, tx)
+		return r.replayOutput(tx, msg)
 	}
 
 	msg.SetContext(context.WithValue(ctx, attempt.TransactionKey{}, tx))

@@ -147,6 +147,24 @@ func invoice() *message.Message {
 	return msg
 }
 
+func assertIsInvoice(s *service, replayed *message.Message) {
+	delete(replayed.Metadata, "mulligan-inbox-replayed")
+	assert.True(s, invoice().Equals(replayed))
+}
+
+func TestOutputThatComesBackWithItsKeyIsADeadLetterAndNoLoop(t *testing.T) {
+	onBothDatabases(t, func(s *service) {
+		s.connect("")
+		publisher, err := s.client.Publisher("main")
+		require.NoError(s, err)
+		s.router.AddHandler("billing", "orders", s.subscriber("billing"), "orders", publisher, func(msg *message.Message) ([]*message.Message, error) {
+			return []*message.Message{msg.Copy()}, nil
+		}).AddMiddleware(middleware.Retry(), s.inbox(inbox.Config{}).Middleware)
+		s.run([]*message.Message{order("1")}, "billing")
+		assert.Contains(s, s.onlyLetter().Error, "give the output a UUID")
+	})
+}
+
 func TestOutputThatWasNotPublishedIsPublishedByTheRetry(t *testing.T) {
 	onBothDatabases(t, func(s *service) {
 		s.connect("")
@@ -158,7 +176,7 @@ func TestOutputThatWasNotPublishedIsPublishedByTheRetry(t *testing.T) {
 		s.run([]*message.Message{order("1")}, "billing")
 		assert.Equal(s, 1, s.rows("counted"))
 		require.Len(s, publisher.published, 1)
-		assert.True(s, invoice().Equals(<-publisher.published))
+		assertIsInvoice(s, <-publisher.published)
 	})
 }
 
@@ -183,7 +201,7 @@ func TestAStoredRowKeepsFormatVersion1(t *testing.T) {
 		s.run([]*message.Message{order("1")}, "billing")
 		assert.Zero(s, s.rows("counted"))
 		require.Len(s, publisher.published, 1)
-		assert.True(s, invoice().Equals(<-publisher.published))
+		assertIsInvoice(s, <-publisher.published)
 	})
 }
 

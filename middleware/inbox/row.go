@@ -6,10 +6,15 @@ import (
 	"crypto/sha256"
 	"database/sql"
 	"encoding/gob"
+	"encoding/hex"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/mulligan/mulligan/retry"
 )
 
 // row is a message's in the table. A digest stands for its key, which may have any length and any bytes.
@@ -56,6 +61,26 @@ func (r row) storeOutput(ctx context.Context, tx *sql.Tx, output []*message.Mess
 	}
 	_, err := tx.ExecContext(ctx, "UPDATE mulligan_inbox SET output = $1 WHERE consumer = $2 AND key_sha256 = $3", encoded.Bytes(), r.consumer, r.digest)
 	return err
+}
+
+// replayedHeader lists the rows that have sent a message's forebears again.
+const replayedHeader = "mulligan-inbox-replayed"
+
+var errOwnOutput = errors.New("inbox: the handler's output has come back to it with the same key, and would be published again for ever: " +
+	"give the output a UUID, or a key, of its own")
+
+// replayOutput returns the stored output for a duplicate, unless that is the result of an earlier replay.
+func (r row) replayOutput(tx *sql.Tx, duplicate *message.Message) ([]*message.Message, error) {
+	sum := sha256.Sum256(append([]byte(r.consumer), r.digest...))
+	own, earlier := hex.EncodeToString(sum[:8]), duplicate.Metadata.Get(replayedHeader)
+	if strings.Contains(earlier, own) {
+		return nil, retry.Permanent(errOwnOutput)
+	}
+	output, err := r.loadOutput(duplicate.Context(), tx)
+	for _, msg := range output {
+		msg.Metadata.Set(replayedHeader, strings.TrimSpace(earlier+" "+own))
+	}
+	return output, err
 }
 
 func (r row) loadOutput(ctx context.Context, tx *sql.Tx) (output []*message.Message, err error) {
