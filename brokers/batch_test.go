@@ -1,6 +1,7 @@
 package brokers_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,7 +122,11 @@ func TestOneBadRowIsOneDeadLetter(t *testing.T) {
 				s.pass(2 * time.Minute)
 				assert.Equal(s, "k137/", string(s.onlyLetter().Payload))
 				assert.ElementsMatch(s, slices.Delete(names, 137, 138), table.stored.List())
-				assert.LessOrEqual(s, len(table.calls.List()), 2*9+1)
+				mostCalls := 2*9 + 1
+				if strings.HasSuffix(name, "hang") {
+					mostCalls = 1 + 300
+				}
+				assert.LessOrEqual(s, len(table.calls.List()), mostCalls)
 				s.pass(2 * time.Hour)
 			})
 		})
@@ -135,6 +140,108 @@ func TestAHangingRowHoldsUpNoLaterBatch(t *testing.T) {
 		s.publish(named(100, "good/")...)
 		s.pass(time.Second)
 		assert.Equal(s, named(100, "good/"), table.stored.List())
+	})
+}
+
+func TestAHangingRowHoldsUpOtherKeysForSecondsAndNotForTheTimeout(t *testing.T) {
+	inBubble(t, func(s *service) {
+		table := s.startBatches("", 500, refusing("bad/", fake.Hang))
+		s.publish("first/")
+		s.pass(time.Second)
+		s.publish("bad/")
+		for round := range 20 {
+			var names []string
+			for _, key := range named(499, "k") {
+				names = append(names, fmt.Sprint(key, "/", round))
+			}
+			s.publish(names...)
+			s.pass(time.Second)
+		}
+		assert.Equal(s, 1+20*499, len(table.stored.List()))
+		assert.Zero(s, *s.stats().Waiting, "the bad row has its whole timeout")
+	})
+}
+
+func TestBatchesThatAreSlowAsARuleAreNotCancelled(t *testing.T) {
+	inBubble(t, func(s *service) {
+		table := s.startBatches("", 200, func(ctx context.Context, msgs []*message.Message) error {
+			time.Sleep(time.Duration(len(msgs)) * time.Second)
+			return ctx.Err()
+		})
+		for _, size := range []int{1, 200, 200} {
+			s.publish(named(size, "")...)
+			s.pass(5 * time.Minute)
+		}
+		assert.Equal(s, []int{1, 200, 200}, table.sizes())
+	})
+}
+
+// rowByRow names each message that fails, and so all that come after its context has ended.
+func rowByRow(insert func(context.Context, *message.Message) error) middleware.BatchFunc {
+	return func(ctx context.Context, msgs []*message.Message) error {
+		failed := middleware.BatchErrors{}
+		for i, msg := range msgs {
+			if err := cmp.Or(ctx.Err(), insert(ctx, msg)); err != nil {
+				failed[i] = err
+			}
+		}
+		return failed
+	}
+}
+
+func TestTheRowsBehindOneThatHangsSpendNoAttempt(t *testing.T) {
+	inBubble(t, func(s *service) {
+		s.startBatches("retry: {max_attempts: 1}", 300, rowByRow(func(ctx context.Context, msg *message.Message) error {
+			if msg.UUID == "0" {
+				return fake.Hang(ctx)
+			}
+			return nil
+		}))
+		s.publish(named(300, "")...)
+		s.pass(11 * time.Minute)
+		assert.Equal(s, "0", string(s.onlyLetter().Payload))
+		assert.Zero(s, *s.stats().Backlog)
+	})
+}
+
+func TestAMessageSpendsNoAttemptWhenItsNeighbourIsTakenAway(t *testing.T) {
+	inBubble(t, func(s *service) {
+		taken, kept := &fake.Delivery{Name: "taken", Taken: make(chan struct{})}, &fake.Delivery{Name: "kept"}
+		b := &fake.Broker{Backlog: make(chan *fake.Delivery, 2)}
+		b.Backlog <- taken
+		b.Backlog <- kept
+		s.drivers = append(s.drivers, b)
+		s.start("brokers: {main: {url: 'fake://'}}\nconsumers: {billing: {topic: orders, retry: {max_attempts: 1}}}",
+			middleware.Batch(2, time.Second, rowByRow(func(ctx context.Context, _ *message.Message) error {
+				time.Sleep(time.Second)
+				return ctx.Err()
+			})))
+		s.pass(100 * time.Millisecond)
+		close(taken.Taken)
+		s.pass(time.Minute)
+		assert.Equal(s, []string{fake.Acked}, kept.Settled.List())
+	})
+}
+
+func TestAMessageThatExpiresInABatchGetsNoFurtherCall(t *testing.T) {
+	inBubble(t, func(s *service) {
+		table := s.startBatches("expires_after: 1m", 8, refusing("0", fake.Hang))
+		s.publish(named(8, "")...)
+		s.pass(time.Hour)
+		assert.Equal(s, []int{8}, table.sizes())
+		require.Len(s, s.letters.List(), 8)
+		for _, letter := range s.letters.List() {
+			assert.Equal(s, deadletter.ReasonExpired, letter.Reason)
+		}
+	})
+}
+
+func TestGatheringABatchIsNoStall(t *testing.T) {
+	inBubble(t, func(s *service) {
+		s.start(billingWith(""), middleware.Batch(500, 2*time.Minute, insertAll))
+		s.publish("1")
+		s.pass(90 * time.Second)
+		assert.NoError(s, s.client.Health(s.Context()))
 	})
 }
 

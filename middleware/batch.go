@@ -20,6 +20,9 @@ import (
 // MaxBatchSize is the largest size that [Batch] takes.
 const MaxBatchSize = attempt.MaxBatched / 2
 
+// longestWait keeps well within the time for which a broker leaves a message with its consumer.
+const longestWait = 5 * time.Minute
+
 // foreignConcurrency bounds the calls for a subscriber that is not Mulligan's.
 const foreignConcurrency = 16
 
@@ -46,15 +49,16 @@ func (e BatchErrors) Error() string {
 //
 // If a call fails with anything but [BatchErrors], its messages are tried again in halves,
 // so handle must be safe to repeat. Only a message that fails alone spends an attempt.
-// A batch of n takes at most 2n-1 calls.
+// A batch of n takes at most 2n-1 calls. One that takes far longer than
+// others is cancelled before its timeout, and each of its keys is tried alone.
 //
 // The consumer's concurrency and timeout apply to the calls of handle. Messages with one
 // key are in order within a batch, and are never in two calls at once.
 //
-// Batch panics unless size is from 1 to [MaxBatchSize] and wait is at least 0.
+// Batch panics unless size is from 1 to [MaxBatchSize] and wait from 0 to 5 minutes.
 func Batch(size int, wait time.Duration, handle BatchFunc) message.NoPublishHandlerFunc {
-	if size < 1 || size > MaxBatchSize || wait < 0 {
-		panic(fmt.Sprintf("middleware.Batch: size %d or wait %v is out of range: use 1 to %d messages, and a wait of 0 or more", size, wait, MaxBatchSize))
+	if size < 1 || size > MaxBatchSize || wait < 0 || wait > longestWait {
+		panic(fmt.Sprintf("middleware.Batch: size %d or wait %v is out of range: use 1 to %d messages, and a wait of 0 to 5 minutes", size, wait, MaxBatchSize))
 	}
 	b := &batchHandler{size: size, wait: wait, handle: handle, abandoned: newAbandonedCalls()}
 	return b.join
@@ -84,11 +88,15 @@ func (b *batchHandler) join(msg *message.Message) error {
 		ctx, rules = call.untime(), call.rules
 	}
 	if handle := attempt.From(ctx); handle != nil {
-		handle.Host.Yield(b.size)
-		rules, entry.Key = handle.Rules, handle.Host.Key()
+		handle.Host.Yield(b.size, b.wait)
+		rules, entry.Key, entry.Expires = handle.Rules, handle.Host.Key(), handle.Host.Expires()
 		entry.PassKey, entry.Interrupted = handle.Host.PassKey, handle.Host.Interrupted
 	}
-	return b.batcherFor(rules).Do(ctx, entry)
+	verdict := b.batcherFor(rules).Do(ctx, entry)
+	if errors.Is(verdict, batching.ErrExpired) {
+		return retry.Defer(verdict, 0) // which spends no attempt, and ends as expired
+	}
+	return verdict
 }
 
 func (b *batchHandler) batcherFor(rules *attempt.Rules) *batching.Batcher {
@@ -99,12 +107,10 @@ func (b *batchHandler) batcherFor(rules *attempt.Rules) *batching.Batcher {
 			concurrency = foreignConcurrency
 		}
 		batcher, _ = b.batchers.LoadOrStore(rules, batching.New(batching.Config{
-			Size: b.size, Wait: b.wait, Concurrency: concurrency,
-			Call: func(ctx context.Context, msgs []*message.Message, again bool) ([]error, error) {
-				// The first call is paid for: each of its messages has waited for the rate limit.
-				if again && !rules.AwaitRate(ctx, nil) {
-					return nil, ctx.Err()
-				}
+			Size: b.size, Wait: b.wait, Concurrency: concurrency, Timeout: rules.Timeout,
+			// The first call is paid for: each of its messages has waited for the rate limit.
+			AwaitRepeat: func(ctx context.Context) bool { return rules.AwaitRate(ctx, nil) },
+			Call: func(ctx context.Context, msgs []*message.Message) ([]error, error) {
 				return b.call(ctx, rules.Timeout, msgs)
 			},
 		}))
@@ -116,9 +122,6 @@ func (b *batchHandler) batcherFor(rules *attempt.Rules) *batching.Batcher {
 func (b *batchHandler) call(ctx context.Context, timeout time.Duration, msgs []*message.Message) ([]error, error) {
 	var overdue <-chan time.Time
 	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
 		overdue = time.After(timeout + attempt.UnwindGrace)
 	}
 	copies := make([]*message.Message, len(msgs))

@@ -30,7 +30,9 @@ type delivery struct {
 	// started is how long after its arrival the handler began, or 0 if it has
 	// not, or if the delivery is only waiting for a write.
 	started atomic.Int64
-	state   atomic.Int32
+	// waitsHere is set once its retries wait in the process, which then counts as its running.
+	waitsHere atomic.Bool
+	state     atomic.Int32
 	// ctx is the session's, unless the delivery can be released by itself.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -161,7 +163,8 @@ func (d *delivery) replace(ctx context.Context, write func(context.Context) erro
 	if err == nil {
 		d.Ack()
 	} else if errors.Is(err, driver.ErrTooLarge) {
-		d.started.Store(started) // its retries wait in the process, and so count as its running
+		d.started.Store(started)
+		d.waitsHere.Store(true)
 	}
 	return err
 }

@@ -101,10 +101,22 @@ func (s *session) countTimeouts(cause error) {
 		longest = max(longest, time.Since(d.arrived))
 	}
 	for _, d := range unsettled {
-		if started := time.Duration(d.started.Load()); started > 0 && time.Since(d.arrived)-started > longest*9/10 {
+		started := time.Duration(d.started.Load())
+		lasted := time.Since(d.arrived) - started
+		if started > 0 && lasted > longest*9/10 && (d.waitsHere.Load() || mayRunFor(s.stream.route, lasted)) {
 			counts.add(d)
 		}
 	}
+}
+
+// mayRunFor reports whether one message's own calls can take so long. In a batch it has one beside
+// others before it has its own, and for the rest of the time it waits for calls that are not its fault.
+func mayRunFor(route driver.Route, lasted time.Duration) bool {
+	calls := 1 + route.Policy.ImmediateRetries
+	for _, profile := range route.Profiles {
+		calls = max(calls, 1+profile.ImmediateRetries)
+	}
+	return route.Timeout == 0 || lasted/time.Duration(3*calls) <= route.Timeout
 }
 
 // maxCounted bounds the memory of messages that have since gone elsewhere.

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/mulligan/mulligan/internal/infokey"
 	"github.com/mulligan/mulligan/internal/wait"
@@ -63,8 +64,10 @@ type Host interface {
 	Interrupted() bool
 	// Key is the message's, where its consumer keeps an order, and otherwise "".
 	Key() string
-	// Yield gives up the attempt's worker while it waits in a batch of up to size messages.
-	Yield(size int)
+	// Expires is when the message may get no more calls, or zero.
+	Expires() time.Time
+	// Yield gives up the attempt's worker while it is in a batch, which has up to size messages and gathers them for wait.
+	Yield(size int, wait time.Duration)
 	// PassKey, after Yield, lets the next message of the key begin. Where the order
 	// forbids that, it reports whether one is kept waiting.
 	PassKey() (keptWaiting bool)

@@ -23,8 +23,9 @@ type call struct {
 	job    *job
 	number int
 	// past is nil for a message with no failure record, and final is the job's isFinal.
-	past  *retry.Info
-	final bool
+	past    *retry.Info
+	final   bool
+	expires time.Time
 	// yielding guards whether the call has given up its worker, and whether it has ended.
 	yielding       sync.Mutex
 	yielded, ended bool

@@ -1,6 +1,8 @@
 package subscription
 
 import (
+	"time"
+
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/retry"
@@ -15,7 +17,7 @@ func (c *call) describe() {
 	if j := c.job; j.tracker != nil {
 		c.past = new(j.tracker.Info(c.Rules, c.number))
 	}
-	c.final = c.job.isFinal()
+	c.final, c.expires = c.job.isFinal(), c.sub.expiry(c.job)
 }
 
 // Info leaves the asking of the driver until a handler wants to know.
@@ -37,11 +39,13 @@ func (c *call) Info() retry.Info {
 
 func (c *call) Interrupted() bool { return c.sub.interrupted(c.job) }
 
+func (c *call) Expires() time.Time { return c.expires }
+
 func (c *call) Key() string { return c.sub.orderedKey(c.job) }
 
 // Yield starts a worker in the place of the call's own, which retires when the call has
 // ended. With too many messages in batches already, the call keeps its worker.
-func (c *call) Yield(size int) {
+func (c *call) Yield(size int, wait time.Duration) {
 	c.yielding.Lock()
 	defer c.yielding.Unlock()
 	if c.ended || c.yielded {
@@ -51,6 +55,7 @@ func (c *call) Yield(size int) {
 	// A batch for each call and one that fills, unless they are large.
 	limit := min(size*(s.cfg.Route.Concurrency+1), max(2*size, attempt.MaxBatched/2))
 	s.prefetch.setLeast(limit)
+	s.batchWait.Store(int64(wait))
 	c.yielded = s.schedule.enterBatch(j, limit)
 	if !c.yielded {
 		return

@@ -66,7 +66,7 @@ func (s *Subscription) watchForStalls(stream driver.Stream, calls []atomic.Point
 		s.reviewRate(load)
 
 		s.stalls.mu.Lock()
-		s.stalls.stall.update(s.log, stalled, stallAfter+s.callInterval(), func(lasted time.Duration) error {
+		s.stalls.stall.update(s.log, stalled, stallAfter+s.callInterval()+time.Duration(s.batchWait.Load()), func(lasted time.Duration) error {
 			return fmt.Errorf("%w: no message has finished for %v, because %s", ErrStalled, lasted, s.stallCause(running, load.batched, writing))
 		})
 		mostHang := running.hung > s.cfg.Route.Concurrency/2 && s.stalls.stall.err == nil

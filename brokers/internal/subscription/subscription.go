@@ -84,6 +84,8 @@ type Subscription struct {
 	otherConsumer, noPublishTime sync.Once
 	// deferredHere counts the deferred messages that wait in the process.
 	deferredHere atomic.Int64
+	// batchWait is how long the handler gathers a batch, in nanoseconds.
+	batchWait atomic.Int64
 	// lastBusy is when the watch for stalls last saw work, in Unix nanoseconds.
 	lastBusy atomic.Int64
 	// observation is nil unless there is an observer.

@@ -5,6 +5,7 @@ package batching
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -17,10 +18,12 @@ const hurriedWait = 5 * time.Millisecond
 // Config says how a [Batcher] makes its calls.
 type Config struct {
 	Size, Concurrency int
-	Wait              time.Duration
-	// Call returns a verdict for each message, or else the failure of them all.
-	// again is set for a part of a batch that has failed. It must not modify the messages.
-	Call func(ctx context.Context, msgs []*message.Message, again bool) (verdicts []error, err error)
+	// Timeout is for each call, and 0 means none.
+	Wait, Timeout time.Duration
+	// AwaitRepeat comes before each call for a part of a batch that has failed. It returns false if ctx ends.
+	AwaitRepeat func(ctx context.Context) bool
+	// Call returns a verdict for each message, or else the failure of them all. It must not modify the messages.
+	Call func(ctx context.Context, msgs []*message.Message) (verdicts []error, err error)
 }
 
 // Entry is a message that is to be in a batch.
@@ -33,7 +36,12 @@ type Entry struct {
 	PassKey func() (keptWaiting bool)
 	// Interrupted may be nil. It tells of a stop at once, where contexts end one by one.
 	Interrupted func() bool
+	// Expires, unless it is zero, is when it gets the verdict [ErrExpired] in place of a call.
+	Expires time.Time
 }
+
+// ErrExpired is the verdict on an entry that has waited past its Expires.
+var ErrExpired = errors.New("the message expired while it waited for a batch")
 
 // member is an entry from its arrival until its verdict. The batcher's lock guards it.
 type member struct {
@@ -68,6 +76,7 @@ type Batcher struct {
 	// parts are those of failed batches, which come before new ones.
 	parts []*part
 	calls int
+	pace  pace
 }
 
 // New returns an empty batcher.

@@ -2,6 +2,8 @@ package batching
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -14,9 +16,9 @@ type part struct {
 	next *part
 }
 
-// start makes the call for those of p that have not left.
+// start makes the call for those of p that have neither left nor expired.
 func (b *Batcher) start(p *part) {
-	p.members = b.dropLeft(p.members, context.Canceled)
+	p.members = b.dropExpired(b.dropLeft(p.members, context.Canceled))
 	if len(p.members) == 0 {
 		b.queue(p.next)
 		return
@@ -29,35 +31,69 @@ func (b *Batcher) start(p *part) {
 	b.calls++
 	go func() {
 		defer cancel()
-		verdicts, err := b.cfg.Call(ctx, msgs, p.again)
+		r := result{err: context.Canceled}
+		if !p.again || b.cfg.AwaitRepeat(ctx) {
+			r = b.call(ctx, msgs)
+		}
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.calls--
-		b.end(p, verdicts, err)
+		b.end(p, r)
 		b.startCalls()
 	}()
 }
 
-// end gives out the verdicts of a call or, if it has none, splits its members.
-func (b *Batcher) end(p *part, verdicts []error, err error) {
-	for _, m := range p.members {
-		m.cancel = nil
-	}
-	if err != nil && len(p.members) > 1 {
-		b.split(b.dropLeft(p.members, err), p.next)
-		return
-	}
-	if err != nil {
-		verdicts = []error{err}
-	}
+// end gives out the verdicts of a call, and splits the members that it has not judged.
+func (b *Batcher) end(p *part, r result) {
+	var unjudged []*member
 	for i, m := range p.members {
-		b.finish(m, verdicts[i])
+		m.cancel = nil
+		verdict := r.err
+		if verdict == nil {
+			verdict = r.verdicts[i]
+		}
+		// Once a call is cancelled, each message that it has yet to reach fails for that alone.
+		if verdict != nil && len(p.members) > 1 && (r.err != nil || r.cancelled) {
+			unjudged = append(unjudged, m)
+		} else {
+			b.finish(m, verdict)
+		}
 	}
-	b.queue(p.next)
+	unjudged = b.dropLeft(unjudged, context.Canceled)
+	switch {
+	case len(unjudged) == 0:
+		b.queue(p.next)
+	case r.hung:
+		b.separate(unjudged, p.next)
+	default:
+		b.split(unjudged, p.next)
+	}
 }
 
-// split divides members by their keys, so that the halves can run at once and one that
-// hangs holds up no other key. Those of a single key run one half after the other.
+// separate is for a call that hung, since each halving would cost the same wait again.
+// Each key gets a call of its own or, if there is only one, each message in turn.
+func (b *Batcher) separate(members []*member, next *part) {
+	var parts []*part
+	ofKey := map[string]*part{}
+	for _, m := range members {
+		if ofKey[m.Key] == nil || m.Key == "" {
+			ofKey[m.Key] = &part{again: true}
+			parts = append(parts, ofKey[m.Key])
+		}
+		ofKey[m.Key].members = append(ofKey[m.Key].members, m)
+	}
+	if len(parts) > 1 {
+		b.parts = append(b.parts, parts...)
+		return
+	}
+	for _, m := range slices.Backward(members) {
+		next = &part{members: []*member{m}, again: true, next: next}
+	}
+	b.queue(next)
+}
+
+// split divides members by their keys, so that the halves can run at once.
+// Those of a single key run one half after the other.
 func (b *Batcher) split(members []*member, next *part) {
 	first, second := halveByKey(members)
 	if len(second) > 0 {
@@ -103,6 +139,18 @@ func (b *Batcher) dropLeft(members []*member, verdict error) (staying []*member)
 	for _, m := range members {
 		if m.hasLeft() {
 			b.finish(m, verdict)
+		} else {
+			staying = append(staying, m)
+		}
+	}
+	return staying
+}
+
+func (b *Batcher) dropExpired(members []*member) (staying []*member) {
+	now := time.Now()
+	for _, m := range members {
+		if !m.Expires.IsZero() && !now.Before(m.Expires) {
+			b.finish(m, ErrExpired)
 		} else {
 			staying = append(staying, m)
 		}
