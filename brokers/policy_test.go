@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/fake"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/retry"
@@ -299,11 +300,15 @@ func TestAConsumerTakesNoMoreThanItCanStartWithinItsLease(t *testing.T) {
 		t.Run(rate, func(t *testing.T) {
 			inBubble(t, func(s *service) {
 				r := &script{service: s, errs: []error{nil}}
-				s.start(billingWith("lease: 30s, rate_limit: "+rate), r.handle)
-				s.publish(named(100, "a/")...)
+				b := &fake.Broker{Backlog: make(chan *fake.Delivery, 100)}
+				for _, name := range named(100, "") {
+					b.Backlog <- &fake.Delivery{Name: name, Received: driver.Envelope{Key: "a"}}
+				}
+				s.drivers = append(s.drivers, b)
+				s.start("brokers: {main: {url: 'fake://'}}\nconsumers: {billing: {topic: orders, lease: 30s, rate_limit: "+rate+"}}", r.handle)
 				for range 4 {
 					s.pass(75 * time.Second)
-					assert.Equal(s, held, 100-len(r.calls.List())-*s.stats().Backlog)
+					assert.Equal(s, held, 100-len(r.calls.List())-len(b.Backlog))
 				}
 				assert.NoError(s, s.client.Health(s.Context()))
 			})
@@ -346,5 +351,35 @@ func TestAStopDoesNotWaitForTheRate(t *testing.T) {
 		assert.Less(s, s.elapsed(), time.Second)
 		s.open(billingWith(""))
 		assert.Equal(s, 9, *s.stats().Backlog)
+	})
+}
+
+func TestARedrivenMessageThatIsAlwaysDeferredExpiresAgain(t *testing.T) {
+	inBubble(t, func(s *service) {
+		s.run(billingWith("expires_after: 5m"), retry.Defer(errDeclined, time.Second))
+		s.pass(6 * time.Minute)
+		s.redriveAll()
+		s.pass(4 * time.Minute)
+		assert.Len(s, s.letters.List(), 1)
+		s.pass(2 * time.Minute)
+		assert.Len(s, s.letters.List(), 2)
+	})
+}
+
+func TestAMessageFromTheFutureExpiresAfterItsFirstDeferral(t *testing.T) {
+	inBubble(t, func(s *service) {
+		first := time.Now().Add(-time.Hour)
+		record := deadletter.Record{
+			Version: 1, ID: deadletter.NewID(""), Topic: "orders", Consumer: "billing", FirstFailedAt: first, FailedAt: time.Now(), RetryAt: time.Now(),
+			Tally: deadletter.Tally{DeferredSince: first}, Origin: deadletter.Origin{PublishedAt: time.Now().AddDate(100, 0, 0)},
+		}
+		d := &fake.Delivery{Name: "1", Received: driver.Envelope{Record: record.Encode(deadletter.MaxRecordSize)}}
+		b := &fake.Broker{Backlog: make(chan *fake.Delivery, 1)}
+		b.Backlog <- d
+		s.drivers = append(s.drivers, b)
+		s.start("brokers: {main: {url: 'fake://'}}\nconsumers: {billing: {topic: orders, expires_after: 5m}}",
+			func(*message.Message) error { return retry.Defer(errDeclined, time.Second) })
+		s.pass(time.Second)
+		assert.Equal(s, []string{fake.DeadLettered}, d.Settled.List())
 	})
 }

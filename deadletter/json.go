@@ -59,13 +59,14 @@ var tallyObject = jsonobject.Object[Tally]{
 	Members: []jsonobject.Member[Tally]{
 		jsonobject.Always("round", jsonobject.Int, func(t *Tally) *int { return &t.Round }),
 		jsonobject.OmitZero("by_profile", jsonobject.MapOf(jsonobject.Int), func(t *Tally) *map[string]int { return &t.ByProfile }),
+		jsonobject.OmitZero("since", jsonobject.Time, func(t *Tally) *time.Time { return &t.Since }),
 		jsonobject.OmitZero("deferred_since", jsonobject.Time, func(t *Tally) *time.Time { return &t.DeferredSince }),
 	},
 	Unknown: func(t *Tally) *jsonobject.Fields { return &t.unknown },
 }
 
 func (t Tally) isZero() bool {
-	return jsonobject.Time.IsZero(t.DeferredSince) && len(t.ByProfile)+len(t.unknown) == 0
+	return jsonobject.Time.IsZero(t.Since) && jsonobject.Time.IsZero(t.DeferredSince) && len(t.ByProfile)+len(t.unknown) == 0
 }
 
 var originObject = jsonobject.Object[Origin]{

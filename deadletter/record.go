@@ -105,6 +105,8 @@ type Tally struct {
 	// ByProfile counts the attempts that failed under each profile. The rest
 	// failed under the consumer's own policy.
 	ByProfile map[string]int
+	// Since is the first failure or deferral of a round that follows a redrive, which the history may lose.
+	Since time.Time
 	// DeferredSince is the first of the deferrals since the last failed attempt.
 	DeferredSince time.Time
 

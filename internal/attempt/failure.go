@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -190,6 +191,9 @@ func (t *Tracker) addFailure(number int, err error, profile string) {
 	now := time.Now().UTC()
 	if t.FirstFailedAt.IsZero() {
 		t.FirstFailedAt = now
+	}
+	if t.Redrives > 0 && t.Tally.Since.IsZero() {
+		t.Tally.Since = cmp.Or(t.FailingSince(), now)
 	}
 	t.Attempts, t.FailedAt, t.RetryAt, t.Host = number, now, time.Time{}, hostname()
 	t.Tally.Round = t.Redrives

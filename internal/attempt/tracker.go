@@ -94,6 +94,9 @@ func (t *Tracker) Identify(id string, origin deadletter.Origin) {
 // FailingSince returns when the message first failed since its last redrive,
 // or zero if it has not. Stored times are rounded down, and this one up.
 func (t *Tracker) FailingSince() time.Time {
+	if !t.Tally.Since.IsZero() {
+		return t.Tally.Since.Add(time.Millisecond)
+	}
 	for _, failure := range t.History {
 		if failure.Redrives == t.Redrives {
 			return failure.At.Add(time.Millisecond)

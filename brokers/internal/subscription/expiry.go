@@ -15,17 +15,17 @@ func (s *Subscription) expiry(j *job) time.Time {
 	if s.rules.ExpiresAfter == 0 {
 		return time.Time{}
 	}
-	// A redrive asks for a call however old the letter is.
-	if j.tracker != nil && j.tracker.Redrives > 0 {
-		return cmp.Or(j.failingSince(), time.Now()).Add(s.rules.ExpiresAfter)
+	since := cmp.Or(j.failingSince(), j.arrived)
+	switch published := j.publishedAt(); {
+	case j.tracker != nil && j.tracker.Redrives > 0: // a redrive asks for a call however old the letter is
+	case published.IsZero():
+		s.noPublishTime.Do(func() {
+			s.log.Warn("a message does not say when it was published, so expires_after counts from when it first came here: have its producer set a timestamp")
+		})
+	case published.Add(s.flow.TimeStep).Before(since): // a producer's clock may be far ahead
+		since = published.Add(s.flow.TimeStep)
 	}
-	if published := j.publishedAt(); !published.IsZero() {
-		return published.Add(s.flow.TimeStep + s.rules.ExpiresAfter)
-	}
-	s.noPublishTime.Do(func() {
-		s.log.Warn("a message does not say when it was published, so expires_after counts from when it first came here: have its producer set a timestamp")
-	})
-	return cmp.Or(j.failingSince(), j.arrived).Add(s.rules.ExpiresAfter)
+	return since.Add(s.rules.ExpiresAfter)
 }
 
 // expire enters that j gets no further call.
