@@ -16,6 +16,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/awsname"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 const (
@@ -125,18 +126,27 @@ func (n *Names) resolve(route *driver.Route, wantsFIFO bool) error {
 	return n.checkWaits(route)
 }
 
-// checkWaits refuses a listed delay that would end early, and spend an attempt.
+// checkWaits refuses a delay that would end early, and spend an attempt. A backoff
+// may reach a day all the same, since configs that run have such a max_delay.
 func (n *Names) checkWaits(route *driver.Route) error {
+	if !n.RetriesInPlace(*route) {
+		return nil
+	}
 	for i, policy := range route.Policies() {
-		if !n.RetriesInPlace(*route) || len(policy.Delays) == 0 || slices.Max(policy.Delays) <= 12*time.Hour {
-			continue
-		}
-		key := "retry"
+		key, limit := "retry", 12*time.Hour
 		if i > 0 {
 			key = "rules"
 		}
-		return refuse(route, key, "has a delay of %v, and a retry that waits in its place on queue %q can be hidden for 12 hours at most: shorten it, or use a standard queue with no retry=visibility",
-			slices.Max(policy.Delays), route.Queue)
+		if len(policy.Delays) == 0 {
+			limit = 24 * time.Hour
+		}
+		policy.Jitter = 0
+		for delay := range wait.Longest(policy) {
+			if delay > limit {
+				return refuse(route, key, "has a delay of %v, and a retry that waits in its place on queue %q can be hidden for 12 hours at most: shorten it, or use a standard queue with no retry=visibility",
+					delay, route.Queue)
+			}
+		}
 	}
 	return nil
 }

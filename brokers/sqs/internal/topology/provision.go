@@ -240,7 +240,11 @@ var topicARNPattern = regexp.MustCompile(`arn:[\w-]+:sns:[\w-]+:\d+:[\w.-]+`)
 // checkOneTopicPerName keeps the consumers of two topics with one name, in different
 // accounts or regions, from sharing the queue that is named after both.
 func checkOneTopicPerName(route driver.Route, existing Existing) error {
-	if strings.TrimSuffix(route.Queue, awsname.FIFOSuffix) != awsname.ReplaceDots(route.Base) || !PolicyExcludes(existing.Source.AccessPolicy, existing.Topic.ARN) {
+	byDefault := awsname.ReplaceDots(route.Base)
+	if awsname.IsFIFO(route.Queue) {
+		byDefault += awsname.FIFOSuffix
+	}
+	if route.Queue != fitQueueName(byDefault) || !PolicyExcludes(existing.Source.AccessPolicy, existing.Topic.ARN) {
 		return nil
 	}
 	for _, other := range topicARNPattern.FindAllString(existing.Source.AccessPolicy, -1) {
