@@ -32,6 +32,8 @@ func (e *ConfigError) Error() string {
 type configFile struct {
 	name   string
 	places yamlconfig.Places
+	// defaults have been merged into the consumers, and are kept only to be checked.
+	defaults ConsumerConfig
 	// These are nil unless their section names a variable that is not set.
 	archiveUnset, alertsUnset *yamlconfig.Unset
 }

@@ -26,7 +26,7 @@ func rootKeys(c *Config) yamlconfig.Keys {
 		}),
 		"retry":     retryField(&c.Retry),
 		"profiles":  yamlconfig.Named(&c.Profiles, maxProfiles, nil, retryField),
-		"defaults":  defaults.Field(defaultKeys()),
+		"defaults":  defaults.Field(defaultKeys(&c.file.defaults)),
 		"consumers": yamlconfig.Named(&c.Consumers, maxConsumers, &defaults, section(consumerKeys)),
 		"archive": yamlconfig.AllowUnset(&c.file.archiveUnset, yamlconfig.Section(yamlconfig.Keys{
 			"url":       yamlconfig.Value(&c.Archive.URL, yamlconfig.Text),
@@ -90,8 +90,8 @@ func consumerKeys(c *ConsumerConfig) yamlconfig.Keys {
 }
 
 // defaultKeys leaves out those that no two consumers can share.
-func defaultKeys() yamlconfig.Keys {
-	keys := consumerKeys(new(ConsumerConfig))
+func defaultKeys(c *ConsumerConfig) yamlconfig.Keys {
+	keys := consumerKeys(c)
 	keys["topic"] = yamlconfig.Refused("is each consumer's own: move it there")
 	keys["queue"] = yamlconfig.Refused("would be one queue for every consumer: set naming.queue, with {consumer} in it")
 	keys["dead_letter_queue"] = yamlconfig.Refused("would be one queue for every consumer: set naming.dead_letter_queue, with {consumer} in it")

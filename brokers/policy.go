@@ -191,6 +191,16 @@ func (p *policies) ofConsumer(name string) (policyKeys, error) {
 	return p.resolve(retrySection{p.cfg.Consumers[name].Retry, "consumers." + name + ".retry"}, nil)
 }
 
+// checkDefaults finds the faults that no consumer inherits yet.
+func (p *policies) checkDefaults() error {
+	if p.cfg.file == nil {
+		return nil
+	}
+	defaults := p.cfg.file.defaults
+	_, err := p.resolve(retrySection{defaults.Retry, "defaults.retry"}, nil)
+	return cmp.Or(err, p.checkRules("defaults", defaults.Rules))
+}
+
 // check is for the policy of the section at path.
 func (p *policies) check(path string, keys policyKeys) error {
 	file, policy := p.cfg.file, keys.policy()

@@ -47,7 +47,7 @@ func (c Config) routes() (map[string][]driver.Route, error) {
 		keys, policyErr := shared.ofConsumer(name)
 		route := c.route(name, broker)
 		route.Policy, route.Profiles = keys.policy(), shared.profiles
-		errs = append(errs, brokerErr, cmp.Or(c.checkRoute(route), policyErr, shared.checkRules(name)))
+		errs = append(errs, brokerErr, cmp.Or(c.checkRoute(route), policyErr, shared.checkRules("consumers."+name, c.Consumers[name].Rules)))
 		routes[broker] = append(routes[broker], route)
 		if old := c.Consumers[name].DrainFrom; old != "" {
 			oldRoute := c.route(name, old)
@@ -58,7 +58,7 @@ func (c Config) routes() (map[string][]driver.Route, error) {
 	for _, siblings := range routes {
 		findDeadLetterReaders(siblings)
 	}
-	return routes, errors.Join(errs...)
+	return routes, cmp.Or(errors.Join(errs...), shared.checkDefaults())
 }
 
 // BrokerOf returns the name of a consumer's broker, which the config may leave
@@ -76,10 +76,22 @@ func (c Config) BrokerOf(consumer string) (string, error) {
 		}
 		name = append(others, old)[0]
 	}
-	if old != "" && namespaceOf(c.Brokers[old]) == namespaceOf(c.Brokers[name]) {
+	if old != "" && hasSameQueues(c.Brokers[old], c.Brokers[name]) {
 		return "", c.file.errorf(key+".drain_from", `is where the consumer is now: give its broker the new URL, or set drain_from to ""`)
 	}
 	return name, nil
+}
+
+// hasSameQueues sees through another login or spelling. On AWS the scheme and the query change a queue's name.
+func hasSameQueues(a, b BrokerConfig) bool {
+	a.URL, b.URL = strings.TrimSpace(a.URL), strings.TrimSpace(b.URL)
+	if namingAt(a.URL) != (naming{}) {
+		return namespaceOf(a) == namespaceOf(b)
+	}
+	var first, second brokerIdentity
+	first.init(a.URL)
+	second.init(b.URL)
+	return first.Broker == second.Broker
 }
 
 // checkBrokerExists lets an empty name pass.

@@ -33,14 +33,13 @@ const (
 
 var actions = map[string]func(error) error{string(ThenDeadLetter): retry.Permanent, string(ThenDiscard): retry.Discard}
 
-func rulePath(consumer string, i int) string {
-	return fmt.Sprintf("consumers.%s.rules[%d]", consumer, i)
-}
+func rulePath(section string, i int) string { return fmt.Sprintf("%s.rules[%d]", section, i) }
 
-func (p *policies) checkRules(consumer string) error {
+// checkRules is for those of a consumer or of the defaults, whose path is section.
+func (p *policies) checkRules(section string, rules []RuleConfig) error {
 	const cure = "retry: PROFILE, then: dead_letter or then: discard"
-	for i, rule := range p.cfg.Consumers[consumer].Rules {
-		switch file, key := p.cfg.file, rulePath(consumer, i); {
+	for i, rule := range rules {
+		switch file, key := p.cfg.file, rulePath(section, i); {
 		case strings.TrimSpace(rule.Error) == "":
 			return file.errorf(key+".error", "is missing or empty, and would match every error: give a text that the errors contain")
 		case rule.Retry == "" && rule.Then == "":

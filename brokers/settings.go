@@ -129,9 +129,12 @@ func (l settingList) addBroker(b BrokerConfig) {
 	l.addIf(b.DeadLetterRetention != 0, "dead_letter_retention", spell(b.DeadLetterRetention))
 }
 
+// base64Key matches PEM and DER in Base64, by how they begin.
+var base64Key = regexp.MustCompile(`^\s*(LS0t|M[A-I])[A-Za-z0-9+/=\s]{40,}$`)
+
 // hidePEM is for a file's name, in whose place people put its content, as it is or in Base64.
 func hidePEM(name string) string {
-	if strings.Contains(name, "-----") || len(name) > maxNameLength {
+	if strings.Contains(name, "-----") || len(name) > maxNameLength || base64Key.MatchString(name) {
 		return hidden
 	}
 	return name
@@ -170,7 +173,7 @@ func (l settingList) addConsumer(cfg Config, resolved *consumer, policy policyKe
 		if rule.Retry != "" {
 			action = "retry: " + quote(rule.Retry)
 		}
-		l.in("rules").addFrom(fmt.Sprintf("[%d]", i), fmt.Sprintf("{error: %q, %s}", rule.Error, action), rulePath(route.Consumer, i))
+		l.in("rules").addFrom(fmt.Sprintf("[%d]", i), fmt.Sprintf("{error: %q, %s}", rule.Error, action), rulePath("consumers."+route.Consumer, i))
 	}
 }
 

@@ -196,6 +196,29 @@ func TestAFaultDeepInTheFilesNamesItsPlaceAndItsCure(t *testing.T) {
 	}
 }
 
+func TestDefaultsAreCheckedBeforeAnyConsumerInheritsThem(t *testing.T) {
+	for defaults, want := range map[string]string{
+		"{retry: nope}":                              `defaults.retry.profile: unknown profile "nope"`,
+		"{rules: [{error: gone}]}":                   "defaults.rules[0]: the rule has no action",
+		"{retry: {delays: [1s], initial_delay: 1s}}": "defaults.retry.initial_delay: cannot stand beside delays",
+	} {
+		_, err := files{"shop/mulligan.yaml": onMemory + "defaults: " + defaults}.load(t)
+		assert.ErrorContains(t, err, "mulligan.yaml:2: "+want)
+	}
+}
+
+func TestATemplateWithNoQuotesIsExplained(t *testing.T) {
+	_, err := files{"shop/mulligan.yaml": onMemory + "naming:\n  queue: {topic}-{consumer}\n"}.load(t)
+	assert.ErrorContains(t, err, "line 3: put quotes around a name with placeholders")
+}
+
+func TestAnotherSpellingOfTheSameBrokerCannotBeDrained(t *testing.T) {
+	for _, old := range []string{"amqp://rabbit/ ", "amqp://other:login@RABBIT:5672"} {
+		_, err := files{"shop/mulligan.yaml": fmt.Sprintf("brokers: {main: {url: 'amqp://rabbit/'}, old: {url: %q}}\ndefaults: {drain_from: old}\n", old) + oneConsumer}.load(t)
+		assert.ErrorContains(t, err, "is where the consumer is now")
+	}
+}
+
 func TestTheSizeLimitCoversAllFilesTogether(t *testing.T) {
 	padding := "# " + strings.Repeat("x", 400<<10) + "\n"
 	config := files{"a.yaml": padding + onMemory, "b.yaml": padding, "c.yaml": padding, "shop/mulligan.yaml": "extends: [../a.yaml, ../b.yaml]"}
@@ -214,7 +237,9 @@ func TestSettingsShowNoSecret(t *testing.T) {
     username: shop
     password: hunter2
     management_url: https://user:hunter2?@host
-    tls: {cert_file: missing.pem, key_file: "-----BEGIN hunter2"}
+    tls: {ca_file: MC4CAQAwBQYDK2VwBCIEIhunter2AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA, cert_file: LS0tLS1CRUdJTiBQUklWQVRFIEtFWS0tLS0tChunter2AAAAAA==, key_file: "-----BEGIN hunter2"}
+  spaces: {url: "memory://a/db password = hunter2"}
+  semicolons: {url: "memory://b;password=hunter2"}
 archive: {url: "postgres://host/db?password=hunter2"}
 alerts: {webhook: "https://hooks.example/hunter2"}
 `}.inForce(t)

@@ -25,8 +25,13 @@ func Redact(url string) string {
 	}
 	rest = rest[strings.LastIndex(rest, "@")+1:]
 	rest, _, _ = strings.Cut(rest, "?")
-	return Scheme(url) + "://" + rest
+	return Scheme(url) + "://" + CutSettings(rest)
 }
+
+var settings = regexp.MustCompile(`(?s)[\s;&][^\s;&]*\s*=.*`)
+
+// CutSettings cuts off the NAME=VALUE that follows an address in other kinds of connection string.
+func CutSettings(address string) string { return settings.ReplaceAllString(address, "…") }
 
 // RedactQueue is for quoting a name that may be a queue's URL, or may rightly have an @.
 func RedactQueue(name string) string {
@@ -53,7 +58,7 @@ func Hide(url string) string {
 		return "…"
 	}
 	shown := Redact(url)
-	if strings.HasSuffix(shown, "…") {
+	if strings.HasSuffix(shown, "://…") {
 		return shown
 	}
 	at := strings.LastIndex(url, "@")

@@ -139,7 +139,7 @@ func Switch[T any](target **T, keysOf func(*T) Keys) Field {
 // Defaults are the keys that each section of a [Named] starts from.
 type Defaults struct{ values layers }
 
-// Field reads them. keys are those that they may have; what is stored through those is thrown away.
+// Field reads them. keys are those that they may have.
 func (d *Defaults) Field(keys Keys) Field {
 	return Field{read: func(r *reader, values layers, path string) {
 		faults := len(r.faults)

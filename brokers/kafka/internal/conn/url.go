@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/IBM/sarama"
+
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 )
 
 const urlForm = "write kafka://host:9092,host2:9092"
@@ -29,7 +31,7 @@ func parseURL(raw string) (dialConfig, error) {
 		}
 		host, port, err := net.SplitHostPort(seed)
 		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || strings.ContainsAny(host, "/ ") {
-			return dialConfig{}, fmt.Errorf("%.80q is not a host and port: %s", seed, urlForm)
+			return dialConfig{}, fmt.Errorf("%.80q is not a host and port: %s", brokerurl.CutSettings(seed), urlForm)
 		}
 		c.seeds = append(c.seeds, seed)
 	}
