@@ -37,7 +37,7 @@ func TestAConsumerTakesDefaultsAndOverridesRetryKeyByKey(t *testing.T) {
 		Consumer: "billing", Topic: "orders", Base: "orders-billing", Queue: "orders-billing", DeadLetterQueue: "orders-billing-dlq",
 		ReceiptQueue: "orders-billing-receipts", SuspectQueue: "orders-billing-suspects", RedriveQueue: "orders-billing",
 		Policy:   retry.Policy{MaxAttempts: 9, InitialDelay: time.Second, Multiplier: 2, MaxDelay: 5 * time.Minute},
-		Profiles: map[string]retry.Policy{},
+		Profiles: map[string]retry.Policy{}, OthersDeadLetters: []string{"orders-*-dlq"},
 		Ordering: brokers.OrderKey, Start: brokers.StartOldest, Concurrency: 16, Timeout: 5 * time.Minute, Lease: 30 * time.Second,
 	}}, broker.Prepared.List())
 }

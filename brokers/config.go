@@ -96,6 +96,8 @@ type ConsumerConfig struct {
 	Queue string
 	// DeadLetterQueue defaults to TOPIC-CONSUMER-dlq.
 	DeadLetterQueue string
+	// BaseName, if it is set, takes the place of TOPIC-CONSUMER, and of [Config.Naming], in all the consumer's names.
+	BaseName string
 	// Concurrency is how many messages are handled at once. The default is 16.
 	Concurrency int
 	// Ordering defaults to [OrderKey].

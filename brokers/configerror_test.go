@@ -48,7 +48,7 @@ func TestAConfigErrorNamesTheFileLineKeyAndCure(t *testing.T) {
 		{billing + "    concurrency: -4", `:7: consumers.billing.concurrency: -4 is out of range: use 1 to 10000`},
 		{billing + "    concurrency: 0", `:7: consumers.billing.concurrency: must be more than 0: remove the key for the default`},
 		{billing + "    concurrency: 1.5", `:7: consumers.billing.concurrency: "1.5" is not a whole number: write digits alone, such as 5`},
-		{billing + "    queue: [a, b]", `:7: consumers.billing.queue: must be a single value, not a list or a mapping`},
+		{billing + "    queue: [a, b]", `:7: consumers.billing.queue: must be a single value, not a list or a mapping: put quotes around text that starts with [ or {`},
 		{billing + "    ordering: fifo", `:7: consumers.billing.ordering: unknown ordering "fifo": use none, key or strict`},
 		{billing + "    start: latest", `:7: consumers.billing.start: unknown start "latest": use oldest or newest`},
 		{billing + "    broker: mian", `:7: consumers.billing.broker: unknown broker "mian" (known: main)`},

@@ -75,6 +75,7 @@ func consumerKeys(c *ConsumerConfig) yamlconfig.Keys {
 		"broker":            yamlconfig.Value(&c.Broker, yamlconfig.Text),
 		"queue":             yamlconfig.Value(&c.Queue, yamlconfig.Text),
 		"dead_letter_queue": yamlconfig.Value(&c.DeadLetterQueue, yamlconfig.Text),
+		"base_name":         yamlconfig.Value(&c.BaseName, yamlconfig.Text),
 		"concurrency":       yamlconfig.Value(&c.Concurrency, yamlconfig.NotZero(yamlconfig.Int)),
 		"ordering":          yamlconfig.Value((*string)(&c.Ordering), yamlconfig.Text),
 		"timeout":           yamlconfig.Value(&c.Timeout, parseTimeout),
@@ -93,6 +94,7 @@ func consumerKeys(c *ConsumerConfig) yamlconfig.Keys {
 func defaultKeys(c *ConsumerConfig) yamlconfig.Keys {
 	keys := consumerKeys(c)
 	keys["topic"] = yamlconfig.Refused("is each consumer's own: move it there")
+	keys["base_name"] = keys["topic"]
 	keys["queue"] = yamlconfig.Refused("would be one queue for every consumer: set naming.queue, with {consumer} in it")
 	keys["dead_letter_queue"] = yamlconfig.Refused("would be one queue for every consumer: set naming.dead_letter_queue, with {consumer} in it")
 	return keys

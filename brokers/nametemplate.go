@@ -1,11 +1,13 @@
 package brokers
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mulligan/mulligan/brokers/internal/yamlconfig"
+	"github.com/mulligan/mulligan/internal/attempt"
 )
 
 // NamingConfig makes the names that consumers leave out. Each may hold {service}, {topic} and {consumer}.
@@ -15,6 +17,8 @@ type NamingConfig struct {
 	// DeadLetterQueue defaults to Queue, followed by "-dlq".
 	DeadLetterQueue string
 }
+
+const defaultNaming = "{topic}-{consumer}"
 
 var (
 	placeholder  = regexp.MustCompile(`\{[^{}]*\}|[{}]`)
@@ -46,7 +50,28 @@ func (c Config) checkTemplate(key, template string) error {
 	return nil
 }
 
-// fill returns the name that a template gives a consumer of topic.
-func (c Config) fill(template, topic, consumer string) string {
-	return strings.NewReplacer("{service}", c.Service, "{topic}", topic, "{consumer}", consumer).Replace(template)
+// namesOf returns what a consumer's queues are named after, and its default dead-letter queue.
+func (c Config) namesOf(consumer, topic string) (base, deadLetters string) {
+	settings, plain := c.Consumers[consumer], fill(defaultNaming, c.Service, topic, consumer)
+	switch {
+	case settings.BaseName != "":
+		return settings.BaseName, settings.BaseName + attempt.DeadLetterSuffix
+	case c.Naming.Queue == "", settings.Queue == plain: // one that keeps its queue as it adopts a naming keeps its retries too
+		base = plain
+	default:
+		base = fill(c.Naming.Queue, c.Service, topic, consumer)
+	}
+	return base, cmp.Or(fill(c.Naming.DeadLetterQueue, c.Service, topic, consumer), base+attempt.DeadLetterSuffix)
+}
+
+// othersDeadLetters is [driver.Route.OthersDeadLetters].
+func (c Config) othersDeadLetters(topic string) []string {
+	const plain = defaultNaming + attempt.DeadLetterSuffix
+	named := cmp.Or(c.Naming.DeadLetterQueue, cmp.Or(c.Naming.Queue, defaultNaming)+attempt.DeadLetterSuffix)
+	return slices.Compact([]string{fill(plain, "*", topic, "*"), fill(named, "*", topic, "*")})
+}
+
+// fill returns the name that a template gives.
+func fill(template, service, topic, consumer string) string {
+	return strings.NewReplacer("{service}", service, "{topic}", topic, "{consumer}", consumer).Replace(template)
 }

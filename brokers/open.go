@@ -112,7 +112,7 @@ func newConsumer(cfg Config, b *broker, route driver.Route) *consumer {
 	if settings.DrainFrom != "" { // two brokers share the rate
 		route.MostPrefetched = settings.RateLimit.within(route.Lease / 2)
 	}
-	added := &consumer{broker: b, route: route, rules: settings.rules(route), isOld: settings.DrainFrom == b.name && b.name != ""}
+	added := &consumer{broker: b, route: route, rules: settings.rules(cfg.Service, route), isOld: settings.DrainFrom == b.name && b.name != ""}
 	added.identity.init(strings.TrimSpace(cfg.Brokers[b.name].URL))
 	if route.Base != b.naming.stem(settings.Topic)+"-"+route.Consumer {
 		added.identity.scope = route.Base

@@ -106,30 +106,27 @@ func (c Config) checkBrokerExists(key, name string) error {
 func (c Config) route(name, broker string) driver.Route {
 	consumer, names := c.Consumers[name], namingAt(c.Brokers[broker].URL)
 	topic := names.stem(consumer.Topic)
-	base := topic + "-" + name
-	// A consumer that names its queue keeps its other names, so that adopting a naming strands no retry.
-	if c.Naming.Queue != "" && consumer.Queue == "" {
-		base = c.fill(c.Naming.Queue, topic, name)
-	}
+	base, deadLetters := c.namesOf(name, topic)
 	var maxPause time.Duration
 	if consumer.Outage != nil {
 		maxPause = cmp.Or(consumer.Outage.MaxPause, defaultMaxPause)
 	}
 	return driver.Route{
-		Consumer:        name,
-		Topic:           names.canonical(consumer.Topic),
-		Base:            base,
-		Queue:           names.canonical(consumer.Queue),
-		DeadLetterQueue: cmp.Or(names.canonical(consumer.DeadLetterQueue), c.fill(c.Naming.DeadLetterQueue, topic, name), base+attempt.DeadLetterSuffix),
-		ReceiptQueue:    base + receiptSuffix,
-		SuspectQueue:    base + suspectSuffix,
-		MaxPause:        maxPause,
-		Ruled:           consumer.ruledProfiles(),
-		Ordering:        cmp.Or(consumer.Ordering, OrderKey),
-		Concurrency:     cmp.Or(consumer.Concurrency, defaultConcurrency),
-		Timeout:         attempt.Timeout(consumer.Timeout),
-		Start:           cmp.Or(consumer.Start, StartOldest),
-		Lease:           consumer.Lease,
+		Consumer:          name,
+		Topic:             names.canonical(consumer.Topic),
+		Base:              base,
+		Queue:             names.canonical(consumer.Queue),
+		DeadLetterQueue:   cmp.Or(names.canonical(consumer.DeadLetterQueue), deadLetters),
+		OthersDeadLetters: c.othersDeadLetters(topic),
+		ReceiptQueue:      base + receiptSuffix,
+		SuspectQueue:      base + suspectSuffix,
+		MaxPause:          maxPause,
+		Ruled:             consumer.ruledProfiles(),
+		Ordering:          cmp.Or(consumer.Ordering, OrderKey),
+		Concurrency:       cmp.Or(consumer.Concurrency, defaultConcurrency),
+		Timeout:           attempt.Timeout(consumer.Timeout),
+		Start:             cmp.Or(consumer.Start, StartOldest),
+		Lease:             consumer.Lease,
 	}
 }
 

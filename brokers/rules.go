@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,22 +38,26 @@ func rulePath(section string, i int) string { return fmt.Sprintf("%s.rules[%d]",
 
 // checkRules is for those of a consumer or of the defaults, whose path is section.
 func (p *policies) checkRules(section string, rules []RuleConfig) error {
-	const cure = "retry: PROFILE, then: dead_letter or then: discard"
+	var errs []error
 	for i, rule := range rules {
-		switch file, key := p.cfg.file, rulePath(section, i); {
-		case strings.TrimSpace(rule.Error) == "":
-			return file.errorf(key+".error", "is missing or empty, and would match every error: give a text that the errors contain")
-		case rule.Retry == "" && rule.Then == "":
-			return file.errorf(key, "the rule has no action: add %s", cure)
-		case rule.Retry != "" && rule.Then != "":
-			return file.errorf(key, "the rule has two actions: keep one of %s", cure)
-		case rule.Then != "" && actions[string(rule.Then)] == nil:
-			return file.errorf(key+".then", "unknown action %.40q (%s): use %s", rule.Then, yamlconfig.Suggest(string(rule.Then), sortedKeys(actions)), cure)
-		case rule.Retry != "":
-			if err := p.checkProfileExists(key+".retry", rule.Retry); err != nil {
-				return err
-			}
-		}
+		errs = append(errs, p.checkRule(rulePath(section, i), rule))
+	}
+	return errors.Join(errs...)
+}
+
+func (p *policies) checkRule(key string, rule RuleConfig) error {
+	const cure = "retry: PROFILE, then: dead_letter or then: discard"
+	switch file := p.cfg.file; {
+	case strings.TrimSpace(rule.Error) == "":
+		return file.errorf(key+".error", "is missing or empty, and would match every error: give a text that the errors contain")
+	case rule.Retry == "" && rule.Then == "":
+		return file.errorf(key, "the rule has no action: add %s", cure)
+	case rule.Retry != "" && rule.Then != "":
+		return file.errorf(key, "the rule has two actions: keep one of %s", cure)
+	case rule.Then != "" && actions[string(rule.Then)] == nil:
+		return file.errorf(key+".then", "unknown action %.40q (%s): use %s", rule.Then, yamlconfig.Suggest(string(rule.Then), sortedKeys(actions)), cure)
+	case rule.Retry != "":
+		return p.checkProfileExists(key+".retry", rule.Retry)
 	}
 	return nil
 }
@@ -69,9 +74,9 @@ func (c ConsumerConfig) ruledProfiles() (names []string) {
 }
 
 // rules returns those of a consumer whose config has been checked.
-func (c ConsumerConfig) rules(route driver.Route) *attempt.Rules {
+func (c ConsumerConfig) rules(service string, route driver.Route) *attempt.Rules {
 	rules := &attempt.Rules{
-		Base: route.Base, Policy: route.Policy, Profiles: route.Profiles, Timeout: route.Timeout, Concurrency: route.Concurrency,
+		Name: strings.TrimPrefix(service+"/"+route.Base, "/"), Policy: route.Policy, Profiles: route.Profiles, Timeout: route.Timeout, Concurrency: route.Concurrency,
 		ExpiresAfter: c.ExpiresAfter, Limiter: c.RateLimit.limiter(),
 	}
 	for _, rule := range c.Rules {

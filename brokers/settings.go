@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -146,11 +147,13 @@ func (l settingList) addConsumer(cfg Config, resolved *consumer, policy policyKe
 	l.addText("topic", route.Topic)
 	l.addText("broker", resolved.broker.name)
 	l.addText("drain_from", c.DrainFrom)
-	l.addFrom("queue", quote(route.Queue), l.pathOf("queue"), "naming.queue")
-	deadLetterSources := []string{l.pathOf("dead_letter_queue"), "naming.dead_letter_queue"}
-	if c.Queue == "" {
-		deadLetterSources = append(deadLetterSources, "naming.queue")
+	baseSources := []string{l.pathOf("base_name")}
+	if c.Queue != route.Base || route.Base != resolved.broker.naming.stem(c.Topic)+"-"+route.Consumer {
+		baseSources = append(baseSources, "naming.queue")
 	}
+	deadLetterSources := slices.Concat([]string{l.pathOf("dead_letter_queue"), l.pathOf("base_name"), "naming.dead_letter_queue"}, baseSources)
+	l.addFrom("base_name", quote(route.Base), baseSources...)
+	l.addFrom("queue", quote(route.Queue), append([]string{l.pathOf("queue")}, baseSources...)...)
 	l.addFrom("dead_letter_queue", quote(route.DeadLetterQueue), deadLetterSources...)
 	l.add("concurrency", strconv.Itoa(route.Concurrency))
 	l.add("ordering", string(route.Ordering))

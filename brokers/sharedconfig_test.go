@@ -92,7 +92,7 @@ brokers: {main: {url: "memory://"}}
 		"consumers.billing.dead_letter_queue":   "shop.billing-dlq from base.yaml:4",
 		"consumers.mail.timeout":                "0s from shop/mulligan.yaml:5",
 		"consumers.mail.outage":                 "false from shop/mulligan.yaml:5",
-		"consumers.mail.dead_letter_queue":      "orders-mail-dlq",
+		"consumers.mail.dead_letter_queue":      "shop.mail-dlq from base.yaml:4",
 	})
 	assert.NotContains(t, got, "consumers.mail.rules.[0]")
 }
@@ -204,6 +204,25 @@ func TestDefaultsAreCheckedBeforeAnyConsumerInheritsThem(t *testing.T) {
 	} {
 		_, err := files{"shop/mulligan.yaml": onMemory + "defaults: " + defaults}.load(t)
 		assert.ErrorContains(t, err, "mulligan.yaml:2: "+want)
+	}
+}
+
+func TestWhatAConsumersNamesGoBy(t *testing.T) {
+	for keys, want := range map[string]string{
+		"":                           "shop.orders.billing shop.orders.billing shop.orders.billing-dlq",
+		"queue: shop.orders.billing": "shop.orders.billing shop.orders.billing shop.orders.billing-dlq",
+		"queue: own":                 "shop.orders.billing own shop.orders.billing-dlq",
+		"queue: orders-billing":      "orders-billing orders-billing orders-billing-dlq",
+		"base_name: old":             "old old old-dlq",
+		"base_name: old, queue: own": "old own old-dlq",
+	} {
+		got := files{"shop/mulligan.yaml": onMemory + "service: shop\nnaming: {queue: '{service}.{topic}.{consumer}'}\nconsumers: {billing: {topic: orders, " + keys + "}}"}.inForce(t)
+		var names []string
+		for _, key := range []string{"base_name", "queue", "dead_letter_queue"} {
+			name, _, _ := strings.Cut(got["consumers.billing."+key], " from ")
+			names = append(names, name)
+		}
+		assert.Equal(t, want, strings.Join(names, " "), keys)
 	}
 }
 

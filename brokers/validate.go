@@ -56,6 +56,8 @@ func (c Config) checkRoute(route driver.Route) error {
 		return c.file.errorf(key+".queue", badName, consumer.Queue)
 	case !usableName(consumer.DeadLetterQueue):
 		return c.file.errorf(key+".dead_letter_queue", badName, consumer.DeadLetterQueue)
+	case !usableName(consumer.BaseName):
+		return c.file.errorf(key+".base_name", badName, consumer.BaseName)
 	case route.DeadLetterQueue == route.Topic:
 		return c.file.errorf(key+".dead_letter_queue", "is the consumer's own topic, so dead letters would loop: choose another name")
 	case route.Concurrency < 1 || route.Concurrency > maxConcurrency:

@@ -13,8 +13,8 @@ type Info struct {
 	ID string
 	// Attempt is as [Attempt] returns it.
 	Attempt int
-	// Last is set if the consumer's policy, or a profile that the message has
-	// failed under, allows no attempt after this one.
+	// Last is set if no attempt follows this one, should it fail under the same
+	// policy or profile as the one before. It knows nothing of expiry.
 	Last bool
 	// PublishedAt is zero where the broker does not say.
 	PublishedAt time.Time

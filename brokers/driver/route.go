@@ -42,6 +42,9 @@ type Route struct {
 	// may have the same Queue.
 	QueueIsGroup    bool
 	DeadLetterQueue string
+	// OthersDeadLetters are the names that the dead-letter queues of the topic's other
+	// consumers have by default, with * for a service or a consumer. The first is TOPIC-*-dlq.
+	OthersDeadLetters []string
 	// RedriveQueue is the queue, or Kafka topic, through which a redrive reaches this
 	// consumer and no other. Left empty by [Broker.Resolve], it is Queue.
 	RedriveQueue string

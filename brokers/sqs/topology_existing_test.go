@@ -170,6 +170,17 @@ func TestNewFIFOQueuesHaveHighThroughput(t *testing.T) {
 	s.expect("throughput", driver.Warning, "300 messages a second")
 }
 
+func TestANamingDoesNotLetASecondServiceOntoTheQueue(t *testing.T) {
+	s := newService(t, "sqs")
+	s.cfg.Service, s.cfg.Naming.Queue = "shop", "{service}.{topic}.{consumer}"
+	s.provision()
+	s.cfg.Service = "bank"
+	subscriber, err := s.open().Subscriber("billing")
+	require.NoError(t, err)
+	_, err = subscriber.Subscribe(t.Context(), s.topic)
+	assert.ErrorContains(t, err, "belongs to consumer shop-"+s.topic+"-billing")
+}
+
 func TestASecondServiceIsRefusedTheQueueOfTheFirst(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"sqs", "sqs&fifo=true"} {

@@ -135,21 +135,20 @@ func (t *Tracker) nthUnder(profile string, number int) int {
 	return max(number, 1)
 }
 
-// IsLast reports whether the policy for err allows no attempt after the given one.
-func (t *Tracker) IsLast(rules *Rules, number int, err error) bool {
-	profile, policy := rules.PolicyFor(err)
+// IsLast reports whether a profile, or else the consumer's policy, allows no attempt after the given one.
+func (t *Tracker) IsLast(rules *Rules, number int, profile string) bool {
+	profile, policy := rules.policyNamed(profile)
 	return t.nthUnder(profile, number) >= policy.MaxAttempts || number >= rules.mostAttempts()
 }
 
 // Info describes the given attempt, which has yet to end.
 func (t *Tracker) Info(rules *Rules, number int) retry.Info {
-	last := t.nthUnder("", number) >= rules.Policy.MaxAttempts
-	for profile := range t.Tally.ByProfile {
-		policy, known := rules.Profiles[profile]
-		last = last || known && t.nthUnder(profile, number) >= policy.MaxAttempts
+	var profile string
+	if n := len(t.History); n > 0 && t.History[n-1].Redrives == t.Redrives {
+		profile = t.History[n-1].Profile
 	}
 	return retry.Info{
-		ID: t.ID, Attempt: number, Last: last,
+		ID: t.ID, Attempt: number, Last: t.IsLast(rules, number, profile),
 		PublishedAt: t.Origin.PublishedAt, FirstFailedAt: t.FirstFailedAt, Redrives: t.Redrives,
 	}
 }

@@ -18,8 +18,8 @@ const DeadLetterSuffix = "-dlq"
 // Rules are the parts of a consumer's config that say when its handler is called, and
 // what follows a failure. They do not change once they are in use.
 type Rules struct {
-	// Base is the name that the consumer's queues are named after, on any broker.
-	Base     string
+	// Name tells the consumer from every other, on any broker: its service, if any, and its base name.
+	Name     string
 	Policy   retry.Policy
 	Profiles map[string]retry.Policy
 	// ByText mark the errors that have no mark. The first that matches stands.
@@ -59,7 +59,10 @@ func (r *Rules) Mark(err error) error {
 
 // PolicyFor returns the profile that err names or, if there is none such, "" and the consumer's own policy.
 func (r *Rules) PolicyFor(err error) (profile string, _ retry.Policy) {
-	profile = retry.ProfileOf(err)
+	return r.policyNamed(retry.ProfileOf(err))
+}
+
+func (r *Rules) policyNamed(profile string) (string, retry.Policy) {
 	if policy, ok := r.Profiles[profile]; ok {
 		return profile, policy
 	}

@@ -116,6 +116,9 @@ func (a *app) withStoreFor(ctx context.Context, use storeUse, work func(letterSt
 		}
 		return work(store)
 	}
+	if old := cfg.Consumers[a.target.consumer].DrainFrom; old != "" {
+		store.name += " and on broker " + old
+	}
 	return a.withArchive(ctx, cfg, use.writes, func(opened *archive.Archive) error {
 		if opened != nil {
 			store.archived = opened.StoreOf(queue)

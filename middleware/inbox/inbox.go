@@ -116,7 +116,7 @@ func consumerOf(ctx context.Context) (string, error) {
 		handle.Report(err) // Retry is not there to do so
 		return "", err
 	}
-	return handle.Rules.Base, nil
+	return handle.Rules.Name, nil
 }
 
 func (in *Inbox) callOnce(conn *sql.Conn, r row, handler message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {

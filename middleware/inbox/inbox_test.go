@@ -41,6 +41,17 @@ func TestCopiesTakeEffectOnceForEachConsumer(t *testing.T) {
 	})
 }
 
+func TestTwoServicesWithOneDatabaseEachHandleAMessage(t *testing.T) {
+	onBothDatabases(t, func(s *service) {
+		for _, s.name = range []string{"shop", "bank", "shop"} {
+			s.connect("")
+			s.handle("billing", count, middleware.Retry(), s.inbox(inbox.Config{}).Middleware)
+			s.run([]*message.Message{order("1")}, "billing")
+		}
+		assert.Equal(s, 2, s.rows("counted"))
+	})
+}
+
 func TestProcessesThatStartAndWorkAtOnceShareTheKeys(t *testing.T) {
 	onBothDatabases(t, func(s *service) {
 		var processes sync.WaitGroup

@@ -33,6 +33,8 @@ type service struct {
 	driver, source string
 	db             *sql.DB
 
+	// name is the config's service.
+	name    string
 	client  *brokers.Client
 	router  *message.Router
 	letters chan deadletter.Letter
@@ -92,11 +94,13 @@ retry: {max_attempts: 3, initial_delay: 1ms}
 defaults: {`+defaults+`}
 consumers: {billing: {topic: orders}, mail: {topic: orders}}`))
 	require.NoError(s, err)
+	cfg.Service = s.name
 	s.letters = make(chan deadletter.Letter, 1000)
 	s.client, err = brokers.Open(s.Context(), cfg, memory.Driver(), brokers.WithLogger(slog.New(slog.DiscardHandler)),
 		brokers.OnDeadLetter(func(_ context.Context, letter deadletter.Letter) { s.letters <- letter }))
 	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, s.client.Close()) })
+	client := s.client
+	s.Cleanup(func() { assert.NoError(s, client.Close()) })
 	s.router, err = message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	require.NoError(s, err)
 }

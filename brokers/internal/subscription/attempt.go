@@ -77,7 +77,7 @@ func (s *Subscription) recordFailure(j *job, number int, err error, start outage
 		tracker.Tally.DeferredSince = since
 	case s.outage != nil && !failure.Final && !retry.IsPermanent(err):
 		failure.Uncounted = !s.outage.Failed(outage.Failure{
-			Start: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: tracker.IsLast(s.rules, number, err),
+			Start: start, ID: tracker.ID, Redriven: tracker.Redrives > 0, LastAttempt: tracker.IsLast(s.rules, number, retry.ProfileOf(err)),
 		})
 	}
 	tracker.Fail(s.rules, failure, s.log)

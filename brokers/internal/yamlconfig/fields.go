@@ -37,7 +37,7 @@ func Value[T any](target *T, parse func(string) (T, error)) Field {
 			return
 		}
 		if !at.isValue() {
-			r.failf(at, path, "must be a single value, not a list or a mapping")
+			r.failf(at, path, "must be a single value, not a list or a mapping: put quotes around text that starts with [ or {")
 			return
 		}
 		written := at.dealias().Value

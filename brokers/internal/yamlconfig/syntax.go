@@ -43,6 +43,7 @@ var syntaxHints = []struct {
 	{regexp.MustCompile("(?m)^```"), "remove the Markdown fence"},
 	{regexp.MustCompile(`(?m)^[^#\n]*\x{a0}`), "replace the no-break space with a plain one"},
 	{regexp.MustCompile(`(?m)^[^#"'\n]*[^$"'\n]\{(topic|consumer|service)\}`), `put quotes around a name with placeholders, as in "{topic}-{consumer}"`},
+	{regexp.MustCompile(`(?m)^extends: *[\w.-]+: `), "write NAME:PATH with no space"},
 	{regexp.MustCompile(`(?m)^[^#\n]*[^$]\{[^"'\n]*\$\{`), `inside { }, put quotes around "${VAR}"`},
 }
 

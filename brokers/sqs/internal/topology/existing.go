@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path"
 	"strings"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -155,15 +156,21 @@ func (e Existing) warn(log *slog.Logger, names *Names, route driver.Route) {
 // topic is a queue, a second consumer would take messages and retries from the first. The
 // sign is a redrive policy that leads to the default dead-letter queue of another name.
 func OtherConsumer(names *Names, route driver.Route, source Queue) (name string, found bool) {
-	own := awsname.ReplaceDots(route.Consumer)
 	target := awsname.LastPart(source.RedriveTarget)
 	if names.Subscribes(route) || route.ReadsDeadLetters || target == awsname.LastPart(route.DeadLetterQueue) {
 		return "", false
 	}
-	topic := strings.TrimSuffix(awsname.ReplaceDots(route.Base), own)
-	name, ofTopic := strings.CutPrefix(strings.TrimSuffix(target, awsname.FIFOSuffix), topic)
-	name, isDefault := strings.CutSuffix(name, attempt.DeadLetterSuffix)
-	return name, ofTopic && isDefault && name != "" && name != own
+	target = strings.TrimSuffix(target, awsname.FIFOSuffix)
+	if target == awsname.ReplaceDots(route.Base)+attempt.DeadLetterSuffix {
+		return "", false
+	}
+	for _, pattern := range route.OthersDeadLetters {
+		pattern = awsname.ReplaceDots(pattern)
+		if matches, _ := path.Match(strings.ReplaceAll(pattern, "*", "?*"), target); matches && strings.Contains(pattern, "*") {
+			return target[strings.Index(pattern, "*") : len(target)-len(pattern[strings.LastIndex(pattern, "*")+1:])], true
+		}
+	}
+	return "", false
 }
 
 // OtherConsumerCure begins what to do about an [OtherConsumer].
