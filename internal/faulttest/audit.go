@@ -69,6 +69,21 @@ func (l *ledger) audit(p promise) verdict {
 	return v
 }
 
+// miscounted returns the messages that have not added 1 to consumer's counter if they
+// were handled, and 0 if not. added has each message's part of the counter.
+func (l *ledger) miscounted(consumer string, added map[int]int) (ids []int) {
+	for _, id := range slices.Sorted(maps.Keys(l.offers)) {
+		h := l.histories[subject{consumer, id}]
+		_, awaited := l.confirmed[id]
+		// A call that was cut short may have committed, and a run does not wait for an unconfirmed message to come again.
+		inDoubt := !awaited && h.count(began) > h.count(handled)+h.count(failed)
+		if added[id] != min(h.count(handled), 1) && (!inDoubt || added[id] != 1) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
 // earnedDeadLetter returns when a message first earned a dead letter.
 func (p promise) earnedDeadLetter(f behaviour, h history) (time.Time, bool) {
 	return h.first(func(e entry) bool {

@@ -142,3 +142,20 @@ func TestAnEntryFileIsReadOnceAndInWholeLines(t *testing.T) {
 	assert.Equal(t, history{e, e}, l.histories[subject{"c", 7}])
 	assert.ErrorContains(t, add("smudge\n"), "not an entry")
 }
+
+func TestEachHandledMessageMustAddOneToTheCounter(t *testing.T) {
+	l := newLedger()
+	for _, e := range slices.Concat(
+		publish(1, "a", healthy), call(0, 1, 1, handled), call(20, 1, 1, handled),
+		publish(2, "a", permanent), call(0, 2, 1, failed),
+		publish(3, "a", healthy), call(0, 3, 1, interrupted),
+		offer(4, "a", healthy), call(0, 4, 1, interrupted),
+		offer(5, "a", flaky), call(0, 5, 1, failed),
+	) {
+		l.enter(e)
+	}
+	assert.Empty(t, l.miscounted("c", map[int]int{1: 1}))
+	assert.Empty(t, l.miscounted("c", map[int]int{1: 1, 4: 1}))
+	assert.Equal(t, []int{1}, l.miscounted("c", nil))
+	assert.Equal(t, []int{1, 2, 3, 4, 5}, l.miscounted("c", map[int]int{1: 2, 2: 1, 3: 1, 4: 2, 5: 1}))
+}

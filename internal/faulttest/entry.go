@@ -19,6 +19,8 @@ const (
 	handled     event = "handled"
 	failed      event = "failed"
 	interrupted event = "interrupted"
+	// skipped says that the inbox had the message's key, and left the counter alone.
+	skipped event = "skipped"
 	// scheduled says that the broker has confirmed the retry of a failed attempt.
 	scheduled event = "scheduled"
 	// deadLettered says that a copy was found in the dead-letter queue.

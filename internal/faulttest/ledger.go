@@ -52,6 +52,16 @@ func (l *ledger) owed(consumer string) (ids []int) {
 	return ids
 }
 
+// total counts one event in all of consumer's histories.
+func (l *ledger) total(consumer string, what event) (n int) {
+	for s, h := range l.histories {
+		if s.consumer == consumer {
+			n += h.count(what)
+		}
+	}
+	return n
+}
+
 // handledSince reports whether consumer has handled a message that was offered after since, and that matches.
 func (l *ledger) handledSince(consumer string, since time.Time, matches func(offer entry) bool) bool {
 	for id, offer := range l.offers {

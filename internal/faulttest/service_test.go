@@ -95,6 +95,10 @@ type service struct {
 	AcksFirst bool
 	// Pace, if set, is how long every call takes.
 	Pace time.Duration
+	// Database, if set, is the URL of the counter that every call increments.
+	Database string
+	// NeverAcks keeps a call that has succeeded from returning.
+	NeverAcks bool
 }
 
 func (s service) open(ctx context.Context, log io.Writer, opts ...brokers.Option) (*brokers.Client, error) {
@@ -144,6 +148,14 @@ func (s service) work() (err error) {
 	}
 	defer func() { err = errors.Join(err, client.Close()) }()
 
+	var count *counter
+	if s.Database != "" {
+		if count, err = openCounter(ctx, s.Database); err != nil {
+			return err
+		}
+		defer count.db.Close()
+	}
+
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	if err != nil {
 		return err
@@ -154,7 +166,7 @@ func (s service) work() (err error) {
 		if err != nil {
 			return err
 		}
-		router.AddConsumerHandler(name, s.Topic, subscriber, s.handler(entries, name))
+		router.AddConsumerHandler(name, s.Topic, subscriber, s.handler(entries, count, name))
 	}
 	go func() {
 		<-router.Running()
@@ -179,7 +191,20 @@ func mustParseTask(payload []byte) (t task) {
 
 var errDeclined = errors.New("declined")
 
-func (s service) handler(entries entryFile, consumer string) message.NoPublishHandlerFunc {
+// outcome is what an attempt at t returns.
+func (t task) outcome(attempt int) error {
+	switch {
+	case t.Behaviour == permanent:
+		return retry.Permanent(errDeclined)
+	case t.Behaviour == poison, t.Behaviour == flaky && attempt <= len(delays):
+		return errDeclined
+	default:
+		return nil
+	}
+}
+
+// handler takes nil for no counter.
+func (s service) handler(entries entryFile, count *counter, consumer string) message.NoPublishHandlerFunc {
 	return func(msg *message.Message) error {
 		ctx, t := msg.Context(), mustParseTask(msg.Payload)
 		attempt := retry.Attempt(ctx)
@@ -197,16 +222,28 @@ func (s service) handler(entries entryFile, consumer string) message.NoPublishHa
 			note(interrupted)
 			return ctx.Err()
 		}
-		switch {
-		case t.Behaviour == permanent:
-			note(failed)
-			return retry.Permanent(errDeclined)
-		case t.Behaviour == poison, t.Behaviour == flaky && attempt <= len(delays):
-			note(failed)
-			return errDeclined
-		default:
-			note(handled)
-			return nil
+		outcome := t.outcome(attempt)
+		if count != nil {
+			called, err := count.increment(msg, subject{consumer, t.ID}, outcome)
+			switch {
+			case err != nil && ctx.Err() != nil:
+				note(interrupted)
+				return ctx.Err()
+			case err != nil:
+				fmt.Fprintln(os.Stderr, "nothing breaks the database, and yet:", err)
+				os.Exit(1)
+			case !called:
+				note(skipped)
+			}
 		}
+		if outcome != nil {
+			note(failed)
+			return outcome
+		}
+		note(handled)
+		if s.NeverAcks {
+			select {}
+		}
+		return nil
 	}
 }

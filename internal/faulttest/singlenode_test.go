@@ -45,6 +45,11 @@ func TestFaults(t *testing.T) {
 				size = target.soak
 			}
 			r, start := newRun(t, target.site(t, private), size.load), time.Now()
+			if !*soak {
+				r.createCounter()
+				r.killBetweenCommitAndAck()
+			}
+			before := len(r.ledger.confirmed)
 			for range 3 {
 				r.startWorker()
 			}
@@ -59,13 +64,19 @@ func TestFaults(t *testing.T) {
 				})
 			}
 			r.drain(waitLimit)
+			if !*soak {
+				r.await("a committed message to come again", func() bool { return r.everyConsumerHas(skipped) })
+			}
 
 			for i, v := range r.finish() {
 				c := r.site.consumers[i]
 				fmt.Fprintf(t.Output(), "%s, %s: seed %d, %d faults in %s: %v\n", target.name, c.consumer, *seed, len(faults), time.Since(start).Round(time.Second), v)
 				r.assertNoneBroken(c, v)
-				assert.Equal(t, size.messages, v.published)
+				assert.Equal(t, before+size.messages, v.published)
 				assert.Positive(t, v.deadLettered)
+				if !*soak {
+					r.assertCountedOnce(c, v)
+				}
 			}
 		})
 	}
