@@ -76,7 +76,7 @@ func (r *run) killBetweenCommitAndAck() {
 	w := r.startWorker()
 	r.service.NeverAcks = false
 	t := task{ID: 0, Behaviour: healthy} // no producer has this id
-	require.True(r, r.send([]int{t.ID}, []*message.Message{r.offer(t, "committed")}))
+	require.True(r, r.send(r.publisher, []int{t.ID}, []*message.Message{r.offer(t, "committed")}))
 	r.await("the commit", func() bool { return r.everyConsumerHas(handled) })
 	w.kill()
 }

@@ -23,7 +23,7 @@ const (
 	skipped event = "skipped"
 	// scheduled says that the broker has confirmed the retry of a failed attempt.
 	scheduled event = "scheduled"
-	// deadLettered says that a copy was found in the dead-letter queue.
+	// deadLettered says that a copy was found in the dead-letter queue, or was redriven from it.
 	deadLettered event = "dead-lettered"
 )
 

@@ -1,6 +1,7 @@
 package faulttest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -47,6 +48,8 @@ type producer struct {
 	made   int
 	// firstKey is the lowest number that a key has now.
 	firstKey int
+	// publisher, if set, takes the place of the run's.
+	publisher message.Publisher
 }
 
 func (p *producer) next(ld load) (task, string) {
@@ -130,7 +133,7 @@ func (r *run) publish(p *producer, n int) (ok bool) {
 		t, key := p.next(r.load)
 		ids[i], msgs[i] = t.ID, r.offer(t, key)
 	}
-	return r.send(ids, msgs)
+	return r.send(cmp.Or(p.publisher, r.publisher), ids, msgs)
 }
 
 func (r *run) offer(t task, key string) *message.Message {
@@ -141,8 +144,8 @@ func (r *run) offer(t task, key string) *message.Message {
 	return msg
 }
 
-func (r *run) send(ids []int, msgs []*message.Message) (ok bool) {
-	if err := r.publisher.Publish(r.service.Topic, msgs...); err != nil {
+func (r *run) send(publisher message.Publisher, ids []int, msgs []*message.Message) (ok bool) {
+	if err := publisher.Publish(r.service.Topic, msgs...); err != nil {
 		r.logf("%v", err)
 		return false
 	}

@@ -169,7 +169,7 @@ func (c *comparison) startPublishing() {
 			for _, key := range c.keys {
 				id++
 				ids, msgs := []int{id}, []*message.Message{c.offer(task{ID: id, Behaviour: healthy}, key)}
-				publishers.Go(func() { c.send(ids, msgs) })
+				publishers.Go(func() { c.send(c.publisher, ids, msgs) })
 				c.java.publish(id, key)
 			}
 		}

@@ -64,7 +64,7 @@ func newRun(t *testing.T, s site, ld load) *run {
 	t.Cleanup(stop)
 	r := &run{
 		T: t, ctx: ctx, site: s, load: ld, ledger: newLedger(), random: rand.New(rand.NewPCG(*seed, producers)),
-		service: service{Dir: dir, Topic: fmt.Sprintf("faults-%x", rand.Uint64()), Orderings: map[string]brokers.Ordering{}},
+		service: service{Dir: dir, Topic: fmt.Sprintf("faults-%x", rand.Uint64())},
 	}
 	if s.cluster == nil {
 		r.service.Consumer.Lease = lease
@@ -72,11 +72,8 @@ func newRun(t *testing.T, s site, ld load) *run {
 	if s.createTopic != nil {
 		s.createTopic(r.service.Topic)
 	}
+	r.service.Orderings = s.orderings()
 	for _, c := range s.consumers {
-		r.service.Orderings[c.consumer] = brokers.OrderKey
-		if c.strict {
-			r.service.Orderings[c.consumer] = brokers.OrderStrict
-		}
 		if s.createQueue != nil {
 			s.createQueue(r.queue(c))
 		}
@@ -93,7 +90,7 @@ func newRun(t *testing.T, s site, ld load) *run {
 }
 
 // openPublisher gives the producers a new client. They must be at rest.
-func (r *run) openPublisher(name string) {
+func (r *run) openPublisher(name string) *brokers.Client {
 	var publishing service
 	publishing, r.publisherProxy = r.connect(name)
 	client, err := publishing.open(r.ctx, r.createLog(name))
@@ -102,6 +99,7 @@ func (r *run) openPublisher(name string) {
 	require.NoError(r, client.Prepare(r.ctx))
 	r.publisher, err = client.Publisher("main")
 	require.NoError(r, err)
+	return client
 }
 
 // connect gives the service a new proxy to the broker. A cluster is reached without one.
@@ -179,11 +177,15 @@ func (r *run) collectLetters() {
 	r.readLedger()
 }
 
-// finish stops the workers, and returns a verdict for each consumer.
-func (r *run) finish() (verdicts []verdict) {
+func (r *run) terminateAll() {
 	for _, w := range slices.Clone(r.workers) {
 		w.terminate()
 	}
+}
+
+// finish stops the workers, and returns a verdict for each consumer.
+func (r *run) finish() (verdicts []verdict) {
+	r.terminateAll()
 	r.collectLetters()
 	for _, c := range r.site.consumers {
 		verdicts = append(verdicts, r.ledger.audit(c))

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -88,8 +89,12 @@ type service struct {
 	Name, Dir string
 	// URL leads through Proxy, if there is one.
 	URL, Proxy string
-	Topic      string
-	Orderings  map[string]brokers.Ordering
+	// OldURL, if set, is the broker that the consumers drain.
+	OldURL    string
+	Topic     string
+	Orderings map[string]brokers.Ordering
+	// FirstDelay, if set, takes the place of firstDelay.
+	FirstDelay time.Duration
 	// Consumer has the settings that all the consumers share.
 	Consumer  brokers.ConsumerConfig
 	AcksFirst bool
@@ -104,8 +109,11 @@ type service struct {
 func (s service) open(ctx context.Context, log io.Writer, opts ...brokers.Option) (*brokers.Client, error) {
 	cfg := brokers.Config{
 		Brokers:   map[string]brokers.BrokerConfig{"main": {URL: s.URL, Provision: true}},
-		Retry:     brokers.RetryConfig{MaxAttempts: new(len(delays) + 1), InitialDelay: new(firstDelay), Multiplier: new(2.0), Jitter: new(0.0)},
+		Retry:     brokers.RetryConfig{MaxAttempts: new(len(delays) + 1), InitialDelay: new(cmp.Or(s.FirstDelay, firstDelay)), Multiplier: new(2.0), Jitter: new(0.0)},
 		Consumers: map[string]brokers.ConsumerConfig{},
+	}
+	if s.OldURL != "" {
+		cfg.Brokers["old"], s.Consumer.DrainFrom = brokers.BrokerConfig{URL: s.OldURL}, "old"
 	}
 	for name, ordering := range s.Orderings {
 		consumer := s.Consumer
@@ -113,7 +121,7 @@ func (s service) open(ctx context.Context, log io.Writer, opts ...brokers.Option
 		cfg.Consumers[name] = consumer
 	}
 	kafkaDriver := kafka.Driver()
-	if s.Proxy != "" {
+	if s.Proxy != "" && strings.HasPrefix(s.URL, "kafka:") {
 		kafkaDriver = kafka.Driver(kafka.WithConfig(func(c *sarama.Config) { c.Net.Proxy.Enable, c.Net.Proxy.Dialer = true, fixedDialer(s.Proxy) }))
 	}
 	for _, d := range []brokers.Driver{kafkaDriver, rabbitmq.Driver(), sqs.Driver()} {
@@ -210,6 +218,10 @@ func (s service) handler(entries entryFile, count *counter, consumer string) mes
 		attempt := retry.Attempt(ctx)
 		note := func(what event) { entries.note(entry{event: what, id: t.ID, consumer: consumer, attempt: attempt}) }
 
+		if retry.InfoFrom(ctx).Redrives > 0 {
+			note(deadLettered) // and its cause has been fixed since
+			return nil
+		}
 		note(began)
 		if t.Behaviour == hanging && attempt == 1 {
 			<-ctx.Done()

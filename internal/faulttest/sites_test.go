@@ -12,6 +12,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/internal/testbrokers"
 	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 	"github.com/mulligan/mulligan/internal/testbrokers/server"
@@ -35,6 +36,17 @@ type site struct {
 	// newLetters returns the payloads that have reached a dead-letter queue since
 	// the last call. It uses the broker's own client, and no proxy.
 	newLetters func(queue string) [][]byte
+}
+
+func (s site) orderings() map[string]brokers.Ordering {
+	orderings := map[string]brokers.Ordering{}
+	for _, c := range s.consumers {
+		orderings[c.consumer] = brokers.OrderKey
+		if c.strict {
+			orderings[c.consumer] = brokers.OrderStrict
+		}
+	}
+	return orderings
 }
 
 // A tenancy says whether a test may break its broker.
