@@ -14,6 +14,10 @@ import (
 // A drain that has had no message for drainIdle looks at its old broker once in drainPoll.
 const drainIdle, drainPoll = 5 * time.Second, 2 * time.Second
 
+// drainRecheck is how long a drain trusts that its old broker can count its backlog. RabbitMQ
+// can while no consumer is attached, which is so until the drain has reconnected.
+const drainRecheck = 30 * time.Second
+
 // drain feeds outlet from the consumer's old broker until ctx ends. It runs beside the
 // consumer's own subscription, which an old broker that is down or gone must not hold up.
 func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.Outlet) error {
@@ -45,13 +49,15 @@ func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.
 func (c *Client) runUntilDrained(sub *subscription.Subscription, stream driver.Stream, old *consumer) error {
 	ended := make(chan error, 1)
 	go func() { ended <- sub.Run(stream) }()
-	for wait.Sleep(sub.Context(), drainPoll) {
+	for pause := drainPoll; wait.Sleep(sub.Context(), pause); {
+		pause = drainPoll
 		if sub.IdleFor() < drainIdle {
 			continue
 		}
 		stats, err := c.measure(sub.Context(), old)
 		if err == nil && stats.Backlog != nil {
-			break // it can count
+			pause = drainRecheck
+			continue
 		}
 		if err == nil && isZero(stats.Waiting) && sub.IdleFor() >= drainIdle {
 			sub.Stop()

@@ -1,9 +1,12 @@
 package brokers_test
 
 import (
+	"context"
 	"io"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/fake"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/retry"
@@ -125,5 +129,41 @@ func TestAnOldBrokerThatIsDownHoldsUpNothing(t *testing.T) {
 		assert.ErrorIs(s, err, io.EOF)
 		assert.True(s, strings.HasPrefix(cursor.Shortfall(), "on broker old"), cursor.Shortfall())
 		assert.NoError(s, cursor.Close(s.Context()))
+	})
+}
+
+// measuredAs is a broker whose counts a test chooses.
+type measuredAs struct {
+	driver.Operator
+	stats func() driver.Stats
+}
+
+func (m measuredAs) Measure(context.Context, driver.Route) (driver.Stats, error) {
+	return m.stats(), nil
+}
+
+// RabbitMQ counts its backlog while no consumer is attached, and so for a moment after it restarts.
+func TestADrainLetsGoOfAnOldBrokerThatCouldCountOnlyAtFirst(t *testing.T) {
+	inBubble(t, func(s *service) {
+		old := &fake.Broker{}
+		s.drivers = append(s.drivers, old)
+		s.open(movedWith("fake://", ""))
+		hasLetGo := func() bool { return slices.Contains(old.Calls.List(), "close stream") }
+		var reconnected atomic.Bool
+		old.Operator = measuredAs{old.Operator, func() driver.Stats {
+			stats := driver.Stats{Backlog: new(0), Waiting: new(0), DeadLetters: new(0)}
+			if reconnected.Load() && !hasLetGo() {
+				stats.Backlog = nil
+			}
+			return stats
+		}}
+		s.start(movedWith("fake://", ""), func(*message.Message) error { return nil })
+		s.pass(time.Minute)
+		assert.False(s, hasLetGo(), "a broker that can count keeps its consumer")
+
+		reconnected.Store(true)
+		assert.False(s, s.stats().Drain.Empty)
+		s.pass(time.Minute)
+		assert.True(s, s.stats().Drain.Empty)
 	})
 }
