@@ -25,6 +25,7 @@ import (
 	"github.com/mulligan/mulligan/internal/testbrokers"
 	"github.com/mulligan/mulligan/internal/testbrokers/awsfront"
 	"github.com/mulligan/mulligan/internal/testbrokers/tcpproxy"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 const patience = time.Minute
@@ -78,7 +79,7 @@ consumers:
 
 // runScripts gives each script a consumer, billing, of a $TOPIC of its own.
 // $DLQ is its dead-letter queue, at $URL. The address $DOWN refuses connections.
-func runScripts(t *testing.T, dir, url string) {
+func runScripts(t *testing.T, dir, url string, setups ...func(*testscript.Env)) {
 	down := tcpproxy.New(t, "")
 	down.Refuse(true)
 	testscript.Run(t, testscript.Params{
@@ -97,6 +98,9 @@ func runScripts(t *testing.T, dir, url string) {
 				env.Setenv(name, value)
 			}
 			env.Values[scriptStateKey{}] = &scriptState{drivers: drivers()}
+			for _, setup := range setups {
+				setup(env)
+			}
 			return os.WriteFile(path, fmt.Appendf(nil, config, url, topic), 0o600)
 		},
 		Condition: func(cond string) (bool, error) {
@@ -109,6 +113,8 @@ func runScripts(t *testing.T, dir, url string) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"mulligan": command(func(s *scriptState, ts *testscript.TestScript, args []string) { s.expect(ts, 0, args) }),
 			"exits":    command((*scriptState).exits),
+			"until":    command((*scriptState).until),
+			"old":      command((*scriptState).controlOldBroker),
 			"input":    command((*scriptState).input),
 			"capture":  command(capture),
 			"expand":   command(expand),
@@ -128,6 +134,8 @@ type scriptState struct {
 	drivers []brokers.Driver
 	stdin   string
 	service *service
+	// old leads to the broker at $OLD_URL, if the script has one.
+	old *tcpproxy.Proxy
 }
 
 type scriptStateKey struct{}
@@ -162,6 +170,29 @@ func (s *scriptState) expect(ts *testscript.TestScript, status int, args []strin
 // exits STATUS mulligan ARGS...
 func (s *scriptState) exits(ts *testscript.TestScript, args []string) {
 	s.expect(ts, integer(ts, args[0]), args[2:])
+}
+
+// until PATTERN mulligan ARGS... repeats a command until it succeeds and prints a match.
+func (s *scriptState) until(ts *testscript.TestScript, args []string) {
+	pattern := regexp.MustCompile("(?m)" + args[0])
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for last := ""; ; {
+		var out transcript
+		p := s.process(ts, args[2:])
+		p.Stdout, p.Stderr = &out, &out
+		status := cli.Run(ctx, p)
+		if status == 0 && pattern.MatchString(out.String()) {
+			fmt.Fprint(ts.Stdout(), &out)
+			return
+		}
+		if ctx.Err() == nil {
+			last = out.String()
+		}
+		if !wait.Sleep(ctx, 500*time.Millisecond) {
+			ts.Fatalf("no match for %s in:\n%s", args[0], last)
+		}
+	}
 }
 
 // input FILE is the next command's standard input.
