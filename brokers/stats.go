@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 )
 
 // Stats are the sizes of a consumer's queues. Nil is what its broker cannot tell.
@@ -40,10 +41,10 @@ func (c *Client) measure(ctx context.Context, cons *consumer) (stats Stats, err 
 }
 
 func (c *Client) addDrain(ctx context.Context, cons *consumer, stats Stats) (Stats, error) {
-	old, err := c.measure(ctx, cons.old)
+	old, err := c.measureOld(ctx, cons.old)
 	if err == nil && isEmpty(old) {
 		// A message that moves between two queues while they are counted can be in neither count.
-		old, err = c.measure(ctx, cons.old)
+		old, err = c.measureOld(ctx, cons.old)
 	}
 	if err != nil {
 		return Stats{}, cons.onOldBroker(err)
@@ -58,6 +59,17 @@ func (c *Client) addDrain(ctx context.Context, cons *consumer, stats Stats) (Sta
 	stats.Backlog, stats.Waiting, stats.DeadLetters = sum(stats.Backlog, old.Backlog), sum(stats.Waiting, old.Waiting), sum(stats.DeadLetters, old.DeadLetters)
 	stats.Missed += old.Missed
 	return stats, nil
+}
+
+// measureOld knows what the driver leaves unknown on an SQS queue whose retries wait by
+// visibility: its backlog is 0 only if it has no message at all, so then no retry waits.
+func (c *Client) measureOld(ctx context.Context, old *consumer) (Stats, error) {
+	stats, err := c.measure(ctx, old)
+	onSQS := driverPackages[brokerurl.Scheme(old.broker.address)] == "sqs"
+	if onSQS && isZero(stats.Backlog) && stats.Waiting == nil {
+		stats.Waiting = new(0)
+	}
+	return stats, err
 }
 
 func isEmpty(s Stats) bool { return isZero(s.Backlog) && isZero(s.Waiting) && isZero(s.DeadLetters) }

@@ -17,6 +17,7 @@ func TestMoveToAnotherBroker(t *testing.T) {
 		{"rabbitmq", "kafka", "strict"},
 		{"kafka", "sqs", "key"},
 		{"sqs", "rabbitmq", "key"},
+		{"fifo", "kafka", "strict"},
 	} {
 		t.Run(move.from+" to "+move.to, func(t *testing.T) {
 			t.Parallel()
