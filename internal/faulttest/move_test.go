@@ -141,18 +141,27 @@ func (m *move) awaitConfirmed(more int) {
 
 // awaitOnlyDeadLetters leaves the workers running: the counts must come to be known all the same.
 func (m *move) awaitOnlyDeadLetters() {
-	m.await("every message's last call", func() bool {
-		return !slices.ContainsFunc(m.site.consumers, func(c promise) bool {
-			return slices.ContainsFunc(m.ledger.owed(c.consumer), func(id int) bool {
-				_, earned := c.earnedDeadLetter(m.ledger.offers[id].behaviour, m.ledger.histories[subject{c.consumer, id}])
-				return !earned
-			})
-		})
-	})
+	// The slower the machine, the more has been published, so only a standstill is a hang.
+	m.readLedger()
+	for left := m.unfinished(); left > 0; left = m.unfinished() {
+		m.await(fmt.Sprintf("the last call of any of %d messages, which may be lost", left), func() bool { return m.unfinished() < left })
+	}
 	m.awaitStats("no backlog and no retry on either broker", func(c promise, s brokers.Stats) bool {
 		require.False(m, s.Drain.Empty, "the old broker still has dead letters")
 		return isZero(s.Backlog) && isZero(s.Waiting) && s.DeadLetters != nil && *s.DeadLetters >= len(m.ledger.owed(c.consumer))
 	})
+}
+
+// unfinished counts the confirmed messages that have neither succeeded nor earned a dead letter.
+func (m *move) unfinished() (n int) {
+	for _, c := range m.site.consumers {
+		for _, id := range m.ledger.owed(c.consumer) {
+			if _, earned := c.earnedDeadLetter(m.ledger.offers[id].behaviour, m.ledger.histories[subject{c.consumer, id}]); !earned {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // redriveToTheNewBroker has a worker without drain_from, which a letter can reach in no other way.
