@@ -26,7 +26,7 @@ func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.
 		sub := subscription.New(ctx, c.subscriptionConfig(old, outlet))
 		old.subscription.Store(sub)
 		stream := sub.OpenUntilDone(func() (driver.Stream, error) {
-			if err := c.prepare(sub.Context(), old); err != nil {
+			if err := c.prepareOld(sub.Context(), old); err != nil {
 				return nil, err
 			}
 			return c.consume(sub.Context(), old)
@@ -42,6 +42,31 @@ func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.
 		}
 		c.awaitArrivals(ctx, old)
 	}
+}
+
+// prepareOld never creates the queue to drain, which would pass for one that has been drained.
+func (c *Client) prepareOld(ctx context.Context, old *consumer) error {
+	if _, err := c.planOld(ctx, old); errors.Is(err, errNeverThere) {
+		return err
+	}
+	return c.prepare(ctx, old)
+}
+
+var errNeverThere = errors.New(`if the consumer had other names there, pin them with base_name or queue; if it never ran there, set its drain_from to ""`)
+
+func (c *Client) planOld(ctx context.Context, old *consumer) ([]Resource, error) {
+	plan, err := inspect(ctx, c, old, driver.Inspector.Plan)
+	kind, source := "queue", old.route.Queue
+	if old.route.QueueIsGroup {
+		kind, source = "topic", old.route.Topic
+	}
+	for i, r := range plan {
+		if r.Kind == kind && r.Name == source && r.Exists != nil && !*r.Exists {
+			return nil, fmt.Errorf("there is no %s %q to drain: %w", kind, source, errNeverThere)
+		}
+		plan[i].DrainFrom = old.broker.name
+	}
+	return plan, err
 }
 
 // runUntilDrained stops sub once it is idle on a broker that cannot count its backlog
@@ -88,12 +113,13 @@ func (cons *consumer) drainHealth() error {
 	if sub == nil {
 		return nil
 	}
-	if err := errors.Join(sub.Failing(), sub.HeldUp()); err != nil {
-		return cons.onOldBroker(err)
-	}
-	return nil
+	return cons.onOldBroker(errors.Join(sub.Failing(), sub.HeldUp()))
 }
 
+// onOldBroker returns nil for nil.
 func (cons *consumer) onOldBroker(err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("on broker %s, which it drains (if that is gone for good, remove drain_from): %w", cons.old.broker.name, err)
 }

@@ -132,6 +132,26 @@ func TestAnOldBrokerThatIsDownHoldsUpNothing(t *testing.T) {
 	})
 }
 
+func TestTheNewBrokerIsCountedWhileTheOldIsDown(t *testing.T) {
+	inBubble(t, func(s *service) {
+		old := &fake.Broker{PrepareErr: fake.ErrBoom}
+		s.drivers = append(s.drivers, old)
+		s.run(movedWith("fake://", ""), retry.Permanent(errDeclined))
+		old.Operator = unmeasurable{old.Operator}
+		stats, err := s.client.Stats(s.Context(), "billing")
+		assert.ErrorContains(s, err, "on broker old")
+		assert.Equal(s, new(1), stats.DeadLetters)
+		assert.Nil(s, stats.Backlog)
+		assert.False(s, stats.Drain.Empty)
+	})
+}
+
+type unmeasurable struct{ driver.Operator }
+
+func (unmeasurable) Measure(context.Context, driver.Route) (driver.Stats, error) {
+	return driver.Stats{}, fake.ErrBoom
+}
+
 // measuredAs is a broker whose counts a test chooses.
 type measuredAs struct {
 	driver.Operator

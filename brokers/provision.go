@@ -11,6 +11,7 @@ import (
 
 // Prepare does for the named consumers, or for all, what Subscribe does for one: on
 // a broker with Provision set it creates what is missing, and on any other it names it.
+// Unlike Subscribe, it fails if a broker that they drain is out of reach.
 func (c *Client) Prepare(ctx context.Context, consumers ...string) error {
 	if len(consumers) == 0 {
 		consumers = sortedKeys(c.consumers)
@@ -20,6 +21,9 @@ func (c *Client) Prepare(ctx context.Context, consumers ...string) error {
 		cons, err := c.consumer(name)
 		if err == nil {
 			err = c.prepare(ctx, cons)
+		}
+		if err == nil && cons.old != nil {
+			err = cons.onOldBroker(c.prepareOld(ctx, cons.old))
 		}
 		errs = append(errs, err)
 	}
@@ -79,13 +83,27 @@ type Resource = driver.Resource
 
 // Plan lists what the named consumer needs on its broker, and which of that
 // exists. It changes nothing. A broker that needs no provisioning lists nothing.
+// What it needs on a broker that it drains comes last.
 func (c *Client) Plan(ctx context.Context, consumer string) ([]Resource, error) {
-	own, err := inspect(ctx, c, consumer, driver.Inspector.Plan)
-	if err != nil || c.consumers[consumer].deadLettersOf == nil {
+	cons, err := c.consumer(consumer)
+	if err != nil {
+		return nil, err
+	}
+	own, err := c.plan(ctx, cons)
+	if err != nil || cons.old == nil {
+		return own, err
+	}
+	old, err := c.planOld(ctx, cons.old)
+	return append(own, old...), cons.onOldBroker(err)
+}
+
+func (c *Client) plan(ctx context.Context, cons *consumer) ([]Resource, error) {
+	own, err := inspect(ctx, c, cons, driver.Inspector.Plan)
+	if err != nil || cons.deadLettersOf == nil {
 		return own, err
 	}
 	// The consumer whose dead letters this one reads is prepared first.
-	first, err := c.Plan(ctx, c.consumers[consumer].deadLettersOf.route.Consumer)
+	first, err := c.plan(ctx, cons.deadLettersOf)
 	return append(first, slices.DeleteFunc(own, func(r Resource) bool {
 		return slices.ContainsFunc(first, func(earlier Resource) bool { return earlier.Kind == r.Kind && earlier.Name == r.Name })
 	})...), err

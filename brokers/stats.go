@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 )
 
 // Stats are the sizes of a consumer's queues. Nil is what its broker cannot tell.
@@ -16,7 +15,8 @@ type Stats = driver.Stats
 type Drain = driver.Drain
 
 // Stats measures the named consumer's queues, with those on a broker that it drains.
-// It creates and changes nothing.
+// If only that one cannot be measured, the error comes with the counts of its own broker,
+// in which 0 has become unknown. It creates and changes nothing.
 func (c *Client) Stats(ctx context.Context, consumer string) (Stats, error) {
 	cons, err := c.consumer(consumer)
 	if err != nil {
@@ -27,7 +27,7 @@ func (c *Client) Stats(ctx context.Context, consumer string) (Stats, error) {
 		stats, err = c.addDrain(ctx, cons, stats)
 	}
 	if err != nil {
-		return Stats{}, fmt.Errorf("consumer %s: %w", consumer, err)
+		return stats, fmt.Errorf("consumer %s: %w", consumer, err)
 	}
 	return stats, nil
 }
@@ -41,13 +41,19 @@ func (c *Client) measure(ctx context.Context, cons *consumer) (stats Stats, err 
 }
 
 func (c *Client) addDrain(ctx context.Context, cons *consumer, stats Stats) (Stats, error) {
-	old, err := c.measureOld(ctx, cons.old)
+	old, err := c.measure(ctx, cons.old)
 	if err == nil && isEmpty(old) {
 		// A message that moves between two queues while they are counted can be in neither count.
-		old, err = c.measureOld(ctx, cons.old)
+		old, err = c.measure(ctx, cons.old)
 	}
 	if err != nil {
-		return Stats{}, cons.onOldBroker(err)
+		for _, count := range []**int{&stats.Backlog, &stats.Waiting, &stats.DeadLetters} {
+			if isZero(*count) {
+				*count = nil
+			}
+		}
+		stats.Drain = &Drain{Broker: cons.old.broker.name}
+		return stats, cons.onOldBroker(err)
 	}
 	stats.Drain = &Drain{Broker: cons.old.broker.name, Backlog: old.Backlog, Waiting: old.Waiting, DeadLetters: old.DeadLetters, Empty: isEmpty(old)}
 	if !isZero(old.DeadLetters) {
@@ -59,17 +65,6 @@ func (c *Client) addDrain(ctx context.Context, cons *consumer, stats Stats) (Sta
 	stats.Backlog, stats.Waiting, stats.DeadLetters = sum(stats.Backlog, old.Backlog), sum(stats.Waiting, old.Waiting), sum(stats.DeadLetters, old.DeadLetters)
 	stats.Missed += old.Missed
 	return stats, nil
-}
-
-// measureOld knows what the driver leaves unknown on an SQS queue whose retries wait by
-// visibility: its backlog is 0 only if it has no message at all, so then no retry waits.
-func (c *Client) measureOld(ctx context.Context, old *consumer) (Stats, error) {
-	stats, err := c.measure(ctx, old)
-	onSQS := driverPackages[brokerurl.Scheme(old.broker.address)] == "sqs"
-	if onSQS && isZero(stats.Backlog) && stats.Waiting == nil {
-		stats.Waiting = new(0)
-	}
-	return stats, err
 }
 
 func isEmpty(s Stats) bool { return isZero(s.Backlog) && isZero(s.Waiting) && isZero(s.DeadLetters) }

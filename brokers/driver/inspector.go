@@ -21,6 +21,8 @@ type Resource struct {
 	Settings map[string]string `json:"settings,omitempty"`
 	// Exists is nil where the broker cannot tell.
 	Exists *bool `json:"exists"`
+	// DrainFrom names its broker if the consumer only drains that. Package brokers sets it.
+	DrainFrom string `json:"-"`
 }
 
 // Finding is the result of one check.
@@ -34,6 +36,8 @@ type Finding struct {
 	Detail string `json:"detail"`
 	// Cure is empty only if all is well.
 	Cure string `json:"cure,omitempty"`
+	// DrainFrom is as in [Resource].
+	DrainFrom string `json:"-"`
 }
 
 // Verdict says how a check came out.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -68,7 +69,7 @@ func (a *app) printFindings(results []*consumerResult[[]brokers.Finding], verbos
 		}
 		for _, f := range v.value {
 			f.Cure = withConfig(f.Cure, a.target.config)
-			findings = append(findings, finding{v.consumer, v.broker, f})
+			findings = append(findings, finding{v.consumer, cmp.Or(f.DrainFrom, v.broker), f})
 			counts[f.Verdict]++
 		}
 	}

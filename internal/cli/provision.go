@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -109,8 +110,9 @@ func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consum
 	seen := map[[3]string]bool{}
 	for _, v := range results {
 		for _, resource := range v.value {
-			if key := [...]string{v.broker, resource.Kind, resource.Name}; !seen[key] {
-				steps, seen[key] = append(steps, step{v.consumer, v.broker, actionFor(resource), dryRun, resource}), true
+			broker := cmp.Or(resource.DrainFrom, v.broker)
+			if key := [...]string{broker, resource.Kind, resource.Name}; !seen[key] {
+				steps, seen[key] = append(steps, step{v.consumer, broker, actionFor(resource), dryRun, resource}), true
 			}
 		}
 	}
@@ -152,6 +154,9 @@ func (a *app) printPlan(steps []step, dryRun bool) error {
 	counts := map[string]int{}
 	for _, s := range steps {
 		counts[s.Action]++
+		if s.DrainFrom != "" {
+			s.Name += " on broker " + s.DrainFrom
+		}
 		r := term.Row{Cells: []string{s.Consumer, s.Action, s.Kind, s.Name}, Style: term.Faint}
 		if s.Action != "keep" {
 			r.Style = term.Plain

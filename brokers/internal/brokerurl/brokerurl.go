@@ -25,13 +25,11 @@ func Redact(url string) string {
 	}
 	rest = rest[strings.LastIndex(rest, "@")+1:]
 	rest, _, _ = strings.Cut(rest, "?")
-	return Scheme(url) + "://" + CutSettings(rest)
+	return Scheme(url) + "://" + settings.ReplaceAllString(rest, "…")
 }
 
+// settings matches the NAME=VALUE that follows an address in other kinds of connection string.
 var settings = regexp.MustCompile(`(?s)[\s;&][^\s;&]*\s*=.*`)
-
-// CutSettings cuts off the NAME=VALUE that follows an address in other kinds of connection string.
-func CutSettings(address string) string { return settings.ReplaceAllString(address, "…") }
 
 // RedactQueue is for quoting a name that may be a queue's URL, or may rightly have an @.
 func RedactQueue(name string) string {

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/IBM/sarama"
-
-	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
 )
 
 const urlForm = "write kafka://host:9092,host2:9092"
@@ -23,6 +21,10 @@ func parseURL(raw string) (dialConfig, error) {
 	_, rest, _ := strings.Cut(raw, "://")
 	hosts, rawQuery, _ := strings.Cut(rest, "?")
 
+	if strings.Contains(hosts, "=") {
+		return dialConfig{}, fmt.Errorf("a Kafka URL has no NAME=VALUE among its hosts: set username and password beside it, and %s", urlForm)
+	}
+
 	c := dialConfig{partitioner: sarama.NewHashPartitioner}
 	for seed := range strings.SplitSeq(strings.TrimSuffix(hosts, "/"), ",") {
 		seed = strings.TrimSpace(seed)
@@ -31,7 +33,7 @@ func parseURL(raw string) (dialConfig, error) {
 		}
 		host, port, err := net.SplitHostPort(seed)
 		if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil || host == "" || strings.ContainsAny(host, "/ ") {
-			return dialConfig{}, fmt.Errorf("%.80q is not a host and port: %s", brokerurl.CutSettings(seed), urlForm)
+			return dialConfig{}, fmt.Errorf("%.80q is not a host and port: %s", seed, urlForm)
 		}
 		c.seeds = append(c.seeds, seed)
 	}
