@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/binary"
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
@@ -13,39 +14,64 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/internal/testbrokers"
+	"github.com/mulligan/mulligan/internal/testbrokers/server"
 	"github.com/mulligan/mulligan/middleware"
 )
 
 const singleRows, batchedRows = "one row a call", "500 rows a call"
 
-const connections, rowSize = 16, 100
+const rowSize = 100
 
-// BenchmarkBatches inserts a row into PostgreSQL for each message, and reports how
-// many times faster that is in batches than one message at a time.
+// BenchmarkBatches inserts a row into PostgreSQL for each message, and reports how many times faster
+// that is in batches. Both have the same concurrency: one call at a time, and then the default.
 func BenchmarkBatches(b *testing.B) {
+	database := startDurablePostgres(b)
 	onEachBroker(b, func(b *testing.B, k kind) {
-		b.Run("PostgreSQL", func(b *testing.B) {
-			var single, batched []float64
-			for b.Loop() {
-				single = append(single, insertRate(b, k, singleRows, 30_000))
-				batched = append(batched, insertRate(b, k, batchedRows, 150_000))
-			}
-			b.Logf("rows a second: %.0f singly, %.0f in batches", single, batched)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(single), "single/s")
-			b.ReportMetric(median(batched), "batched/s")
-			b.ReportMetric(median(batched)/median(single), "ratio")
-		})
+		for _, calls := range []int{1, 16} {
+			b.Run(strconv.Itoa(calls), func(b *testing.B) {
+				var single, batched []float64
+				for b.Loop() {
+					single = append(single, insertRate(b, k, database, singleRows, calls, 20_000))
+					batched = append(batched, insertRate(b, k, database, batchedRows, calls, 100_000))
+				}
+				b.Logf("rows a second: %.0f singly, %.0f in batches", single, batched)
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(median(single), "single/s")
+				b.ReportMetric(median(batched), "batched/s")
+				b.ReportMetric(median(batched)/median(single), "ratio")
+			})
+		}
 	})
 }
 
-func insertRate(b *testing.B, k kind, contender string, count int) float64 {
-	tr := trial{Contender: contender, Queue: newQueue(b, k, 0), Work: work{Count: count}, Database: testbrokers.Postgres(b)}
+// startDurablePostgres returns the URL of one that syncs each commit to disk, as PostgreSQL does by default and that of the tests does not.
+func startDurablePostgres(b *testing.B) string {
+	s, err := server.Start(b.Context(), server.Postgres, b.TempDir())
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, s.Stop()) })
+	url := s.Env[testbrokers.EnvPostgres]
+	db, err := sql.Open("pgx", url)
+	require.NoError(b, err)
+	defer db.Close()
+	for _, statement := range []string{"ALTER SYSTEM RESET fsync", "SELECT pg_reload_conf()"} {
+		_, err := db.ExecContext(b.Context(), statement)
+		require.NoError(b, err)
+	}
+	require.Eventually(b, func() bool {
+		var fsync string
+		return db.QueryRowContext(b.Context(), "SHOW fsync").Scan(&fsync) == nil && fsync == "on"
+	}, time.Minute, 10*time.Millisecond)
+	return url
+}
+
+func insertRate(b *testing.B, k kind, database, contender string, calls, count int) float64 {
+	tr := trial{Contender: contender, Queue: newQueue(b, k, 0), Work: work{Count: count}, Database: database}
+	tr.Queue.Concurrency = calls
 	defer tr.Queue.discard(b)
 	db, err := sql.Open("pgx", tr.Database)
 	require.NoError(b, err)
 	defer db.Close()
-	_, err = db.ExecContext(b.Context(), "CREATE TABLE ledger (id bigint PRIMARY KEY, entry bytea NOT NULL)")
+	_, err = db.ExecContext(b.Context(), "DROP TABLE IF EXISTS ledger; CREATE TABLE ledger (id bigint PRIMARY KEY, entry bytea NOT NULL)")
 	require.NoError(b, err)
 
 	tr.Queue.fill(b, tr.Work, rowSize)
@@ -93,7 +119,6 @@ func withDatabase(ctx context.Context, tr trial, t *tally, newHandler func(*sql.
 	if err != nil {
 		return err
 	}
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
+	db.SetMaxIdleConns(tr.Queue.Concurrency)
 	return errors.Join(runHandler(ctx, tr, t, newHandler(db)), db.Close())
 }

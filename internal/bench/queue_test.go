@@ -56,6 +56,8 @@ type queue struct {
 	URL, Topic, Consumer string
 	// Delay is the wait before each retry.
 	Delay time.Duration
+	// Concurrency is Mulligan's, unless it is 0.
+	Concurrency int
 }
 
 func newName() string { return "b" + strings.ToLower(rand.Text()[:8]) }

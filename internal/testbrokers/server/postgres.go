@@ -39,6 +39,10 @@ func (s *Server) preparePostgres(ctx context.Context) error {
 	if err := runTool(ctx, initdb[0], initdb[1:]...); err != nil {
 		return err
 	}
+	// ALTER SYSTEM can change a setting in this file, and not one on the command line.
+	if err := os.WriteFile(filepath.Join(s.path("data"), "postgresql.auto.conf"), []byte("fsync = off\n"), 0o600); err != nil {
+		return err
+	}
 	s.Addr = loopback(port)
 	s.Env = map[string]string{testbrokers.EnvPostgres: "postgres://mulligan:" + password + "@" + s.Addr + "/postgres?sslmode=disable"}
 	s.Processes = []*Process{{
@@ -46,7 +50,7 @@ func (s *Server) preparePostgres(ctx context.Context) error {
 		// It stops at once, as in a crash, but gives back its shared memory.
 		Signal: syscall.SIGQUIT,
 		Args: notAsRoot(filepath.Join(bin, "postgres"), "-D", s.path("data"), "-h", "127.0.0.1", "-p", strconv.Itoa(port),
-			"--unix_socket_directories=", "--max_connections=300", "--fsync=off"),
+			"--unix_socket_directories=", "--max_connections=300"),
 	}}
 	return nil
 }
