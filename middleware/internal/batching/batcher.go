@@ -55,6 +55,8 @@ type member struct {
 
 func (m *member) hasLeft() bool { return m.left || m.Interrupted != nil && m.Interrupted() }
 
+func (m *member) hasExpired() bool { return !m.Expires.IsZero() && !time.Now().Before(m.Expires) }
+
 // lane has the members of one key.
 type lane struct {
 	// pooled counts those in the pool, and taken those in a batch, until their verdicts.
@@ -63,7 +65,7 @@ type lane struct {
 	blocked []*member
 }
 
-// Batcher is safe for concurrent use. It has a goroutine only for each call that is running.
+// Batcher is safe for concurrent use. It has goroutines only for the calls that are running.
 type Batcher struct {
 	cfg Config
 

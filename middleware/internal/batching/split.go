@@ -3,7 +3,6 @@ package batching
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -18,7 +17,8 @@ type part struct {
 
 // start makes the call for those of p that have neither left nor expired.
 func (b *Batcher) start(p *part) {
-	p.members = b.dropExpired(b.dropLeft(p.members, context.Canceled))
+	p.members = b.drop(p.members, (*member).hasLeft, context.Canceled)
+	p.members = b.drop(p.members, (*member).hasExpired, ErrExpired)
 	if len(p.members) == 0 {
 		b.queue(p.next)
 		return
@@ -59,7 +59,7 @@ func (b *Batcher) end(p *part, r result) {
 			b.finish(m, verdict)
 		}
 	}
-	unjudged = b.dropLeft(unjudged, context.Canceled)
+	unjudged = b.drop(unjudged, (*member).hasLeft, context.Canceled)
 	switch {
 	case len(unjudged) == 0:
 		b.queue(p.next)
@@ -134,23 +134,11 @@ func (b *Batcher) queue(p *part) {
 	}
 }
 
-// dropLeft finishes the members that have left, and returns the others.
-func (b *Batcher) dropLeft(members []*member, verdict error) (staying []*member) {
+// drop finishes the members that are gone, and returns the others.
+func (b *Batcher) drop(members []*member, gone func(*member) bool, verdict error) (staying []*member) {
 	for _, m := range members {
-		if m.hasLeft() {
+		if gone(m) {
 			b.finish(m, verdict)
-		} else {
-			staying = append(staying, m)
-		}
-	}
-	return staying
-}
-
-func (b *Batcher) dropExpired(members []*member) (staying []*member) {
-	now := time.Now()
-	for _, m := range members {
-		if !m.Expires.IsZero() && !now.Before(m.Expires) {
-			b.finish(m, ErrExpired)
 		} else {
 			staying = append(staying, m)
 		}
