@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,12 +103,8 @@ func (b *batchHandler) join(msg *message.Message) error {
 func (b *batchHandler) batcherFor(rules *attempt.Rules) *batching.Batcher {
 	batcher, ok := b.batchers.Load(rules)
 	if !ok {
-		concurrency := rules.Concurrency
-		if concurrency == 0 {
-			concurrency = foreignConcurrency
-		}
 		batcher, _ = b.batchers.LoadOrStore(rules, batching.New(batching.Config{
-			Size: b.size, Wait: b.wait, Concurrency: concurrency, Timeout: rules.Timeout,
+			Size: b.size, Wait: b.wait, Concurrency: cmp.Or(rules.Concurrency, foreignConcurrency), Timeout: rules.Timeout,
 			// The first call is paid for: each of its messages has waited for the rate limit.
 			AwaitRepeat: func(ctx context.Context) bool { return rules.AwaitRate(ctx, nil) },
 			Call: func(ctx context.Context, msgs []*message.Message) ([]error, error) {
