@@ -37,6 +37,9 @@ func (n naming) stem(topic string) string {
 	return topic
 }
 
+// plainBase is a consumer's base name if neither a naming nor its base_name gives it another.
+func (n naming) plainBase(topic, consumer string) string { return n.stem(topic) + "-" + consumer }
+
 // beside reads a name that was found in queue. A plain one was written by someone
 // in that queue's account and region, which need not be the reader's.
 func (n naming) beside(queue, service, name string) string {

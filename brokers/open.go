@@ -114,7 +114,7 @@ func newConsumer(cfg Config, b *broker, route driver.Route) *consumer {
 	}
 	added := &consumer{broker: b, route: route, rules: settings.rules(cfg.Service, route), isOld: settings.DrainFrom == b.name && b.name != ""}
 	added.identity.init(strings.TrimSpace(cfg.Brokers[b.name].URL))
-	if route.Base != b.naming.stem(settings.Topic)+"-"+route.Consumer {
+	if route.Base != b.naming.plainBase(settings.Topic, route.Consumer) {
 		added.identity.scope = route.Base
 	}
 	return added

@@ -40,7 +40,7 @@ func (q *DeadLetterQueue) receiptQueues(letter *deadletter.Letter) []string {
 		return []string{q.owner.route.ReceiptQueue}
 	}
 	names := q.broker.naming
-	name := names.stem(letter.Topic) + "-" + letter.Consumer + receiptSuffix
+	name := names.plainBase(letter.Topic, letter.Consumer) + receiptSuffix
 	queues := []string{names.beside(q.name, awsname.SQS, name), names.beside(letter.ReturnTo, awsname.SQS, name), name}
 	// Under a naming, the consumer's queues are named after the one that it reads.
 	if base, _, _ := strings.Cut(strings.TrimSuffix(letter.ReturnTo, awsname.FIFOSuffix), "-retry-"); base != "" {

@@ -148,7 +148,7 @@ func (l settingList) addConsumer(cfg Config, resolved *consumer, policy policyKe
 	l.addText("broker", resolved.broker.name)
 	l.addText("drain_from", c.DrainFrom)
 	baseSources := []string{l.pathOf("base_name")}
-	if c.Queue != route.Base || route.Base != resolved.broker.naming.stem(c.Topic)+"-"+route.Consumer {
+	if c.Queue != route.Base || route.Base != resolved.broker.naming.plainBase(c.Topic, route.Consumer) {
 		baseSources = append(baseSources, "naming.queue")
 	}
 	deadLetterSources := slices.Concat([]string{l.pathOf("dead_letter_queue"), l.pathOf("base_name"), "naming.dead_letter_queue"}, baseSources)
