@@ -13,6 +13,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/wire"
+	"github.com/mulligan/mulligan/internal/attempt"
 )
 
 // resetCountAt is the delivery count at which a message is replaced by a fresh copy:
@@ -112,10 +113,7 @@ func (s *session) countTimeouts(cause error) {
 // mayRunFor reports whether one message's own calls can take so long. In a batch it has one beside
 // others before it has its own, and for the rest of the time it waits for calls that are not its fault.
 func mayRunFor(route driver.Route, lasted time.Duration) bool {
-	calls := 1 + route.Policy.ImmediateRetries
-	for _, profile := range route.Profiles {
-		calls = max(calls, 1+profile.ImmediateRetries)
-	}
+	calls := 1 + attempt.MostImmediateRetries(route.Policy, route.Profiles)
 	return route.Timeout == 0 || lasted/time.Duration(3*calls) <= route.Timeout
 }
 

@@ -71,12 +71,16 @@ func (r *Rules) policyNamed(profile string) (string, retry.Policy) {
 
 // MayRetryAtOnce reports whether any failure of the given call of an attempt leads to an immediate retry.
 func (r *Rules) MayRetryAtOnce(call int) bool {
-	for _, profile := range r.Profiles {
-		if call <= profile.ImmediateRetries {
-			return true
-		}
+	return call <= MostImmediateRetries(r.Policy, r.Profiles)
+}
+
+// MostImmediateRetries is how many one attempt can have, whichever profile it fails under.
+func MostImmediateRetries(policy retry.Policy, profiles map[string]retry.Policy) int {
+	most := policy.ImmediateRetries
+	for _, profile := range profiles {
+		most = max(most, profile.ImmediateRetries)
 	}
-	return call <= r.Policy.ImmediateRetries
+	return most
 }
 
 // mostAttempts is what a message gets that uses up every retry of every profile.
