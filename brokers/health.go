@@ -39,10 +39,11 @@ func (c *Client) Ready(ctx context.Context) error {
 	var pings sync.WaitGroup
 	for i, name := range names {
 		b := c.brokers[name]
-		errs[i] = b.publishes.Err()
-		if !b.isOnlyDrained() {
-			pings.Go(func() { errs[i] = errors.Join(c.ping(ctx, b), b.publishes.Err()) })
+		if b.isOnlyDrained() {
+			errs[i] = b.publishes.Err()
+			continue
 		}
+		pings.Go(func() { errs[i] = errors.Join(c.ping(ctx, b), b.publishes.Err()) })
 	}
 	pings.Wait()
 	for _, s := range c.subscriptions.List() {

@@ -154,8 +154,8 @@ func (n *Names) checkWaits(route *driver.Route) error {
 // MostAttempts is how many receives one copy of a message needs for its attempts.
 func (n *Names) MostAttempts(route driver.Route) int {
 	most := route.Policy.MaxAttempts
-	for _, profile := range route.Profiles {
-		if n.RetriesInPlace(route) {
+	if n.RetriesInPlace(route) {
+		for _, profile := range route.Profiles {
 			most = max(most, profile.MaxAttempts)
 		}
 	}
