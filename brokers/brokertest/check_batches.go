@@ -25,10 +25,7 @@ func oneBadRowIsOneDeadLetter(s *scenario) {
 	s.setPolicy(1, 0)
 	var mu sync.Mutex
 	var sizes []int
-	msgs := orders("", size)
-	for _, msg := range msgs {
-		brokers.SetKey(msg, msg.UUID)
-	}
+	msgs := ordersWithOwnKeys(size)
 	s.publish(msgs...)
 	s.start(middleware.Batch(size, waitLimit, func(_ context.Context, batch []*message.Message) error {
 		mu.Lock()

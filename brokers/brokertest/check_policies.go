@@ -141,10 +141,7 @@ func rateLimitLeavesTheRestOnTheBroker(s *scenario) {
 		s.Skip("no other process can take a partition's messages")
 	}
 	const count, mostKept = 30, 2
-	msgs := orders("", count)
-	for _, msg := range msgs {
-		brokers.SetKey(msg, msg.UUID)
-	}
+	msgs := ordersWithOwnKeys(count)
 	s.publish(msgs...)
 	s.consumer.RateLimit = brokers.Rate{Count: 1, Per: time.Hour}
 	s.start(succeed)

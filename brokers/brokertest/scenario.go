@@ -149,6 +149,11 @@ func keyed(key, id string) *message.Message {
 	return msg
 }
 
+// ordersWithOwnKeys returns n that need not wait for one another, even in a FIFO queue.
+func ordersWithOwnKeys(n int) message.Messages {
+	return mapSlice(upTo(n), func(i int) *message.Message { return keyed(fmt.Sprint(i), fmt.Sprint(i)) })
+}
+
 // skipWithout skips a test that the fixture has no function for.
 func (s *scenario) skipWithout(function string, present bool) {
 	s.Helper()
