@@ -15,6 +15,8 @@ type Filter struct {
 	Groups  []string
 	Reasons []Reason
 	Keys    []string
+	// Builds are versions of the service, as in [Record.Build].
+	Builds []string
 	// Error is text within the last error, in any case.
 	Error string
 	// Contains is text within the payload, exactly.
@@ -28,13 +30,13 @@ type Filter struct {
 
 // IsZero reports whether f leaves out nothing.
 func (f Filter) IsZero() bool {
-	return len(f.IDs)+len(f.Groups)+len(f.Reasons)+len(f.Keys) == 0 &&
+	return len(f.IDs)+len(f.Groups)+len(f.Reasons)+len(f.Keys)+len(f.Builds) == 0 &&
 		f.Error == "" && f.Contains == "" && f.Since.IsZero() && f.Until.IsZero() && f.Limit <= 0
 }
 
 // Match reports whether letter passes every field of f but Limit.
 func (f Filter) Match(letter *Letter) bool {
-	return anyOf(f.IDs, letter.ID) && anyOf(f.Reasons, letter.Reason) &&
+	return anyOf(f.IDs, letter.ID) && anyOf(f.Reasons, letter.Reason) && anyOf(f.Builds, letter.Build) &&
 		(len(f.Keys) == 0 || slices.Contains(f.Keys, string(letter.Key))) &&
 		(f.Since.IsZero() || !letter.FailedAt.Before(f.Since)) &&
 		(f.Until.IsZero() || letter.FailedAt.Before(f.Until) && !letter.FailedAt.IsZero()) &&

@@ -31,12 +31,24 @@ type Group struct {
 
 // Groups sorts the letters that match filter by cause, the largest group first.
 func Groups(ctx context.Context, store Store, filter Filter) ([]Group, Coverage, error) {
-	groups := groupCounts{}
+	return new(groupCounts).of(ctx, store, filter)
+}
+
+// GroupsByBuild is like [Groups], with a group for each [Record.Build], which is its Pattern. No group has an ID.
+func GroupsByBuild(ctx context.Context, store Store, filter Filter) ([]Group, Coverage, error) {
+	groups, coverage, err := (&groupCounts{byBuild: true}).of(ctx, store, filter)
+	for i := range groups {
+		groups[i].ID = ""
+	}
+	return groups, coverage, err
+}
+
+func (counts *groupCounts) of(ctx context.Context, store Store, filter Filter) ([]Group, Coverage, error) {
 	coverage, err := Walk(ctx, store, filter, func(letter Letter) error {
-		groups.add(&letter)
+		counts.add(&letter)
 		return nil
 	})
-	return groups.sorted(), coverage, err
+	return counts.sorted(), coverage, err
 }
 
 // Limits on the memory that errors with nothing in common can take.
@@ -57,6 +69,8 @@ const (
 type groupCounts struct {
 	// groupLimit and counterLimit are zero for the constants of those names.
 	groupLimit, counterLimit int
+	// byBuild takes a letter's build for its pattern.
+	byBuild bool
 
 	counters map[patternHash]counter
 	// texts has the pattern and the example of some of the counters.
@@ -96,7 +110,10 @@ func (counts *groupCounts) add(letter *Letter) {
 		counts.groupLimit, counts.counterLimit = cmp.Or(counts.groupLimit, groupLimit), cmp.Or(counts.counterLimit, counterLimit)
 		counts.counters, counts.texts = map[patternHash]counter{}, map[patternHash]*Group{}
 	}
-	pattern := letter.Pattern()
+	pattern := letter.Build
+	if !counts.byBuild {
+		pattern = letter.Pattern()
+	}
 	hash := patternHash(maphash.String(patternSeed, pattern))
 	c, counted := counts.counters[hash]
 	if !counted {

@@ -29,6 +29,7 @@ var recordObject = jsonobject.Object[Record]{
 		jsonobject.OmitZero("run", jsonobject.String, func(r *Record) *string { return &r.Run }),
 		jsonobject.OmitZero("probe", jsonobject.Text[Probe](), func(r *Record) *Probe { return &r.Probe }),
 		jsonobject.OmitZero("host", jsonobject.String, func(r *Record) *string { return &r.Host }),
+		jsonobject.OmitZero("version", jsonobject.String, func(r *Record) *string { return &r.Build }),
 		jsonobject.OmitZero("trace", jsonobject.String, func(r *Record) *string { return &r.Trace }),
 		jsonobject.OmitZero("displaced", jsonobject.String, func(r *Record) *string { return &r.Displaced }),
 		jsonobject.OmitZero("truncated", jsonobject.Bool, func(r *Record) *bool { return &r.Truncated }),

@@ -86,6 +86,8 @@ type Record struct {
 	Trace string
 	// Host is where the last attempt ran.
 	Host string
+	// Build is the version of the service that ran it, and is "version" in JSON.
+	Build string
 	// Stack is set when the last attempt panicked.
 	Stack string
 	// Displaced is what [RecordHeader] held when the message first arrived:

@@ -111,7 +111,7 @@ func (r Record) cutTo(b budget) Record {
 
 func (r Record) minimal() Record {
 	r = r.cutTo(budget{lastError: 64})
-	r.Origin, r.ReturnTo, r.Host, r.ErrorType, r.Trace = Origin{}, "", "", "", ""
+	r.Origin, r.ReturnTo, r.Host, r.Build, r.ErrorType, r.Trace = Origin{}, "", "", "", "", ""
 	r.Run, r.Probe, r.Format = cut(r.Run, tagLimit), Probe(cut(string(r.Probe), tagLimit)), Format(cut(string(r.Format), tagLimit))
 	r.ID, r.Reason = cut(r.ID, nameLimit), Reason(cut(string(r.Reason), nameLimit))
 	r.Topic, r.Consumer = cut(r.Topic, nameLimit), cut(r.Consumer, nameLimit)

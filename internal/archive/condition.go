@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
 
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -59,6 +62,7 @@ func (s *Store) matching(state string) condition {
 		c = among(c, "group_id", f.Groups, func(id string) any { return strings.Map(asText, id) })
 		c = among(c, "reason", f.Reasons, asBytes)
 		c = among(c, "message_key", f.Keys, asBytes)
+		c = s.ofBuilds(c, f.Builds)
 		if !f.Since.IsZero() {
 			c = c.and("failed_at >= ?", ceiling(f.Since))
 		}
@@ -73,6 +77,28 @@ func (s *Store) matching(state string) condition {
 		}
 	}
 	return c
+}
+
+// ofBuilds looks for the member in the letter's JSON, where no string can have its bare quotes.
+func (s *Store) ofBuilds(c condition, builds []string) condition {
+	if len(builds) == 0 {
+		return c
+	}
+	const name = `"version":"`
+	contains := fmt.Sprintf(s.archive.dialect.contains, "letter")
+	choices, args := []string{"FALSE"}, []any{}
+	for _, build := range builds {
+		switch {
+		case build == "":
+			choices, args = append(choices, "NOT ("+contains+")"), append(args, []byte(name))
+		case utf8.ValidString(build):
+			var member jx.Encoder
+			member.RawStr(strings.TrimSuffix(name, `"`))
+			member.Str(build)
+			choices, args = append(choices, contains), append(args, member.Bytes())
+		}
+	}
+	return c.and("("+strings.Join(choices, " OR ")+")", args...)
 }
 
 func among[T any](c condition, column string, values []T, arg func(T) any) condition {

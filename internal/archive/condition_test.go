@@ -24,7 +24,8 @@ func TestWhereAgreesWithFilterMatch(t *testing.T) {
 		for i, text := range awkward {
 			l, next := &letters[i], awkward[(i+5)%len(awkward)]
 			l.ID, l.Reason, l.Key = fmt.Sprint(i, text), deadletter.Reason(text), []byte(text)
-			l.Error, l.Payload = text+next+"z", []byte(next+text)
+			l.Error, l.Payload, l.Build = text+next+"z", []byte(next+text), text
+			l.Stack = `,"version":"a"`
 			l.FailedAt = epoch.Add(time.Duration(i) * 400 * time.Microsecond)
 		}
 		last := &letters[len(awkward)]
@@ -52,6 +53,7 @@ func TestWhereAgreesWithFilterMatch(t *testing.T) {
 		for _, text := range awkward {
 			agree(t, deadletter.Filter{Keys: []string{text}})
 			agree(t, deadletter.Filter{Reasons: []deadletter.Reason{deadletter.Reason(text)}})
+			agree(t, deadletter.Filter{Builds: []string{text, "7"}})
 			agree(t, deadletter.Filter{Error: text})
 			agree(t, deadletter.Filter{Contains: text})
 		}

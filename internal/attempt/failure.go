@@ -195,7 +195,7 @@ func (t *Tracker) addFailure(number int, err error, profile string) {
 		t.Tally.Since = cmp.Or(t.FailingSince(), now)
 	}
 	t.Attempts, t.FailedAt, t.RetryAt, t.Host = number, now, time.Time{}, hostname()
-	t.Tally.Round = t.Redrives
+	t.Tally.Round, t.Build = t.Redrives, cmp.Or(t.OwnBuild, builtVersion())
 	// fmt survives an Error method that panics, as a typed nil's often does.
 	t.Error, t.ErrorType, t.Stack = fmt.Sprint(err), typeOf(err), ""
 	if panicked, ok := errors.AsType[*PanicError](err); ok {

@@ -12,11 +12,13 @@ import (
 // Tracker keeps one consumer's failure record of one message up to date.
 type Tracker struct {
 	deadletter.Record
+	// OwnBuild is this service's version, for the failures that it enters. Empty means that of Go's build info.
+	OwnBuild string
 }
 
 // NewTracker returns the tracker of a message that has not failed before.
 func NewTracker(topic, consumer string) *Tracker {
-	return &Tracker{deadletter.Record{Version: deadletter.RecordVersion, Topic: topic, Consumer: consumer}}
+	return &Tracker{Record: deadletter.Record{Version: deadletter.RecordVersion, Topic: topic, Consumer: consumer}}
 }
 
 // Resume returns the tracker of a message that arrived with a record header.
@@ -42,7 +44,7 @@ func Resume(header []byte, topic, consumer string) *Tracker {
 		record.Tally = deadletter.Tally{}
 	}
 	record.RetryAt = cappedRetryAt(record)
-	return &Tracker{record}
+	return &Tracker{Record: record}
 }
 
 // clockSkew is how far ahead the clock of a host that asks for the longest wait may run.
