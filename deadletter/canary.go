@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 )
 
 const (
+	defaultCanaryTimeout = 30 * time.Second
 	// finalWait is how long the watch goes on after the last letter has been sent,
 	// or the first has come back.
 	finalWait = time.Second
@@ -47,8 +49,9 @@ type canaryWatch struct {
 	handled     sync.Map
 	failed      map[string]bool
 	gotReceipts chan struct{}
-	// canaries and passed belong to the redrive's goroutine.
+	// The rest belongs to the redrive's goroutine. The first answered of the canaries have been handled.
 	canaries []string
+	answered int
 	passed   bool
 }
 
@@ -139,6 +142,9 @@ func (w *canaryWatch) stopCause() error {
 
 func (w *canaryWatch) awaitCanaries(ctx context.Context) error {
 	log, timeout := w.redrive.Logger, w.redrive.CanaryTimeout
+	if w.passed { // these are later edits, each of which goes as one
+		log = slog.New(slog.DiscardHandler)
+	}
 	log.Info("waiting for the canaries", "sent", len(w.canaries))
 	for deadline := time.After(timeout); w.unanswered() > 0; {
 		select {
@@ -162,13 +168,29 @@ func (w *canaryWatch) awaitCanaries(ctx context.Context) error {
 	return nil
 }
 
+func (w *canaryWatch) isHandled(id string) bool {
+	_, handled := w.handled.Load(id)
+	return handled
+}
+
 func (w *canaryWatch) unanswered() (count int) {
-	for _, id := range w.canaries {
-		if _, handled := w.handled.Load(id); !handled {
+	for w.answered < len(w.canaries) && w.isHandled(w.canaries[w.answered]) {
+		w.answered++
+	}
+	for _, id := range w.canaries[w.answered:] {
+		if !w.isHandled(id) {
 			count++
 		}
 	}
 	return count
+}
+
+// awaitStragglers follows a stop, until the receipts of the other canaries have ceased to come.
+func (w *canaryWatch) awaitStragglers(ctx context.Context) {
+	for before := -1; before != w.unanswered() && len(w.canaries) > 1; {
+		before = w.unanswered()
+		wait.Sleep(ctx, finalWait)
+	}
 }
 
 // finish says whether all went well, once every letter has been sent.

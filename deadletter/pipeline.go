@@ -22,8 +22,8 @@ type Result struct {
 	// Skipped counts the letters that stay because they could not be sent, or are
 	// another consumer's.
 	Skipped int `json:"skipped"`
-	// Kept is 1 if an edit was sent and its original stays, because the edit is not
-	// known to have been handled.
+	// Kept counts the originals that stay although their edits were sent, because
+	// those are not known to have been handled.
 	Kept int `json:"kept,omitempty"`
 	// CameBack counts the letters that were sent and then heard to have failed again.
 	CameBack int `json:"came_back,omitempty"`
@@ -178,7 +178,7 @@ func (p *pipeline) awaitCounted(ctx context.Context, count int) Result {
 		p.mu.Lock()
 		result := p.result
 		p.mu.Unlock()
-		if result.Done+result.Skipped >= count || ctx.Err() != nil {
+		if result.Done+result.Skipped+result.Kept >= count || ctx.Err() != nil {
 			return result
 		}
 		select {

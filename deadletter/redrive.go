@@ -28,6 +28,12 @@ type RedriveOptions struct {
 	// one letter, as a new letter. In a queue, the original stays until a receipt
 	// says that the edit was handled, so the edit goes as a canary.
 	Payload []byte
+	// Transform, unless it is nil, returns each letter's new payload, which goes as under Payload.
+	// A letter for which it fails is skipped. With it, Canaries defaults to 5.
+	Transform func(context.Context, *Letter) ([]byte, error)
+	// SaveOriginals, unless it is nil, is given the letters whose edits are about to be sent, where the
+	// store will keep no copy of them. It must return only once they are safe.
+	SaveOriginals func([]Letter) error
 	// Progress is called as letters go, one call at a time.
 	Progress func(Result)
 	// Logger hears of the canaries, of a shared destination and of letters that
@@ -47,7 +53,10 @@ func Redrive(ctx context.Context, selection *Selection, courier Courier, opts Re
 	if err := cmp.Or(opts.check(selection), checkOwner(ctx, selection.store, courier)); err != nil {
 		return Result{}, errors.Join(err, selection.Close(ctx))
 	}
-	opts.CanaryTimeout, opts.Logger = cmp.Or(opts.CanaryTimeout, 30*time.Second), cmp.Or(opts.Logger, slog.Default())
+	opts.CanaryTimeout, opts.Logger = cmp.Or(opts.CanaryTimeout, defaultCanaryTimeout), cmp.Or(opts.Logger, slog.Default())
+	if opts.Transform != nil {
+		opts.Canaries = cmp.Or(opts.Canaries, transformCanaries)
+	}
 	r := &redrive{RedriveOptions: opts, courier: courier, run: rand.Text()[:12], stepSize: math.MaxInt, warned: map[string]bool{}, duplicates: newDuplicates()}
 	selection.run = r.run
 	if opts.Rate > 0 {
@@ -64,6 +73,8 @@ func (o RedriveOptions) check(selection *Selection) error {
 	switch {
 	case o.Rate < 0 || math.IsNaN(o.Rate) || o.Canaries < 0 || o.CanaryTimeout < 0:
 		return errors.New("redrive: Rate, Canaries and CanaryTimeout may not be negative")
+	case o.Payload != nil && o.Transform != nil:
+		return errors.New("redrive: give a Payload or a Transform, not both")
 	case o.Payload != nil && (selection.members == nil || selection.Coverage.Matched != 1):
 		return fmt.Errorf("redrive: a new payload is for one letter, and %d are selected: select it by its id", selection.Coverage.Matched)
 	}
@@ -106,7 +117,10 @@ func (r *redrive) act(ctx context.Context) error {
 
 func (r *redrive) sendAll(ctx context.Context) error {
 	for entries := range r.pipeline.found {
-		entries = r.onlyDeliverable(entries)
+		entries, err := r.withEdits(ctx, r.onlyDeliverable(entries))
+		if err != nil {
+			return err
+		}
 		if r.Canaries > 0 && len(entries) > 0 {
 			if err := r.startWatching(ctx, &entries[0].Letter); err != nil {
 				return err
@@ -114,14 +128,17 @@ func (r *redrive) sendAll(ctx context.Context) error {
 			entries = r.onlyWatched(entries)
 		}
 		for len(entries) > 0 {
-			if r.Payload != nil && !entries[0].Retained {
-				return r.sendEdit(ctx, entries[0])
-			}
 			n := min(len(entries), r.stepSize)
 			if missing := r.Canaries - r.watch.canariesSent(); missing > 0 {
 				n = min(n, missing)
 			}
-			if err := r.sendStep(ctx, entries[:n], r.pipeline.remove); err != nil {
+			if entries[0].Edit != nil && !entries[0].Retained {
+				n = min(n, mostEditsAtOnce)
+				err = r.sendEdits(ctx, entries[:n])
+			} else {
+				err = r.sendStep(ctx, entries[:n], r.pipeline.remove)
+			}
+			if err != nil {
 				return err
 			}
 			entries = entries[n:]
@@ -161,32 +178,6 @@ func (r *redrive) onlyWatched(entries []Entry) []Entry {
 		}
 	}
 	return kept
-}
-
-// sendEdit removes the original, of which there is no other copy, only on the
-// consumer's word that it has handled the edit.
-func (r *redrive) sendEdit(ctx context.Context, original Entry) error {
-	if r.Canaries == 0 {
-		receipts, err := r.courier.Receipts(ctx, &original.Letter)
-		if err == nil {
-			r.watch = startCanaryWatch(ctx, r, receipts)
-		} else {
-			r.Logger.Warn("nothing will say whether the edit is handled", "cause", err)
-		}
-	}
-	if r.watch != nil {
-		r.Canaries = 1
-	}
-	var kept []Entry
-	err := r.sendStep(ctx, []Entry{original}, func(sent []Entry) {
-		kept = sent
-		r.pipeline.count(func(result *Result) { result.Kept = len(kept) })
-	})
-	if err == nil && r.watch != nil && !r.watch.noReceipts {
-		r.pipeline.count(func(result *Result) { result.Kept = 0 })
-		r.pipeline.remove(kept)
-	}
-	return err
 }
 
 // sendStep sends one step's letters, if all is still well, and passes on those
@@ -235,18 +226,15 @@ func (r *redrive) send(ctx context.Context, entries []Entry, receiptWanted Probe
 	return sent, failure
 }
 
-// publish ignores an interrupt, which would leave it unknown what was stored.
 func (r *redrive) publish(ctx context.Context, entries []*Entry, receiptWanted Probe) []error {
 	letters := make([]Letter, len(entries))
 	for i, entry := range entries {
-		letters[i] = r.forNextRound(entry.Letter, receiptWanted)
-		if r.Payload != nil {
+		letters[i] = forNextRound(entry, r.run, receiptWanted)
+		if entry.Edit != nil {
 			entry.Edit = &letters[i]
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
-	defer cancel()
-	results := r.courier.Send(ctx, letters)
+	results := sendUninterrupted(ctx, r.courier, letters)
 	for i, err := range results {
 		if err == nil && receiptWanted == ProbeCanary {
 			r.watch.expect(letters[i].ID)
@@ -255,12 +243,23 @@ func (r *redrive) publish(ctx context.Context, entries []*Entry, receiptWanted P
 	return results
 }
 
+// sendUninterrupted ignores an interrupt, which would leave it unknown what was stored.
+func sendUninterrupted(ctx context.Context, courier Courier, letters []Letter) []error {
+	if len(letters) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	defer cancel()
+	return courier.Send(ctx, letters)
+}
+
 // forNextRound starts a letter's next round. What another tool wrote on it goes,
 // since that tool would count the old attempts against the new round.
-func (r *redrive) forNextRound(letter Letter, receiptWanted Probe) Letter {
-	if r.Payload != nil {
+func forNextRound(entry *Entry, run string, receiptWanted Probe) Letter {
+	letter := entry.Letter
+	if entry.Edit != nil {
 		letter.EditOf, letter.ID = letter.ID, NewID("")
-		letter.Payload, letter.EditedAt = r.Payload, time.Now().UTC()
+		letter.Payload, letter.EditedAt = entry.Edit.Payload, time.Now().UTC()
 	}
 	if letter.Format != "" {
 		letter.Message = letter.Format.stripped(letter.Message)
@@ -268,7 +267,7 @@ func (r *redrive) forNextRound(letter Letter, receiptWanted Probe) Letter {
 		letter.ID = NewID("")
 	}
 	letter.Reason, letter.Attempts, letter.RetryAt = "", 0, time.Time{}
-	letter.Run, letter.Probe = r.run, receiptWanted
+	letter.Run, letter.Probe = run, receiptWanted
 	letter.Redrives++
 	return letter
 }

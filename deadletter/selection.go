@@ -194,11 +194,16 @@ func (s *Selection) take(letter *Letter) bool {
 	if s.members[key] == 0 {
 		return false
 	}
+	s.drop(key)
+	return true
+}
+
+// drop takes one letter out of the selection.
+func (s *Selection) drop(key letterKey) {
 	s.members[key]--
-	if s.members[key] == 0 {
+	if s.members[key] <= 0 {
 		delete(s.members, key)
 	}
-	return true
 }
 
 func (s *Selection) allTaken() bool { return s.members != nil && len(s.members) == 0 }
