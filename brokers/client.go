@@ -72,6 +72,8 @@ type consumer struct {
 	broker *broker
 	route  driver.Route
 	rules  *attempt.Rules
+	// maxRounds is that of its [RecoverConfig].
+	maxRounds int
 	// old is the same consumer on the broker that it drains, if any, and isOld is set in that.
 	old   *consumer
 	isOld bool

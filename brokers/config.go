@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -98,6 +99,8 @@ type ConsumerConfig struct {
 	DeadLetterQueue string
 	// BaseName, if it is set, takes the place of TOPIC-CONSUMER, and of [Config.Naming], in all the consumer's names.
 	BaseName string
+	// Recover, unless it is nil, has mulligan serve redrive the exhausted letters whose cause is over.
+	Recover *RecoverConfig
 	// Concurrency is how many messages are handled at once. The default is 16.
 	Concurrency int
 	// Ordering defaults to [OrderKey].
@@ -160,3 +163,17 @@ const (
 	// failed has succeeded or been dead-lettered.
 	OrderStrict = driver.OrderStrict
 )
+
+// RecoverConfig is the schedule of a [deadletter.Recovery].
+type RecoverConfig struct {
+	// Every defaults to 15 minutes.
+	Every time.Duration
+	// MaxRounds is how often a letter may have been redriven, and still be sent. The default is 3.
+	MaxRounds int
+}
+
+// Interval is Every, or its default.
+func (c RecoverConfig) Interval() time.Duration { return cmp.Or(c.Every, 15*time.Minute) }
+
+// Rounds is MaxRounds, or its default.
+func (c RecoverConfig) Rounds() int { return cmp.Or(c.MaxRounds, 3) }

@@ -86,6 +86,7 @@ func consumerKeys(c *ConsumerConfig) yamlconfig.Keys {
 		"rate_limit":        yamlconfig.Value(&c.RateLimit, parseRate),
 		"expires_after":     yamlconfig.Value(&c.ExpiresAfter, yamlconfig.Duration),
 		"outage":            yamlconfig.Switch(&c.Outage, outageKeys),
+		"recover":           yamlconfig.Switch(&c.Recover, recoverKeys),
 		"drain_from":        yamlconfig.Value(&c.DrainFrom, yamlconfig.Text),
 	}
 }
@@ -110,6 +111,13 @@ func ruleKeys(r *RuleConfig) yamlconfig.Keys {
 
 func outageKeys(c *OutageConfig) yamlconfig.Keys {
 	return yamlconfig.Keys{"max_pause": yamlconfig.Value(&c.MaxPause, yamlconfig.NotZero(yamlconfig.Duration))}
+}
+
+func recoverKeys(c *RecoverConfig) yamlconfig.Keys {
+	return yamlconfig.Keys{
+		"every":      yamlconfig.Value(&c.Every, yamlconfig.NotZero(yamlconfig.Duration)),
+		"max_rounds": yamlconfig.Value(&c.MaxRounds, yamlconfig.NotZero(yamlconfig.Int)),
+	}
 }
 
 func retryField(c *RetryConfig) yamlconfig.Field {

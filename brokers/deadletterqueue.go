@@ -64,6 +64,14 @@ func (c *Client) DeadLettersIn(broker, queue string) (*DeadLetterQueue, error) {
 // Name returns the queue's name on its broker.
 func (q *DeadLetterQueue) Name() string { return q.name }
 
+// MaxRounds is for [deadletter.RecoverOptions], from its consumer's config. It is 0 for a queue that the config does not know.
+func (q *DeadLetterQueue) MaxRounds() int {
+	if q.owner == nil {
+		return 0
+	}
+	return q.owner.maxRounds
+}
+
 // lock makes q ready for a change, and waits for its turn.
 func (q *DeadLetterQueue) lock(ctx context.Context) (lock driver.Lock, _ error) {
 	if err := q.client.call(ctx, q.checkIsNotLive); err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/control"
 	"github.com/mulligan/mulligan/brokers/internal/subscription"
 	"github.com/mulligan/mulligan/internal/wait"
 )
@@ -20,16 +21,16 @@ const drainRecheck = 30 * time.Second
 
 // drain feeds outlet from the consumer's old broker until ctx ends. It runs beside the
 // consumer's own subscription, which an old broker that is down or gone must not hold up.
-func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.Outlet) error {
+func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.Outlet, orders *control.Watcher) error {
 	defer old.subscription.Store(nil)
 	for {
-		sub := subscription.New(ctx, c.subscriptionConfig(old, outlet))
+		sub := subscription.New(ctx, c.subscriptionConfig(old, outlet, orders))
 		old.subscription.Store(sub)
 		stream := sub.OpenUntilDone(func() (driver.Stream, error) {
 			if err := c.prepareOld(sub.Context(), old); err != nil {
 				return nil, err
 			}
-			return c.consume(sub.Context(), old)
+			return c.consume(sub.Context(), old, orders)
 		})
 		if stream == nil {
 			sub.End(nil)

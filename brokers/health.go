@@ -19,7 +19,7 @@ import (
 // consumer's messages. Neither a restart nor taking the process out of service
 // helps with any of them, so [Client.Ready] leaves them out.
 var (
-	// ErrPaused is for a consumer that is paused for an outage.
+	// ErrPaused is for a consumer that is paused for an outage, or by an operator.
 	ErrPaused = outage.ErrPaused
 	// ErrStalled is for one that has work and has finished none for a minute, or most of whose calls hang.
 	ErrStalled = subscription.ErrStalled

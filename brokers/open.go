@@ -113,6 +113,7 @@ func newConsumer(cfg Config, b *broker, route driver.Route) *consumer {
 		route.MostPrefetched = settings.RateLimit.within(route.Lease / 2)
 	}
 	added := &consumer{broker: b, route: route, rules: settings.rules(cfg.Service, route), isOld: settings.DrainFrom == b.name && b.name != ""}
+	added.maxRounds = cmp.Or(settings.Recover, &RecoverConfig{}).Rounds()
 	added.identity.init(strings.TrimSpace(cfg.Brokers[b.name].URL))
 	if route.Base != b.naming.plainBase(settings.Topic, route.Consumer) {
 		added.identity.scope = route.Base

@@ -2,7 +2,9 @@ package brokers
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -30,6 +32,7 @@ type options struct {
 	onDeadLetter  []subscription.Hook
 	shutdownGrace time.Duration
 	lazy          bool
+	build         string
 	observer      attempt.Observer
 }
 
@@ -79,6 +82,12 @@ func WithShutdownGrace(grace time.Duration) Option {
 // then connected to when it is first used.
 func WithLazyConnect() Option {
 	return option(func(o *options) { o.lazy = true })
+}
+
+// WithVersion sets the version that failure records name, such as a release's tag. The default
+// is the main module's version in Go's build info, or else its commit. It is cut to 128 characters.
+func WithVersion(version string) Option {
+	return option(func(o *options) { o.build = fmt.Sprintf("%.128s", strings.TrimSpace(version)) })
 }
 
 // Hook is told of a failure once the broker has confirmed what follows from

@@ -162,6 +162,10 @@ func (l settingList) addConsumer(cfg Config, resolved *consumer, policy policyKe
 	l.add("lease", spell(route.Lease))
 	l.add("rate_limit", c.RateLimit.String())
 	l.add("expires_after", spell(c.ExpiresAfter))
+	if c.Recover != nil {
+		l.in("recover").add("every", spell(c.Recover.Interval()))
+		l.in("recover").add("max_rounds", strconv.Itoa(c.Recover.Rounds()))
+	}
 	if c.Outage == nil {
 		l.add("outage", "false")
 	} else {

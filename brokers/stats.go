@@ -29,6 +29,9 @@ func (c *Client) Stats(ctx context.Context, consumer string) (Stats, error) {
 	if err != nil {
 		return stats, fmt.Errorf("consumer %s: %w", consumer, err)
 	}
+	if stats.Paused, err = c.Paused(ctx, consumer); err != nil {
+		stats.PauseUnknown = err.Error()
+	}
 	return stats, nil
 }
 
@@ -63,7 +66,7 @@ func (c *Client) addDrain(ctx context.Context, cons *consumer, stats Stats) (Sta
 		stats.Retention = min(cmp.Or(stats.Retention, old.Retention), cmp.Or(old.Retention, stats.Retention))
 	}
 	stats.Backlog, stats.Waiting, stats.DeadLetters = sum(stats.Backlog, old.Backlog), sum(stats.Waiting, old.Waiting), sum(stats.DeadLetters, old.DeadLetters)
-	stats.Missed += old.Missed
+	stats.InFlight, stats.Missed = sum(stats.InFlight, old.InFlight), stats.Missed+old.Missed
 	return stats, nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/brokerurl"
+	"github.com/mulligan/mulligan/brokers/internal/control"
 	"github.com/mulligan/mulligan/brokers/internal/subscription"
 	"github.com/mulligan/mulligan/internal/wait"
 )
@@ -54,8 +55,9 @@ func (s *subscriber) prepare(ctx context.Context, topic string) error {
 
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
 	outlet := subscription.NewOutlet(s.consumer.route.Concurrency, s.consumer.old != nil)
-	sub := subscription.New(ctx, s.client.subscriptionConfig(s.consumer, outlet))
-	stream, err := s.open(sub, topic)
+	orders := s.client.newWatcher(s.consumer)
+	sub := subscription.New(ctx, s.client.subscriptionConfig(s.consumer, outlet, orders))
+	stream, err := s.open(sub, topic, orders)
 	leave := func(err error) {
 		outlet.Close()
 		sub.End(err)
@@ -67,23 +69,28 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 		return nil, err
 	}
 	go func() {
-		var drain errgroup.Group
+		var beside errgroup.Group
+		beside.Go(func() error {
+			orders.Run(sub.Context())
+			return nil
+		})
 		if old := s.consumer.old; old != nil {
-			drain.Go(func() error { return s.client.drain(sub.Context(), old, outlet) })
+			beside.Go(func() error { return s.client.drain(sub.Context(), old, outlet, orders) })
 		}
 		err := sub.Run(stream)
-		leave(errors.Join(err, drain.Wait()))
+		leave(errors.Join(err, beside.Wait()))
 	}()
 	return outlet.Messages(), nil
 }
 
-func (c *Client) subscriptionConfig(cons *consumer, outlet *subscription.Outlet) subscription.Config {
+func (c *Client) subscriptionConfig(cons *consumer, outlet *subscription.Outlet, orders *control.Watcher) subscription.Config {
 	b, drainFrom := cons.broker, ""
 	if cons.isOld {
 		drainFrom = b.name
 	}
 	return subscription.Config{
-		Route: cons.route, Rules: cons.rules, Outlet: outlet, Broker: b, Scheme: brokerurl.Scheme(b.address), DrainFrom: drainFrom, Process: c.process,
+		Route: cons.route, Rules: cons.rules, Outlet: outlet, Orders: orders, Build: c.build,
+		Broker: b, Scheme: brokerurl.Scheme(b.address), DrainFrom: drainFrom, Process: c.process,
 		Logger: c.logger, Observer: c.observer, OnRetry: c.onRetry, OnDeadLetter: c.onDeadLetter, ShutdownGrace: c.shutdownGrace,
 		ReturnTo:   cons.returnTo,
 		LogBlocked: func(log *slog.Logger, doing string) { c.logBlocked(log, b, doing) },
@@ -94,7 +101,7 @@ func (c *Client) subscriptionConfig(cons *consumer, outlet *subscription.Outlet)
 }
 
 // open registers sub before it starts, so that a Close can interrupt the start.
-func (s *subscriber) open(sub *subscription.Subscription, topic string) (driver.Stream, error) {
+func (s *subscriber) open(sub *subscription.Subscription, topic string, orders *control.Watcher) (driver.Stream, error) {
 	added := s.subscriptions.Add(sub) && s.client.subscriptions.Add(sub)
 	if !added {
 		return nil, ErrClosed
@@ -105,12 +112,15 @@ func (s *subscriber) open(sub *subscription.Subscription, topic string) (driver.
 	if err := s.claim(sub); err != nil {
 		return nil, err
 	}
-	return s.client.consume(sub.Context(), s.consumer)
+	orders.Update(sub.Context())
+	return s.client.consume(sub.Context(), s.consumer, orders)
 }
 
-func (c *Client) consume(ctx context.Context, cons *consumer) (stream driver.Stream, err error) {
+func (c *Client) consume(ctx context.Context, cons *consumer, orders *control.Watcher) (stream driver.Stream, err error) {
+	route := cons.route
+	route.Paused = orders.State().Pause != nil
 	err = c.call(ctx, func(ctx context.Context) (err error) {
-		stream, err = cons.broker.Consume(ctx, cons.route)
+		stream, err = cons.broker.Consume(ctx, route)
 		return err
 	})
 	if err != nil {

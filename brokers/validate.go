@@ -72,6 +72,10 @@ func (c Config) checkRoute(route driver.Route) error {
 		return c.file.errorf(key+".lease", "%v is out of range: use 1s to 12h", route.Lease)
 	case route.MaxPause < 0 || route.MaxPause > longestPause:
 		return c.file.errorf(key+".outage.max_pause", "%v is out of range: use up to 168h", route.MaxPause)
+	case consumer.Recover != nil && (consumer.Recover.Interval() < time.Second || consumer.Recover.Interval() > longestPause):
+		return c.file.errorf(key+".recover.every", "%v is out of range: use 1s to 7d", consumer.Recover.Every)
+	case consumer.Recover != nil && (consumer.Recover.Rounds() < 1 || consumer.Recover.Rounds() > 100):
+		return c.file.errorf(key+".recover.max_rounds", "%d is out of range: use 1 to 100", consumer.Recover.MaxRounds)
 	case consumer.ExpiresAfter < 0:
 		return c.file.errorf(key+".expires_after", "%v is negative: use a time such as 5m, or 0s for never", consumer.ExpiresAfter)
 	case !consumer.RateLimit.isValid():

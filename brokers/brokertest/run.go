@@ -22,6 +22,7 @@ var groups = []struct {
 	{"Count", countChecks},
 	{"Policies", policyChecks},
 	{"Batches", batchChecks},
+	{"Steering", steeringChecks},
 	{"Stopping", stoppingChecks},
 	{"Messages", messageChecks},
 	{"Consumers", consumerChecks},

@@ -42,6 +42,8 @@ type Target struct {
 	Unordered bool
 	// Partitioned is for a broker that gives each process its own share of the messages, however fast it is.
 	Partitioned bool
+	// HidesRetries is for a broker that can neither show nor hasten a waiting retry.
+	HidesRetries bool
 	// AlwaysStrict means that a failed message holds back the rest of its key.
 	AlwaysStrict bool
 	// RefusesStrict means that the broker cannot keep strict order.

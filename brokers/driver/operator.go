@@ -108,6 +108,9 @@ type Found struct {
 	deadletter.Raw
 	// Handle is for [Cursor.Remove].
 	Handle string
+	// Spent and Due are as in [Envelope], for a retry that waits in its place.
+	Spent int
+	Due   time.Time
 }
 
 // Listener reads a receipt queue. It returns at least all that is written
@@ -134,7 +137,13 @@ type Stats struct {
 	// Retention is how long the broker keeps a dead letter. It is 0 if that is for
 	// ever, or is not known.
 	Retention time.Duration `json:"-"`
-	// Drain is set for a consumer that drains an old broker, by package brokers and not by a driver.
+	// InFlight is the part of Backlog that is in a consumer's hands.
+	InFlight *int `json:"in_flight"`
+	// The rest is set by package brokers, and not by a driver. Paused is nil unless an
+	// operator has paused the consumer, and PauseUnknown says why that could not be learnt.
+	Paused       *Pause `json:"paused"`
+	PauseUnknown string `json:"pause_unknown,omitempty"`
+	// Drain is set for a consumer that drains an old broker.
 	Drain *Drain `json:"drain_from,omitempty"`
 }
 

@@ -68,6 +68,8 @@ type Route struct {
 	Ordering    Ordering
 	Start       Start
 	Concurrency int
+	// Paused is how a [Pausable] stream starts.
+	Paused bool
 	// MostPrefetched, unless it is 0, is the first limit of a [Prefetcher].
 	MostPrefetched int
 	// Timeout bounds one handler call, or is 0. A driver does not enforce it, and

@@ -199,6 +199,9 @@ func (a *assignment) readAhead(p *partition, now time.Time) {
 			break
 		}
 		due := wire.RetryAt(record)
+		if record.Timestamp.Before(a.stream.hastened) {
+			due = now
+		}
 		p.waitingBytes += wire.SizeOf(record)
 		d := a.newDelivery(p, record, due, now)
 		d.owner = wire.OtherOwner(record, a.stream.route)

@@ -58,6 +58,8 @@ type stream struct {
 	// fault is why there is no assignment; reported says that Receive has returned it.
 	fault    error
 	reported bool
+	// hastened is the time before which a retry is delivered without its wait.
+	hastened time.Time
 	// uncommitted is the failure of the last assignment's final commit.
 	uncommitted error
 }

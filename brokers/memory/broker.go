@@ -46,7 +46,9 @@ func (b *broker) bind(topicName, queueName string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.queues[queueName] == nil {
-		b.queues[queueName] = &queue{strictReader: make(chan struct{}, 1), lock: make(chan struct{}, 1)}
+		b.queues[queueName] = &queue{
+			strictReader: make(chan struct{}, 1), lock: make(chan struct{}, 1), notes: map[string][]byte{}, notesChanged: make(chan struct{}),
+		}
 	}
 	q, t := b.queues[queueName], b.topic(topicName)
 	t.bound[q] = struct{}{}

@@ -30,7 +30,10 @@ type faultyDriver struct {
 
 func (d *faultyDriver) Open(settings driver.Settings) (driver.Broker, error) {
 	broker, err := d.Driver.Open(settings)
-	return faultyBroker{broker, d, settings.Provision}, err
+	if err != nil {
+		return nil, err
+	}
+	return faultyBroker{broker, broker.(driver.Controller), broker.(driver.WaitBrowser), d, settings.Provision}, nil
 }
 
 func (d *faultyDriver) publishBare(t *testing.T, topic, payload string) {
@@ -48,6 +51,8 @@ func (d *faultyDriver) reach() error {
 
 type faultyBroker struct {
 	driver.Broker
+	driver.Controller
+	driver.WaitBrowser
 	faults    *faultyDriver
 	provision bool
 }
@@ -65,11 +70,15 @@ func (b faultyBroker) Prepare(ctx context.Context, route driver.Route) error {
 
 func (b faultyBroker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
 	stream, err := b.Broker.Consume(ctx, route)
-	return faultyStream{stream, b.faults, route}, err
+	if err != nil {
+		return nil, err
+	}
+	return faultyStream{stream, stream.(driver.Hastener), b.faults, route}, nil
 }
 
 type faultyStream struct {
 	driver.Stream
+	driver.Hastener
 	faults *faultyDriver
 	route  driver.Route
 }

@@ -38,7 +38,8 @@ func (b *broker) Measure(_ context.Context, route driver.Route) (driver.Stats, e
 	source, dead := b.queue(route.Queue), b.queue(route.DeadLetterQueue)
 	var stats driver.Stats
 	source.locked(func() {
-		stats.Backlog, stats.Waiting = new(len(source.ready)+int(source.unsettled.Load())), new(source.waiting.Len())
+		stats.InFlight = new(int(source.unsettled.Load()))
+		stats.Backlog, stats.Waiting = new(len(source.ready)+*stats.InFlight), new(source.waiting.Len())
 	})
 	dead.locked(func() {
 		stats.DeadLetters = new(len(dead.ready))

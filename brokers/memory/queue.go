@@ -28,6 +28,10 @@ type queue struct {
 	retried bool
 	// changed is made by whoever waits, and closed by the next change.
 	changed chan struct{}
+
+	// notes are the consumer's control notes, and notesChanged is closed by their next change.
+	notes        map[string][]byte
+	notesChanged chan struct{}
 }
 
 func (q *queue) push(msgs ...stored) {

@@ -9,6 +9,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/management"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/notes"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/publish"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/scan"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
@@ -24,8 +25,10 @@ type broker struct {
 	log        *slog.Logger
 	publisher  *publish.Publisher
 	scanner    *scan.Scanner
+	notes      *notes.Stream
 	// warned is the set of consumers whose queue has been remarked on.
-	warned sync.Map
+	warned        sync.Map
+	warnedOfNotes sync.Once
 	// streams is the set of those that are open.
 	streams sync.Map
 }
@@ -59,6 +62,7 @@ func (b *broker) Prepare(ctx context.Context, route driver.Route) error {
 		missing, err := prepare(c, b.names.RouteSpecs(route, c.MajorVersion()))
 		if err == nil {
 			b.warnIfAdopted(route, missing)
+			b.provisionNotes(c)
 		}
 		return err
 	})
@@ -87,6 +91,7 @@ func (b *broker) warnIfAdopted(route driver.Route, missing []topology.Spec) {
 }
 
 func (b *broker) Close() error {
+	b.notes.Close()
 	b.publisher.Close()
 	return nil
 }

@@ -33,7 +33,7 @@ type delivery struct {
 	// waitsHere is set once its retries wait in the process, which then counts as its running.
 	waitsHere atomic.Bool
 	state     atomic.Int32
-	// ctx is the session's, unless the delivery can be released by itself.
+	// ctx ends with the session, or when the delivery is released by itself.
 	ctx context.Context
 	end context.CancelCauseFunc
 }
@@ -47,10 +47,8 @@ const (
 )
 
 func newDelivery(s *session, raw amqp.Delivery) *delivery {
-	d := &delivery{raw: raw, session: s, arrived: time.Now(), ctx: s.ctx, end: func(error) {}}
-	if s.stream.route.MaxPause > 0 {
-		d.ctx, d.end = context.WithCancelCause(s.ctx)
-	}
+	d := &delivery{raw: raw, session: s, arrived: time.Now()}
+	d.ctx, d.end = context.WithCancelCause(s.ctx)
 	return d
 }
 

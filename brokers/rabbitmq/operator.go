@@ -84,7 +84,7 @@ func (b *broker) withExisting(ctx context.Context, route driver.Route, fn func(*
 func (*broker) TemplateFormat() string { return "rabbitmq" }
 
 func (b *broker) Template(routes []driver.Route) ([]byte, error) {
-	return b.names.Template(b.endpoint.URI.Vhost, routes)
+	return b.names.Template(b.endpoint, routes)
 }
 
 // Identify is changeable until someone sets the cluster's name: each node then gives

@@ -21,6 +21,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/management"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/notes"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/publish"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/scan"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
@@ -92,14 +93,16 @@ func (d *rabbitDriver) Open(settings driver.Settings) (driver.Broker, error) {
 	if err != nil {
 		return nil, err
 	}
+	log, publisher := cmp.Or(settings.Logger, slog.Default()), publish.New(endpoint)
 	return &broker{
 		options:    d.options,
 		names:      names,
 		endpoint:   endpoint,
 		management: api,
 		provision:  settings.Provision,
-		log:        cmp.Or(settings.Logger, slog.Default()),
-		publisher:  publish.New(endpoint),
+		log:        log,
+		publisher:  publisher,
+		notes:      notes.New(endpoint, publisher, log),
 		scanner:    scan.New(endpoint, api, d.limits),
 	}, nil
 }

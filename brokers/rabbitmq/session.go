@@ -132,6 +132,8 @@ func (s *session) receiveLoop() error {
 			if changed {
 				err = s.cancel()
 			}
+		case <-s.stream.pauseChanged:
+			err = s.followPause()
 		case <-drained:
 			err = s.consume()
 		case <-reviews.C:
@@ -200,7 +202,7 @@ func (s *session) finish() error {
 }
 
 func (s *session) consume() (err error) {
-	if err := s.release(nil); err != nil {
+	if err := s.release(nil); err != nil || s.stream.paused.Load() {
 		return err
 	}
 	s.acks.setPrefetch(s.tuner.prefetch)

@@ -23,9 +23,11 @@ type stream struct {
 	acks     atomic.Pointer[ackBatcher]
 	timeouts timeoutCounts
 	// bounds are the subscription's on the prefetch, and rebounded says that they have changed.
-	bounds    atomic.Pointer[prefetchBounds]
-	rebounded chan struct{}
-	majority  *conn.MajorityCheck
+	bounds       atomic.Pointer[prefetchBounds]
+	rebounded    chan struct{}
+	paused       atomic.Bool
+	pauseChanged chan struct{}
+	majority     *conn.MajorityCheck
 
 	// tiers are those that exist.
 	tiers topology.Tiers
@@ -42,7 +44,8 @@ type stream struct {
 }
 
 func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
-	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route), rebounded: make(chan struct{}, 1)}
+	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route), rebounded: make(chan struct{}, 1), pauseChanged: make(chan struct{}, 1)}
+	s.paused.Store(route.Paused)
 	s.bounds.Store(&prefetchBounds{most: route.MostPrefetched})
 	err := conn.UntilAvailable(ctx, func() error {
 		return s.connect(ctx, func(c *conn.Conn) error {

@@ -24,18 +24,18 @@ import (
 var uuidSize = len(deadletter.UUIDHeader + "String" + watermill.NewUUID())
 
 var (
-	standardQueues = brokertest.Target{MaxPayload: 1<<20 - uuidSize, OneConsumer: true, Unordered: true, RefusesStrict: true}
-	fifoQueues     = brokertest.Target{MaxPayload: 1<<20 - uuidSize, OneConsumer: true, AlwaysStrict: true, CountsReceives: true}
+	standardQueues = brokertest.Target{HidesRetries: true, MaxPayload: 1<<20 - uuidSize, OneConsumer: true, Unordered: true, RefusesStrict: true}
+	fifoQueues     = brokertest.Target{HidesRetries: true, MaxPayload: 1<<20 - uuidSize, OneConsumer: true, AlwaysStrict: true, CountsReceives: true}
 )
 
 func TestConformanceOfQueues(t *testing.T) { conform(t, "sqs", standardQueues) }
 
 func TestConformanceOfTopics(t *testing.T) {
-	conform(t, "sns", brokertest.Target{MaxPayload: 256<<10 - uuidSize, Unordered: true, RefusesStrict: true})
+	conform(t, "sns", brokertest.Target{HidesRetries: true, MaxPayload: 256<<10 - uuidSize, Unordered: true, RefusesStrict: true})
 }
 
 func TestConformanceByVisibility(t *testing.T) {
-	conform(t, "sqs&retry=visibility", brokertest.Target{MaxPayload: 1<<20 - uuidSize, OneConsumer: true, Unordered: true, RefusesStrict: true, CountsReceives: true})
+	conform(t, "sqs&retry=visibility", brokertest.Target{HidesRetries: true, MaxPayload: 1<<20 - uuidSize, OneConsumer: true, Unordered: true, RefusesStrict: true, CountsReceives: true})
 }
 
 func TestConformanceOfFIFO(t *testing.T) { conform(t, "sqs&fifo=true", fifoQueues) }

@@ -99,7 +99,7 @@ func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consum
 			if err := client.Prepare(ctx, name); err != nil {
 				return struct{}{}, err
 			}
-			return struct{}{}, checkRedrivePolicy(ctx, client, name, results)
+			return struct{}{}, checkOptional(ctx, client, name, results)
 		})
 		if err = errors.Join(err, failures(prepared)); err != nil {
 			return errors.Join(err, errors.New("some may have been created: --dry-run shows what is left"))
@@ -119,18 +119,23 @@ func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consum
 	return errors.Join(failed, a.printPlan(steps, dryRun))
 }
 
-// checkRedrivePolicy fails if one that was planned is still missing. Prepare only logs
-// that, since a service can start without it.
-func checkRedrivePolicy(ctx context.Context, client *brokers.Client, consumer string, planned []*consumerResult[[]brokers.Resource]) error {
-	isPolicy := func(r brokers.Resource) bool { return r.Kind == "redrive policy" }
+// optionalCures is by the kinds that Prepare may fail to create and only log, since a service can start without them.
+var optionalCures = map[string]string{
+	"redrive policy": "its queue has no redrive policy: allow sqs:ListDeadLetterSourceQueues and sqs:SetQueueAttributes",
+	"stream":         "it cannot be paused without the stream mulligan-control: allow this user to configure that",
+}
+
+// checkOptional fails if such a thing was planned, and is still missing.
+func checkOptional(ctx context.Context, client *brokers.Client, consumer string, planned []*consumerResult[[]brokers.Resource]) error {
+	isWanted := func(r brokers.Resource) bool { return optionalCures[r.Kind] != "" && actionFor(r) != "keep" }
 	if !slices.ContainsFunc(planned, func(v *consumerResult[[]brokers.Resource]) bool {
-		return v.consumer == consumer && slices.ContainsFunc(v.value, isPolicy)
+		return v.consumer == consumer && slices.ContainsFunc(v.value, isWanted)
 	}) {
 		return nil
 	}
 	left, err := client.Plan(ctx, consumer)
-	if slices.ContainsFunc(left, isPolicy) {
-		return fmt.Errorf("consumer %s: its queue has no redrive policy: allow sqs:ListDeadLetterSourceQueues and sqs:SetQueueAttributes", consumer)
+	if i := slices.IndexFunc(left, isWanted); i >= 0 {
+		return fmt.Errorf("consumer %s: %s", consumer, optionalCures[left[i].Kind])
 	}
 	return err
 }

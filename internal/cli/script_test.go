@@ -104,7 +104,9 @@ func runScripts(t *testing.T, dir, url string, setups ...func(*testscript.Env)) 
 			return os.WriteFile(path, fmt.Appendf(nil, config, url, topic), 0o600)
 		},
 		Condition: func(cond string) (bool, error) {
-			holds, ok := map[string]bool{"memory": url == "memory://", "aws": strings.HasPrefix(url, "sqs:"), "fifo": strings.Contains(url, "fifo=true")}[cond]
+			holds, ok := map[string]bool{
+				"memory": url == "memory://", "rabbitmq": strings.HasPrefix(url, "amqp:"), "aws": strings.HasPrefix(url, "sqs:"), "fifo": strings.Contains(url, "fifo=true"),
+			}[cond]
 			if !ok {
 				return false, fmt.Errorf("unknown condition %q", cond)
 			}

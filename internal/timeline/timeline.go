@@ -4,6 +4,7 @@ package timeline
 import (
 	"cmp"
 	"container/heap"
+	"iter"
 	"slices"
 	"time"
 )
@@ -31,6 +32,27 @@ func (t *Timeline[T]) Pop(now time.Time) (item T, ok bool) {
 		return item, false
 	}
 	return heap.Pop(&t.entries).(entry[T]).item, true
+}
+
+// Advance makes the chosen items due by now.
+func (t *Timeline[T]) Advance(now time.Time, chosen func(T) bool) {
+	for i, e := range t.entries {
+		if e.due.After(now) && chosen(e.item) {
+			t.entries[i].due = now
+		}
+	}
+	heap.Init(&t.entries)
+}
+
+// After yields the items that are not due by now, in no order.
+func (t *Timeline[T]) After(now time.Time) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for _, e := range t.entries {
+			if e.due.After(now) && !yield(e.item) {
+				return
+			}
+		}
+	}
 }
 
 // Alarm returns a channel that fires when the earliest item is due, or nil if

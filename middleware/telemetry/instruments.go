@@ -48,7 +48,7 @@ func newInstruments(meter metric.Meter) *instruments {
 	i.lateness, errs[4] = meter.Float64Histogram("mulligan.retry.lateness", metric.WithExplicitBucketBoundaries(latenessBuckets...),
 		metric.WithUnit("s"), metric.WithDescription("How long after it was due a retry began."))
 	i.paused, errs[5] = meter.Int64ObservableUpDownCounter("mulligan.paused",
-		metric.WithUnit("{subscription}"), metric.WithDescription("Subscriptions that are paused for an outage."))
+		metric.WithUnit("{subscription}"), metric.WithDescription("Subscriptions that are paused, for an outage or by an operator."))
 	i.stalled, errs[6] = meter.Int64ObservableUpDownCounter("mulligan.stalled",
 		metric.WithUnit("{subscription}"), metric.WithDescription("Subscriptions whose messages are held up, by cause."))
 	i.missed, errs[7] = meter.Int64ObservableCounter("mulligan.missed",

@@ -13,7 +13,7 @@ import (
 )
 
 // ErrPaused is wrapped by [Detector.Err].
-var ErrPaused = errors.New("paused for an outage")
+var ErrPaused = errors.New("paused")
 
 // Config is what a [Detector] needs of its subscription.
 type Config struct {
@@ -56,7 +56,7 @@ func (d *Detector) Err() error {
 	if pause == nil {
 		return nil
 	}
-	return fmt.Errorf("%w since %s: nearly every message is failing", ErrPaused, pause.began.UTC().Format(time.RFC3339))
+	return fmt.Errorf("%w for an outage since %s: nearly every message is failing", ErrPaused, pause.began.UTC().Format(time.RFC3339))
 }
 
 // Start is what was known when an attempt began.

@@ -15,6 +15,8 @@ func (s *Subscription) admitAndAttempt(j *job) outcome {
 	switch {
 	case s.interrupted(j):
 		return interrupted
+	case s.isPaused():
+		return s.sitOutPause(j)
 	case j.envelope.GiveUp != nil:
 		return s.failForGood(j, j.envelope.GiveUp, deadletter.ReasonBroker)
 	case s.hasExpired(j) && j.crashCase == nil:
@@ -22,7 +24,7 @@ func (s *Subscription) admitAndAttempt(j *job) outcome {
 	case !j.envelope.Due.IsZero() && s.keepsKey(j):
 		due := j.envelope.Due
 		j.envelope.Due, j.wasHeld = time.Time{}, true
-		return s.waitInBackground(j, true, func() { s.sleep(time.Until(due), j.Lost()) })
+		return s.waitInBackground(j, true, func() { s.sleepUntilDue(j, due) })
 	}
 
 	if pause := s.pauseFor(j); pause != nil {
@@ -49,6 +51,9 @@ func (s *Subscription) admitAndAttempt(j *job) outcome {
 	j.leaveTurn = leaveTurn
 	defer leaveTurn()
 
+	if s.isPaused() { // j may have waited since the last look
+		return s.sitOutPause(j)
+	}
 	if j.envelope.Redeliveries > 0 {
 		return s.admitRedelivery(j)
 	}
@@ -57,6 +62,9 @@ func (s *Subscription) admitAndAttempt(j *job) outcome {
 		return interrupted
 	}
 	defer s.quarantine.Leave()
+	if s.isPaused() {
+		return s.sitOutPause(j)
+	}
 	return s.attempt(j)
 }
 

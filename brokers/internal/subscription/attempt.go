@@ -104,7 +104,7 @@ func (s *Subscription) prepareTracker(j *job) *attempt.Tracker {
 		_, origin := j.Origin()
 		j.tracker.Identify(s.newID(j), origin)
 	}
-	j.tracker.ReturnTo = s.cfg.ReturnTo()
+	j.tracker.ReturnTo, j.tracker.OwnBuild = s.cfg.ReturnTo(), s.cfg.Build
 	j.envelope.Spent = 0 // the tracker is about to count them
 	return j.tracker
 }

@@ -20,6 +20,7 @@ func (s *Subscription) receive(stream driver.Stream) {
 			return
 		}
 		s.awaitRoomInLease()
+		s.awaitResume(nil)
 		asked := time.Now()
 		deliveries, err := stream.Receive(s.running, room)
 		s.addJobs(deliveries, room)
@@ -43,11 +44,15 @@ func (s *Subscription) receive(stream driver.Stream) {
 func (s *Subscription) addJobs(deliveries []driver.Delivery, reserved int) {
 	due := make([]*job, 0, len(deliveries))
 	var early []*job
-	now := time.Now()
+	now, orders := time.Now(), s.cfg.Orders.State()
 	for _, delivery := range deliveries {
 		j := s.newJob(delivery, now)
 		s.warnOfOtherConsumer(j)
-		if j.tracker != nil && j.tracker.RetryAt.After(now) {
+		isEarly := j.tracker != nil && j.tracker.RetryAt.After(now)
+		if isEarly {
+			isEarly = !s.hasten(j, orders, j.tracker.RetryAt)
+		}
+		if isEarly {
 			early = append(early, j)
 		} else {
 			due = append(due, j)

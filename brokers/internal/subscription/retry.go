@@ -121,6 +121,6 @@ func (s *Subscription) finishRetry(j *job, result retryWrite) {
 // waitInProcess gives j a worker again when it is due. If the wait is cut short, that finds it interrupted.
 func (s *Subscription) waitInProcess(j *job) {
 	j.yieldWriter()
-	s.sleep(time.Until(j.tracker.RetryAt), j.Lost())
+	s.sleepUntilDue(j, j.tracker.RetryAt)
 	s.schedule.resume(j)
 }

@@ -54,7 +54,7 @@ func (s *Subscription) watchForStalls(stream driver.Stream, calls []atomic.Point
 		load.full = load.full || load.jobs > 0 && throttled != nil && throttled.Full()
 		running := watch.review(now)
 		writing := s.writers.busy()
-		paused := s.outage != nil && s.outage.Err() != nil
+		paused := s.isPaused() || s.outage != nil && s.outage.Err() != nil
 
 		hasWork := load.active+load.batched > 0 || writing > 0 || load.full
 		stalled := hasWork && load.steps == steps && !paused

@@ -8,6 +8,7 @@
 package subscription
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/control"
 	"github.com/mulligan/mulligan/brokers/internal/failing"
 	"github.com/mulligan/mulligan/brokers/internal/outage"
 	"github.com/mulligan/mulligan/brokers/internal/quarantine"
@@ -30,7 +32,8 @@ const flushTimeout = 4 * time.Second
 // Config is what a subscription needs of its client.
 type Config struct {
 	Route driver.Route
-	// Rules and Outlet are the consumer's, on whichever broker.
+	// Rules, Outlet and Orders are the consumer's, on whichever broker.
+	Orders *control.Watcher
 	Rules  *attempt.Rules
 	Outlet *Outlet
 	// Broker takes the receipts and the crash log. Scheme is that of its URL.
@@ -40,6 +43,8 @@ type Config struct {
 	DrainFrom string
 	Process   *quarantine.Process
 	Logger    *slog.Logger
+	// Build is the service's version, for failure records.
+	Build string
 	// Observer may be nil.
 	Observer              attempt.Observer
 	OnRetry, OnDeadLetter []Hook
@@ -156,6 +161,7 @@ func (s *Subscription) Run(stream driver.Stream) error {
 		s.startWorker(&calls[i])
 	}
 	receivers.Go(func() { s.watchForStalls(stream, calls) })
+	receivers.Go(func() { s.followOrders(stream) })
 
 	<-s.running.Done()
 	grace := time.AfterFunc(s.cfg.ShutdownGrace, s.endGrace)
@@ -204,8 +210,9 @@ func (s *Subscription) HeldUp() error {
 func (s *Subscription) holdups() (all [attempt.Holdups]error) {
 	all[attempt.Stalled], all[attempt.BusyKey] = s.stalls.errs()
 	all[attempt.Suspects] = s.quarantine.Err()
+	all[attempt.Paused] = s.pauseErr()
 	if s.outage != nil {
-		all[attempt.Paused] = s.outage.Err()
+		all[attempt.Paused] = cmp.Or(all[attempt.Paused], s.outage.Err())
 	}
 	return all
 }

@@ -137,3 +137,6 @@ func parseNumbers(metadata string) (numbers []int64, ok bool) {
 	}
 	return numbers, true
 }
+
+// HasStopped reports whether the owner left in good order, or there has been none.
+func (s OwnerState) HasStopped() bool { return s == stopped }

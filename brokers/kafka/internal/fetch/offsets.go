@@ -61,6 +61,14 @@ func Ranges(ctx context.Context, cluster *conn.Cluster, topic string) ([]Range, 
 	return ranges, err
 }
 
+// End returns the offset that a partition's next record will have. As a rule it is one request.
+func End(ctx context.Context, cluster *conn.Cluster, p conn.TopicPartition) (int64, error) {
+	ends, err := WithLeaders(ctx, cluster, p.Topic, func() (map[conn.TopicPartition]int64, error) {
+		return offsetsAt(ctx, cluster, sarama.OffsetNewest, p)
+	})
+	return ends[p], err
+}
+
 // Before returns the start of r, up to its first record with a timestamp of at or later.
 func Before(ctx context.Context, cluster *conn.Cluster, r Range, at time.Time) (Range, error) {
 	offsets, err := WithLeaders(ctx, cluster, r.Topic, func() (map[conn.TopicPartition]int64, error) {

@@ -53,6 +53,9 @@ func measureWork(ctx context.Context, cluster *conn.Cluster, route driver.Route,
 			}
 			left := unfinishedIn(r, commits[r.TopicPartition])
 			total.missed += left.missed
+			if tier == 0 && left.owned {
+				total.inFlight += len(left.open) - left.held
+			}
 			left.readable = !existing.Allowed[topic].Forbid(sarama.AclOperationRead)
 			if tier == 0 {
 				err = addSource(ctx, cluster, left, &total)
@@ -64,7 +67,7 @@ func measureWork(ctx context.Context, cluster *conn.Cluster, route driver.Route,
 			}
 		}
 	}
-	stats.Waiting, stats.Missed = &total.waiting, total.missed
+	stats.InFlight, stats.Waiting, stats.Missed = &total.inFlight, &total.waiting, total.missed
 	if !total.backlogHidden {
 		stats.Backlog = &total.backlog
 	}
@@ -73,7 +76,7 @@ func measureWork(ctx context.Context, cluster *conn.Cluster, route driver.Route,
 
 // work adds up the records that a group has yet to finish.
 type work struct {
-	backlog, waiting, missed int
+	backlog, inFlight, waiting, missed int
 	// backlogHidden is set where an open transaction keeps the backlog from being counted.
 	backlogHidden bool
 }
@@ -91,10 +94,12 @@ type unfinished struct {
 	missed int
 	// readable is false where this user may only describe the topic.
 	readable bool
+	// owned is set unless the last owner has stopped in good order.
+	owned bool
 }
 
 func unfinishedIn(r fetch.Range, c commitlog.Commit) unfinished {
-	o, _ := commitlog.Restore(c)
+	o, owner := commitlog.Restore(c)
 	// A member does the same with a commit that points past the log.
 	if c.Offset > r.End {
 		o = commitlog.Offsets{}
@@ -102,7 +107,7 @@ func unfinishedIn(r fetch.Range, c commitlog.Commit) unfinished {
 		o = commitlog.Offsets{Next: c.Offset}
 	}
 	gone, _ := slices.BinarySearch(o.Open, r.Start)
-	u := unfinished{offsets: o, open: o.Open[gone:], unread: r}
+	u := unfinished{offsets: o, open: o.Open[gone:], unread: r, owned: !owner.HasStopped()}
 	u.unread.Start = max(o.Next, r.Start)
 	if c.Offset != commitlog.NoOffset && c.Offset < r.Start {
 		u.missed = int(o.UnfinishedBetween(c.Offset, r.Start))

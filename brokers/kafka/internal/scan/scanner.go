@@ -28,6 +28,8 @@ type Scanner struct {
 	mu sync.Mutex
 	// removalLogs is by the topic of removals.
 	removalLogs map[string]*removalLog
+	// noteLogs has a *noteLog for each route's base.
+	noteLogs sync.Map
 }
 
 // New keeps roles, which must be complete before the first scan.

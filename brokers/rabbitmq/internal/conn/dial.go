@@ -16,8 +16,9 @@ import (
 
 // These names of connections get heartbeats of their own.
 const (
-	ForLock = "lock"
-	ForScan = "scan"
+	ForLock  = "lock"
+	ForScan  = "scan"
+	ForNotes = "control notes"
 )
 
 // heartbeat has a frozen node noticed in 7.5 s, which is about when its queues have
@@ -158,7 +159,7 @@ func (e *Endpoint) settingsFor(host int, name string) (url.URL, amqp.Config) {
 		FrameSize:       amqp.FrameSizeUnlimited,
 		TLSClientConfig: e.tls.Clone(),
 	}
-	if name != ForScan { // which stops reading while it writes copies
+	if name != ForScan && name != ForNotes { // a scan stops reading while it writes copies
 		config.Heartbeat = heartbeat
 	}
 	config.Properties.SetClientConnectionName("mulligan " + name)

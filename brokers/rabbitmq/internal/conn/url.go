@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"crypto/tls"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -102,4 +104,20 @@ func (e *Endpoint) Hosts() []string {
 		hosts[i] = e.urls[i].Host
 	}
 	return hosts
+}
+
+var amazonMQ = regexp.MustCompile(`(?i)\.mq\.[a-z0-9-]+\.(amazonaws\.com(\.cn)?|on\.aws)\.?$`)
+
+// HasStreams is false for Amazon MQ, which does not refuse a stream, but warns that creating one loses data.
+// It is reached only by TLS, so the URL or the TLS settings have its name.
+func (e *Endpoint) HasStreams() bool {
+	names := []string{e.URI.ServerName}
+	for host := range e.urls {
+		address, config := e.settingsFor(host, "")
+		names = append(names, address.Hostname())
+		if config.TLSClientConfig != nil {
+			names = append(names, config.TLSClientConfig.ServerName)
+		}
+	}
+	return !slices.ContainsFunc(names, amazonMQ.MatchString)
 }

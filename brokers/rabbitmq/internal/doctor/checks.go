@@ -54,7 +54,7 @@ var checks = []struct {
 func (r *routeCheck) checkQueues(ctx context.Context) {
 	deadline := time.Now().Add(management.StatisticsWait)
 	for _, spec := range r.Specs {
-		if spec.ExchangeKind != "" || spec.Name == r.Route.ReceiptQueue || r.Lacks(spec) {
+		if spec.Kind() != "queue" || spec.Name == r.Route.ReceiptQueue || r.Lacks(spec) {
 			continue
 		}
 		state, problem := r.API.Queue(ctx, spec.Name, deadline)

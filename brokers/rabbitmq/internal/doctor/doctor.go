@@ -68,6 +68,8 @@ func (r *routeCheck) checkExists(spec topology.Spec) {
 	switch exists, known := r.Has(spec); {
 	case !known:
 		result = findings.NotChecked(conn.GrantCure, "missing permission to look for it")
+	case !exists && spec.Name == topology.ControlQueue:
+		result = findings.Warning(findings.Provision, "it is missing, so the consumer cannot be paused, nor its retries made due")
 	case !exists && spec.Optional:
 		result = findings.Warning(findings.Provision, "it is missing, and the consumer does without it")
 	case !exists:

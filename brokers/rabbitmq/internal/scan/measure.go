@@ -71,6 +71,7 @@ func (s *Scanner) Measure(ctx context.Context, route driver.Route) (stats driver
 		deadCount, dead := m.views(ctx, route.DeadLetterQueue)
 		stats = driver.Stats{
 			Backlog:     backlog(m.views(ctx, route.Queue)),
+			InFlight:    inFlight(m.views(ctx, route.Queue)),
 			Waiting:     m.waiting(ctx, waitQueues),
 			DeadLetters: idleSize(deadCount, dead),
 		}
@@ -216,6 +217,18 @@ func backlog(live *amqp.Queue, shown *management.Queue) *int {
 		return new(live.Messages + *shown.Unacked + shown.Delayed)
 	case live.Messages >= largeBacklog:
 		return &live.Messages
+	}
+	return nil
+}
+
+func inFlight(live *amqp.Queue, shown *management.Queue) *int {
+	switch {
+	case live == nil:
+		return nil
+	case live.Consumers == 0:
+		return new(0)
+	case isCurrent(shown, live):
+		return shown.Unacked
 	}
 	return nil
 }

@@ -68,7 +68,7 @@ func (n *Names) ReadExisting(ctx context.Context, endpoint *conn.Endpoint, api *
 	var vhost string
 	err := endpoint.Administer(ctx, func(c *conn.Conn) error {
 		vhost, e.MajorVersion = c.Config.Vhost, c.MajorVersion()
-		e.Specs = n.RouteSpecs(route, e.MajorVersion)
+		e.Specs = append(n.RouteSpecs(route, e.MajorVersion), ControlSpecs(endpoint)...)
 		for _, spec := range e.Specs {
 			missing, err := FindMissing(c, []Spec{spec})
 			if err == nil {

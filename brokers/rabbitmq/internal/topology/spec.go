@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/wire"
 )
 
@@ -31,12 +32,16 @@ type Spec struct {
 	Optional bool
 }
 
-// Kind is "exchange" or "queue".
+// Kind is "exchange", "stream" or "queue".
 func (s Spec) Kind() string {
-	if s.ExchangeKind != "" {
+	switch {
+	case s.ExchangeKind != "":
 		return "exchange"
+	case s.Args[amqp.QueueTypeArg] == amqp.QueueTypeStream:
+		return "stream"
+	default:
+		return "queue"
 	}
-	return "queue"
 }
 
 func (s Spec) String() string { return fmt.Sprintf("%s %q", s.Kind(), s.Name) }
@@ -112,6 +117,20 @@ func SuspectSpec(name string, majorVersion int) Spec {
 	args := UnlimitedArgs(majorVersion)
 	args[amqp.QueueMessageTTLArg] = driver.SuspectRetention.Milliseconds()
 	return Spec{Name: name, Args: args}
+}
+
+// ControlQueue is the stream that has the control notes of every consumer in a virtual host.
+const ControlQueue = "mulligan-control"
+
+// ControlSpecs lists what the control notes need, which is nothing where the broker cannot keep them.
+// The stream keeps a note for longer than [driver.NoteLifetime], and drops only whole segments.
+func ControlSpecs(endpoint *conn.Endpoint) []Spec {
+	if !endpoint.HasStreams() {
+		return nil
+	}
+	return []Spec{{Name: ControlQueue, Optional: true, Args: amqp.Table{
+		amqp.QueueTypeArg: amqp.QueueTypeStream, amqp.StreamMaxAgeArg: "31D", amqp.StreamMaxSegmentSizeBytesArg: int64(1 << 20),
+	}}}
 }
 
 // forwardingTo describes a queue that keeps a message which it gives up until

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/management"
 )
 
@@ -28,23 +29,25 @@ type definition struct {
 	Arguments  amqp.Table `json:"arguments"`
 }
 
-// Template returns a definitions file that creates, in vhost, all that the routes need.
-func (n *Names) Template(vhost string, routes []driver.Route) ([]byte, error) {
-	file := definitions{Exchanges: []definition{}, Queues: []definition{}, Bindings: []management.Binding{}}
+// Template returns a definitions file that creates, in the endpoint's virtual host, all that the routes need.
+func (n *Names) Template(endpoint *conn.Endpoint, routes []driver.Route) ([]byte, error) {
+	var specs []Spec
 	for _, route := range routes {
-		for _, spec := range n.RouteSpecs(route, anyVersion) {
-			d := definition{VHost: vhost, Name: spec.Name, Type: spec.ExchangeKind, Durable: true, Arguments: amqp.Table{}}
-			maps.Copy(d.Arguments, spec.Args)
-			if spec.ExchangeKind == "" {
-				file.Queues = append(file.Queues, d)
-			} else if !slices.Contains(builtInExchanges, spec.Name) {
-				file.Exchanges = append(file.Exchanges, d)
-			}
-			for _, to := range spec.BoundTo {
-				file.Bindings = append(file.Bindings, management.Binding{
-					VHost: vhost, Source: to.Exchange, Destination: spec.Name, DestinationType: "queue", RoutingKey: to.Key, Arguments: amqp.Table{},
-				})
-			}
+		specs = append(append(specs, n.RouteSpecs(route, anyVersion)...), ControlSpecs(endpoint)...)
+	}
+	file, vhost := definitions{Exchanges: []definition{}, Queues: []definition{}, Bindings: []management.Binding{}}, endpoint.URI.Vhost
+	for _, spec := range specs {
+		d := definition{VHost: vhost, Name: spec.Name, Type: spec.ExchangeKind, Durable: true, Arguments: amqp.Table{}}
+		maps.Copy(d.Arguments, spec.Args)
+		if spec.ExchangeKind == "" {
+			file.Queues = append(file.Queues, d)
+		} else if !slices.Contains(builtInExchanges, spec.Name) {
+			file.Exchanges = append(file.Exchanges, d)
+		}
+		for _, to := range spec.BoundTo {
+			file.Bindings = append(file.Bindings, management.Binding{
+				VHost: vhost, Source: to.Exchange, Destination: spec.Name, DestinationType: "queue", RoutingKey: to.Key, Arguments: amqp.Table{},
+			})
 		}
 	}
 	byName := func(a, b definition) int { return cmp.Compare(a.Name, b.Name) }

@@ -38,9 +38,9 @@ func (s *Scanner) Measure(ctx context.Context, route driver.Route) (driver.Stats
 	}
 	switch {
 	case !s.names.RetriesInPlace(route):
-		stats.Backlog, stats.Waiting = new(source.Visible+source.Hidden), &source.Delayed
+		stats.Backlog, stats.InFlight, stats.Waiting = new(source.Visible+source.Hidden), &source.Hidden, &source.Delayed
 	case source.Depth() == 0:
-		stats.Backlog, stats.Waiting = new(0), new(0)
+		stats.Backlog, stats.InFlight, stats.Waiting = new(0), new(0), new(0)
 	case source.Visible > 0:
 		stats.Backlog = &source.Visible
 	}

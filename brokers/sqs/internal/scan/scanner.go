@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -58,6 +59,8 @@ func (l Limits) forCrashLog() Limits {
 
 // Scanner does an operator's reading on one broker.
 type Scanner struct {
+	// noteTags has the noteTags of each route's base.
+	noteTags  sync.Map
 	connector *conn.Connector
 	names     *topology.Names
 	limits    Limits

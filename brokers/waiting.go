@@ -1,0 +1,153 @@
+package brokers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/control"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/attempt"
+)
+
+// WaitingRetries is a [deadletter.Store] of a consumer's retries that are not yet due,
+// for [deadletter.Walk] and [deadletter.Groups]. Looking makes none late.
+type WaitingRetries struct {
+	client *Client
+	owner  *consumer
+}
+
+var errWaitingReadOnly = errors.New("waiting retries can be looked at or made due, but not added or removed")
+
+// Waiting returns the named consumer's, with those on a broker that it drains.
+func (c *Client) Waiting(consumer string) (*WaitingRetries, error) {
+	owner, err := c.consumer(consumer)
+	if err != nil {
+		return nil, err
+	}
+	return &WaitingRetries{c, owner}, nil
+}
+
+// Scan implements [deadletter.Store], for [deadletter.ReadOnly] alone.
+func (w *WaitingRetries) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
+	if access != deadletter.ReadOnly {
+		return nil, errWaitingReadOnly
+	}
+	return w.scan(ctx, access)
+}
+
+// Add implements [deadletter.Store], and always fails.
+func (*WaitingRetries) Add(context.Context, []deadletter.Letter) error { return errWaitingReadOnly }
+
+func (w *WaitingRetries) scan(ctx context.Context, access deadletter.Access) (*waitingCursor, error) {
+	all := &waitingCursor{}
+	for _, cons := range []*consumer{w.owner, w.owner.old} {
+		if cons == nil {
+			continue
+		}
+		part, err := w.browse(ctx, cons, access)
+		switch {
+		case err == nil:
+			all.parts = append(all.parts, waitingPart{part, cons.route})
+		case cons.isOld:
+			all.unread = w.owner.onOldBroker(err).Error()
+		default:
+			return nil, fmt.Errorf("the waiting retries of consumer %s: %w", cons.route.Consumer, err)
+		}
+	}
+	return all, nil
+}
+
+func (w *WaitingRetries) browse(ctx context.Context, cons *consumer, access deadletter.Access) (cursor driver.Cursor, err error) {
+	browser, ok := cons.broker.Broker.(driver.WaitBrowser)
+	if !ok {
+		return nil, fmt.Errorf("the driver of broker %s cannot show them", cons.broker.name)
+	}
+	err = w.client.call(ctx, func(ctx context.Context) error {
+		cursor, err = browser.BrowseWaiting(ctx, cons.route, access)
+		return err
+	})
+	return cursor, err
+}
+
+// waitingCursor reads one broker's retries after another's.
+type waitingCursor struct {
+	parts []waitingPart
+	// current is the part that is being read.
+	current int
+	// unread says why an old broker is not among the parts.
+	unread string
+}
+
+type waitingPart struct {
+	driver.Cursor
+	route driver.Route
+}
+
+func (c *waitingCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
+	for ; c.current < len(c.parts); c.current++ {
+		part := c.parts[c.current]
+		found, err := part.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			continue
+		}
+		entries := make([]deadletter.Entry, len(found))
+		for i := range found {
+			entries[i] = deadletter.Entry{Letter: part.letterOf(&found[i]), Handle: found[i].Handle}
+		}
+		return entries, err
+	}
+	return nil, io.EOF
+}
+
+// letterOf sees a retry as its consumer will.
+func (p waitingPart) letterOf(found *driver.Found) deadletter.Letter {
+	tracker := attempt.NewTracker(p.route.Topic, p.route.Consumer)
+	if found.Record != nil {
+		tracker = attempt.Resume(found.Record, p.route.Topic, p.route.Consumer)
+	}
+	if tracker.ID == "" {
+		tracker.ID = attempt.NewID(p.route.Topic, p.route.Consumer, found.Identity)
+	}
+	if found.Spent > 0 {
+		tracker.Attempts += found.Spent
+		tracker.Error, tracker.ErrorType, tracker.Build, tracker.FailedAt, tracker.RetryAt = control.HeldError, "", "", time.Time{}, found.Due
+	}
+	return deadletter.Letter{Record: tracker.Record, Message: restoreShape(found.Message)}
+}
+
+func (c *waitingCursor) Size() (size int) {
+	for _, part := range c.parts {
+		size += part.Size()
+	}
+	return size
+}
+
+func (c *waitingCursor) Shortfall() string {
+	var causes []string
+	for _, part := range c.parts {
+		if cause := part.Shortfall(); cause != "" {
+			causes = append(causes, cause)
+		}
+	}
+	if c.unread != "" {
+		causes = append(causes, c.unread)
+	}
+	return strings.Join(causes, "; ")
+}
+
+func (*waitingCursor) Remove(context.Context, []deadletter.Entry) error { return errWaitingReadOnly }
+
+func (*waitingCursor) Arrivals(context.Context) (int, error) { return 0, nil }
+
+func (c *waitingCursor) Close(ctx context.Context) error {
+	var errs []error
+	for _, part := range c.parts {
+		errs = append(errs, part.Close(ctx))
+	}
+	return errors.Join(errs...)
+}
