@@ -55,7 +55,7 @@ func (a *app) adoptFrom(ctx context.Context, archived *archive.Store, key string
 	}
 	a.stderr.Note("The letters of %v will become those of this config's %s, and its redrive will send them to it.", other, a.target.consumer)
 	if !yes {
-		if err := a.confirm(ctx, "adopt", other.Unresolved); err != nil {
+		if err := a.confirm(ctx, "adopt "+letters(other.Unresolved)); err != nil {
 			return err
 		}
 	}

@@ -47,7 +47,6 @@ func (c *changeCommand) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().BoolVarP(&c.dryRun, "dry-run", "n", false, "show the letters, and change nothing")
 	addFilter(cmd, &c.filter)
-	c.addTarget(cmd)
 }
 
 // check refuses what it can before any letter is read.
@@ -86,7 +85,7 @@ func (c *changeCommand) run(ctx context.Context, store letterStore) (err error) 
 	if err := c.preview(store, selection); err != nil {
 		return err
 	}
-	missed := cmp.Or(shortfallErr(selection.Coverage), c.missingIDs(store, selection), selection.Err())
+	missed := cmp.Or(store.shortfallErr(selection.Coverage), c.missingIDs(store, selection), selection.Err())
 	if c.dryRun || result.Selected == 0 {
 		return errors.Join(missed, c.report(ctx, selection, result, 0, missed))
 	}
@@ -94,7 +93,7 @@ func (c *changeCommand) run(ctx context.Context, store letterStore) (err error) 
 		c.stderr.Warn("%v", missed)
 	}
 	if !c.yes {
-		if err := c.confirm(ctx, c.verb, result.Selected); err != nil {
+		if err := c.confirm(ctx, c.verb+" "+letters(result.Selected)); err != nil {
 			return err
 		}
 	}
@@ -140,7 +139,22 @@ func (c *changeCommand) selectLetters(ctx context.Context, store letterStore) (*
 	return selection, err
 }
 
-// preview is the result of a dry run. Otherwise it goes where the question does.
+// previewOutput is that of results in a dry run, and otherwise where the question goes.
+func (c *changeCommand) previewOutput() *term.Output {
+	if c.json || !c.dryRun {
+		return c.stderr.Output()
+	}
+	return c.out
+}
+
+func printPreviewGroups(out *term.Output, groups []deadletter.Group) {
+	printGroups(out, groups[:min(len(groups), previewGroups)])
+	if more := len(groups) - previewGroups; more > 0 {
+		out.Line("and %s", words.Counted(more, "smaller group"))
+	}
+	out.Line("")
+}
+
 func (c *changeCommand) preview(store letterStore, selection *deadletter.Selection) error {
 	coverage := selection.Coverage
 	if coverage.Matched == 0 {
@@ -149,27 +163,20 @@ func (c *changeCommand) preview(store letterStore, selection *deadletter.Selecti
 		}
 		return nil
 	}
-	out := c.out
-	if c.json || !c.dryRun {
-		out = c.stderr.Output()
-	}
+	out := c.previewOutput()
 	if c.byCount() {
 		out.Line("Selected all %s in %s.", letters(coverage.Matched), store.name)
 	} else {
 		out.Line("Selected %s of %s in %s:\n", words.Number(coverage.Matched), letters(max(coverage.Size, coverage.Scanned)), store.name)
-		printGroups(out, selection.Groups[:min(len(selection.Groups), previewGroups)])
-		if more := len(selection.Groups) - previewGroups; more > 0 {
-			out.Line("and %s", words.Counted(more, "smaller group"))
-		}
-		out.Line("")
+		printPreviewGroups(out, selection.Groups)
 	}
 	c.describe(out)
 	return out.Flush()
 }
 
-// confirm asks whether to go on with a change to count letters, and fails unless the answer is yes.
-func (a *app) confirm(ctx context.Context, verb string, count int) error {
-	_, _ = io.WriteString(a.stderr, a.stderr.Paint(term.Bold, fmt.Sprintf("Go on and %s %s? [y/N] ", verb, letters(count))))
+// confirm asks whether to go on with a change, and fails unless the answer is yes.
+func (a *app) confirm(ctx context.Context, change string) error {
+	_, _ = io.WriteString(a.stderr, a.stderr.Paint(term.Bold, fmt.Sprintf("Go on and %s? [y/N] ", change)))
 	answer, err := bufio.NewReader(interruptible(ctx, a.Stdin)).ReadString('\n')
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	switch {
@@ -207,6 +214,9 @@ func (c *changeCommand) report(ctx context.Context, selection *deadletter.Select
 		c.out.Line("Nothing to %s.", c.verb)
 	case result.Selected == 0:
 		c.out.Line("Nothing was changed.")
+	case result.Kept > 0 && c.change.Options.Transform != nil:
+		c.out.Line("Sent %s of %s, edited. The originals of %s stay, since their edits failed or are not known to be handled; an edit that failed is a dead letter of its own.",
+			words.Number(r.Sent()), letters(result.Selected), words.Number(result.Kept))
 	case result.Kept > 0 && outcome == operate.CameBack:
 		c.out.Line("The edit failed too, and is a dead letter of its own. The original stays: purge one of the two, or a later redrive sends both.")
 	case result.Kept > 0:

@@ -37,7 +37,7 @@ If some letters were out of reach, the rest are saved and the status is 1.`,
 					coverage, err = a.exportToFile(cmd.Context(), store, filter, path, force)
 				}
 				if err == nil && coverage.Shortfall != "" { // the file has what was reached
-					return fmt.Errorf("the export is incomplete: %w", shortfallErr(coverage))
+					return fmt.Errorf("the export is incomplete: %w", store.shortfallErr(coverage))
 				}
 				return err
 			})

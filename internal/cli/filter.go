@@ -46,6 +46,10 @@ func addFilter(cmd *cobra.Command, f *deadletter.Filter) {
 		f.Keys = append(f.Keys, key)
 		return nil
 	})
+	define("version", "only failures in this `VERSION` of the service (repeat for several)", func(version string) error {
+		f.Builds = append(f.Builds, strings.TrimSpace(version))
+		return nil
+	})
 	define("contains", "only where the payload has exactly this `TEXT`", once(&f.Contains, asText))
 
 	now := time.Now()
@@ -121,13 +125,20 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 			return at, nil
 		}
 	}
+	if ago, ok := parseDuration(text); ok {
+		return now.Add(-ago), nil
+	}
+	return time.Time{}, errors.New("give a time ago (90m, 7d), a date (2026-03-01) or RFC 3339 (2026-03-01T10:00:00Z), from 1970 on")
+}
+
+// parseDuration takes d for days too, and nothing negative.
+func parseDuration(text string) (_ time.Duration, ok bool) {
 	days := 0
 	if match := leadingDays.FindStringSubmatch(text); match != nil {
 		days, _ = strconv.Atoi(match[1])
 		text = cmp.Or(match[2], "0s")
 	}
-	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
-		return now.Add(-ago).Add(-time.Duration(days) * 24 * time.Hour), nil
-	}
-	return time.Time{}, errors.New("give a time ago (90m, 7d), a date (2026-03-01) or RFC 3339 (2026-03-01T10:00:00Z), from 1970 on")
+	rest, err := time.ParseDuration(text)
+	total := rest + time.Duration(days)*24*time.Hour
+	return total, err == nil && rest >= 0 && total >= 0
 }

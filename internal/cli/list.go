@@ -73,7 +73,7 @@ func (a *app) listLetters(ctx context.Context, store letterStore, filter deadlet
 	if !firstExpiry.IsZero() {
 		a.stderr.Note("The first of them expires at %s, when the broker deletes it.", term.Timestamp(firstExpiry))
 	}
-	return shortfallErr(coverage)
+	return store.shortfallErr(coverage)
 }
 
 // attemptsOf allows for other tools, most of which keep no count.

@@ -34,5 +34,6 @@ it will delete, and asks. A letter that arrives after that stays.`,
 	cmd.Flags().StringVar(&c.exported, "exported", "", "purge exactly the letters in this export `FILE`")
 	must(cmd.MarkFlagFilename("exported"))
 	c.addFlags(cmd)
+	c.addTarget(cmd)
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -26,6 +27,7 @@ const maxPayload = 128 << 20
 type redriveCommand struct {
 	changeCommand
 	to, payload string
+	transform   bulkEdit
 }
 
 func (a *app) redriveCommand() *cobra.Command {
@@ -46,17 +48,25 @@ arrives, or if later letters start to come back, it stops with status 3.
 --payload sends an edit as a new letter. The archive keeps the original; with no
 archive the edit goes as a canary, and the original stays until it is handled.
 
+--transform edits every payload with a jq expression, canaries first. With no
+archive, the originals are also saved to a file, which import reads.
+
 With --queue, each letter goes back to where it says that it failed, or to --to.`,
 		Example: `  mulligan redrive billing --group 3f9a1c07be --canary 5
   mulligan redrive billing --all --rate 200 --yes
   mulligan redrive billing --id 5f0c2a9e41b7d3c86a1e90f4 --payload order.json
+  mulligan redrive billing --group 3f9a1c07be --transform '.currency = "EUR"' --dry-run
   mulligan redrive --url kafka://localhost:9092 --queue orders.DLT --all --to orders`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case r.change.Options.CanaryTimeout <= 0:
 				return usagef("--canary-timeout must be more than 0s")
-			case cmd.Flags().Changed("canary-timeout") && r.change.Options.Canaries == 0 && r.payload == "":
+			case cmd.Flags().Changed("canary-timeout") && r.change.Options.Canaries == 0 && r.payload == "" && r.transform.expression == nil:
 				return usagef("--canary-timeout does nothing without --canary N")
+			case r.payload != "" && r.transform.expression != nil:
+				return usagef("--payload and --transform each make the new payload: give one")
+			case r.transform.savePath != "" && r.transform.expression == nil:
+				return usagef("--save does nothing without --transform")
 			case r.payload != "" && len(r.filter.IDs) != 1:
 				return usagef("--payload edits one letter: name it with one --id")
 			}
@@ -76,7 +86,9 @@ With --queue, each letter goes back to where it says that it failed, or to --to.
 	flags.StringVar(&r.payload, "payload", "", "replace the payload of one --id with this `FILE` (- is standard input)")
 	flags.StringVar(&r.to, "to", "", "send to this `QUEUE` or Kafka topic, wherever the letters came from")
 	must(cmd.MarkFlagFilename("payload"))
+	r.transform.addFlags(cmd)
 	r.addFlags(cmd)
+	r.addTarget(cmd)
 	return cmd
 }
 
@@ -120,16 +132,21 @@ func (r *redriveCommand) from(ctx context.Context, store letterStore) error {
 			return err
 		}
 	}
-	r.see = destinations.add
+	r.see = func(letter *deadletter.Letter) {
+		destinations.add(letter)
+		r.transform.sample(r.filter, letter)
+	}
 	r.describe = func(out *term.Output) {
 		destinations.print(out)
 		r.printOptions(out)
+		r.transform.preview(ctx, out)
 	}
 	if r.to == "" && r.target.consumer == "" {
 		r.undeliverable = "--to QUEUE names a destination"
 	}
 	r.change.Courier, r.change.Options.Logger = courier, r.stderr.Logger(slog.LevelInfo)
-	return r.run(ctx, store)
+	r.transform.applyTo(&r.change.Options, r.stderr)
+	return errors.Join(r.run(ctx, store), r.transform.close())
 }
 
 func (r *redriveCommand) printOptions(out *term.Output) {

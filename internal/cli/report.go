@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/words"
@@ -15,25 +16,25 @@ func (a *app) reportCoverage(store letterStore, filter deadletter.Filter, c dead
 	switch {
 	case c.Shortfall != "":
 	case c.Scanned == 0:
-		a.stderr.Note("No dead letters in %s.", store.name)
+		a.stderr.Note("No %s in %s.", strings.TrimPrefix(store.counted(0), "0 "), store.name)
 	case c.Matched == filter.Limit && filter.Limit > 0 && c.Scanned < c.Size:
-		a.stderr.Note("Stopped at the limit of %s, after reading %s of %s in %s.", words.Number(c.Matched), words.Number(c.Scanned), letters(c.Size), store.name)
+		a.stderr.Note("Stopped at the limit of %s, after reading %s of %s in %s.", words.Number(c.Matched), words.Number(c.Scanned), store.counted(c.Size), store.name)
 	case c.Matched == c.Scanned:
-		a.stderr.Note("%s in %s.", letters(c.Matched), store.name)
+		a.stderr.Note("%s in %s.", store.counted(c.Matched), store.name)
 	default:
-		a.stderr.Note("%s of %s in %s matched.", words.Number(c.Matched), letters(c.Scanned), store.name)
+		a.stderr.Note("%s of %s in %s matched.", words.Number(c.Matched), store.counted(c.Scanned), store.name)
 	}
 }
 
 // shortfallErr is nil unless letters were out of reach.
-func shortfallErr(c deadletter.Coverage) error {
+func (store letterStore) shortfallErr(c deadletter.Coverage) error {
 	switch {
 	case c.Shortfall == "":
 		return nil
 	case c.Size > c.Scanned:
-		return fmt.Errorf("this covers only %s of about %s: %s", words.Number(c.Scanned), letters(c.Size), c.Shortfall)
+		return fmt.Errorf("this covers only %s of about %s: %s", words.Number(c.Scanned), store.counted(c.Size), c.Shortfall)
 	default:
-		return fmt.Errorf("this covers only %s, and there may be more: %s", letters(c.Scanned), c.Shortfall)
+		return fmt.Errorf("this covers only %s, and there may be more: %s", store.counted(c.Scanned), c.Shortfall)
 	}
 }
 
@@ -78,3 +79,14 @@ func (a *app) printJSON(letter deadletter.Letter) error {
 }
 
 func letters(n int) string { return words.Counted(n, "dead letter") }
+
+func (store letterStore) counted(n int) string {
+	switch {
+	case store.waiting == nil:
+		return letters(n)
+	case n == 1:
+		return "1 waiting retry"
+	default:
+		return words.Number(n) + " waiting retries"
+	}
+}

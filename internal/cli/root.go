@@ -52,8 +52,8 @@ Exit status: 0 done, 1 failed, 2 wrong usage or config, 3 a check said no.`,
 	must(root.MarkPersistentFlagFilename("config", "yaml", "yml"))
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
-	addGroup(root, "Look:", a.statsCommand(), a.groupsCommand(), a.listCommand(), a.showCommand())
-	addGroup(root, "Act:", a.redriveCommand(), a.purgeCommand(), a.adoptCommand())
+	addGroup(root, "Look:", a.statsCommand(), a.groupsCommand(), a.listCommand(), a.showCommand(), a.waitingCommand())
+	addGroup(root, "Act:", a.pauseCommand(), a.resumeCommand(), a.retryNowCommand(), a.recoverCommand(), a.redriveCommand(), a.purgeCommand(), a.adoptCommand())
 	addGroup(root, "Save, load and try out:", a.exportCommand(), a.importCommand(), a.publishCommand())
 	addGroup(root, "Watch:", a.serveCommand(), a.demoCommand())
 	addGroup(root, "Set up:", a.configCommand(), a.provisionCommand(), a.doctorCommand())

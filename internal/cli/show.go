@@ -100,7 +100,7 @@ func (a *app) showLetters(ctx context.Context, store letterStore, filter deadlet
 		return operate.Without(err, term.ErrClosed)
 	}
 	if coverage.Shortfall != "" && (len(filter.IDs) == 0 || len(unseen) > 0) {
-		return shortfallErr(coverage)
+		return store.shortfallErr(coverage)
 	}
 	if shown == 0 && len(filter.IDs) == 0 {
 		return errors.New("no dead letter in " + store.name + " matches")
@@ -159,6 +159,7 @@ func printLetter(out *term.Output, l *deadletter.Letter, note *archive.Note) {
 	field("Origin", describeOrigin(l.Origin))
 	field("Returns to", l.ReturnTo)
 	field("Host", l.Host)
+	field("Version", l.Build)
 	field("Format", string(l.Format))
 	if l.Truncated {
 		field("Note", "the record was cut to fit")

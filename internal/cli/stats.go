@@ -210,6 +210,12 @@ func (a *app) printStats(rows []*statsRow) error {
 	}
 	t.Flush()
 	for _, r := range rows {
+		if r.Paused != nil {
+			a.out.Line("%s", a.out.Paint(term.Yellow, describePause(r.Consumer, *r.Paused)))
+		}
+		if r.PauseUnknown != "" {
+			a.stderr.Warn("cannot tell whether %s is paused: %s", r.Consumer, r.PauseUnknown)
+		}
 		if r.Drain != nil {
 			a.out.Line("%s", describeDrain(r.Consumer, r.Drain))
 		}

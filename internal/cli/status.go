@@ -30,7 +30,7 @@ func (a *app) exitStatus(ctx context.Context, err error) int {
 	}
 	a.stderr.Fail(explain(ctx, err))
 	switch {
-	case is[*deadletter.CanaryError](err), is[faultsFound](err):
+	case is[*deadletter.CanaryError](err), is[faultsFound](err), errors.Is(err, deadletter.ErrStillFailing):
 		return statusCheckSaidNo
 	case is[usageError](err), is[*brokers.ConfigError](err):
 		return statusUsage

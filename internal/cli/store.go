@@ -23,6 +23,10 @@ type letterStore struct {
 	deadletter.Store
 	// queue takes them back.
 	queue *brokers.DeadLetterQueue
+	// client is the one that queue is from.
+	client *brokers.Client
+	// waiting is set where Store has waiting retries, and no dead letters.
+	waiting *brokers.WaitingRetries
 	// archived is nil unless Store reads an archive too.
 	archived *archive.Store
 	// name is for people.
@@ -73,6 +77,8 @@ type storeUse struct {
 	resolution archive.Resolution
 	// adopts is set where the warning of other consumers' letters would say nothing new.
 	adopts bool
+	// noLetters is for a command that works on the consumer itself, and must not need the archive.
+	noLetters bool
 }
 
 // withStore runs work, which only reads, on the target's dead letters. Call [target.take] first.
@@ -109,7 +115,10 @@ func (a *app) withStoreFor(ctx context.Context, use storeUse, work func(letterSt
 	if err != nil {
 		return usageError{err}
 	}
-	store := letterStore{Store: queue, queue: queue, name: fmt.Sprintf("%q", queue.Name()), stderr: a.stderr}
+	store := letterStore{Store: queue, queue: queue, client: client, name: fmt.Sprintf("%q", queue.Name()), stderr: a.stderr}
+	if use.noLetters {
+		return work(store)
+	}
 	if a.target.queue != "" {
 		if cfg.Archive.URL != "" {
 			a.stderr.Warn("--queue leaves out the archive: name a consumer to include its archived letters")

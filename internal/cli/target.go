@@ -110,7 +110,8 @@ func (t *target) checkVariables(cfg brokers.Config) error {
 	switch {
 	case t.command == "serve":
 		return errors.Join(cfg.CheckArchive(), cfg.CheckAlerts())
-	case t.command == "publish", t.command == "provision", t.command == "config", t.queue != "":
+	case t.command == "publish", t.command == "provision", t.command == "config", t.queue != "",
+		t.command == "pause", t.command == "resume", t.command == "waiting", t.command == "retry-now":
 		return nil
 	default:
 		return cfg.CheckArchive()

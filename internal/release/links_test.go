@@ -18,6 +18,7 @@ var libraries = map[string][]string{
 	"CQRS":          {"github.com/ThreeDotsLabs/watermill/components/cqrs", "github.com/gogo/protobuf"},
 	"OpenTelemetry": {"go.opentelemetry.io/"},
 	"Prometheus":    {"github.com/prometheus/"},
+	"jq":            {"github.com/itchyny/"},
 	"cobra":         {"github.com/spf13/"},
 	"testing":       {"testing", "github.com/stretchr/testify", "go.uber.org/goleak"},
 }
@@ -63,5 +64,5 @@ func TestAServiceLinksOnlyTheClientsOfWhatItImports(t *testing.T) {
 
 func TestTheCommandLinksEveryClientAndNoTestLibrary(t *testing.T) {
 	t.Parallel()
-	assert.ElementsMatch(t, []string{"Kafka", "AMQP", "AWS", "MSK signer", "SQL", "OpenTelemetry", "Prometheus", "cobra"}, linked(t, "./cmd/mulligan"))
+	assert.ElementsMatch(t, []string{"Kafka", "AMQP", "AWS", "MSK signer", "SQL", "OpenTelemetry", "Prometheus", "jq", "cobra"}, linked(t, "./cmd/mulligan"))
 }

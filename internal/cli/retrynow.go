@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/operate"
+	"github.com/mulligan/mulligan/internal/words"
+)
+
+type retryNowCommand struct{ changeCommand }
+
+func (a *app) retryNowCommand() *cobra.Command {
+	c := &retryNowCommand{changeCommand{app: a, verb: "retry"}}
+	cmd := &cobra.Command{
+		Use:   "retry-now CONSUMER",
+		Short: "Make waiting retries due now",
+		Long: `Make waiting retries due now. Each keeps its count, and is handled once. It needs a
+filter or --all, shows the retries, and asks. One that fails after that is left out.
+
+If the consumer is paused or stopped, they run when it is back. On SQS, each runs
+when its hop ends, which is within 15 minutes.`,
+		Example: `  mulligan retry-now billing --version v1.8.2
+  mulligan retry-now billing --all --yes`,
+		ValidArgsFunction: a.completeArguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := c.check(args); err != nil {
+				return err
+			}
+			return a.withWaiting(cmd.Context(), c.filter, func(store letterStore) error { return c.run(cmd.Context(), store) })
+		},
+	}
+	c.addFlags(cmd)
+	must(cmd.Flags().MarkHidden("reason"))
+	return cmd
+}
+
+func (c *retryNowCommand) run(ctx context.Context, store letterStore) error {
+	retries, err := operate.SelectRetries(ctx, store.withProgress(nil), c.filter)
+	if err != nil {
+		return err
+	}
+	coverage, chosen := retries.Coverage, store.counted(retries.Coverage.Matched)
+	if coverage.Matched > 0 {
+		out := c.previewOutput()
+		out.Line("Selected %s of %s in %s:\n", words.Number(coverage.Matched), store.counted(coverage.Size), store.name)
+		printPreviewGroups(out, retries.Groups)
+		if err := out.Flush(); err != nil {
+			return err
+		}
+	}
+	if unseen := store.shortfallErr(coverage); unseen != nil {
+		c.stderr.Warn("%v", unseen)
+		chosen = "the waiting retries that match"
+	}
+	if !c.dryRun && retries.MayExist() {
+		if !c.yes {
+			if err := c.confirm(ctx, "run "+chosen+" now"); err != nil {
+				return err
+			}
+		}
+		err = store.waiting.RetryNow(ctx, retries.Filter)
+	}
+	return errors.Join(err, c.report(ctx, retries, chosen, err))
+}
+
+func (c *retryNowCommand) report(ctx context.Context, retries operate.Retries, chosen string, failure error) error {
+	switch {
+	case c.json:
+		summary := struct {
+			Action string `json:"action"`
+			DryRun bool   `json:"dry_run"`
+			deadletter.Result
+			Coverage deadletter.Coverage `json:"coverage"`
+			Groups   []deadletter.Group  `json:"groups,omitempty"`
+			Error    string              `json:"error,omitempty"`
+		}{Action: "retry-now", DryRun: c.dryRun, Coverage: retries.Coverage, Groups: retries.Groups}
+		summary.Selected, summary.Shortfall = retries.Coverage.Matched, retries.Coverage.Shortfall
+		if failure != nil {
+			summary.Error = explain(ctx, failure)
+		} else if !c.dryRun {
+			summary.Done = summary.Selected
+		}
+		return c.out.Object(summary)
+	case failure != nil:
+	case !retries.MayExist():
+		c.out.Line("Nothing to retry.")
+	case c.dryRun:
+		c.out.Line("Dry run: would make %s due. Nothing was changed.", chosen)
+	case retries.Coverage.Shortfall != "":
+		c.out.Line("Each of %s will be due as soon as the broker delivers it.", chosen)
+	default:
+		c.out.Line("Made %s due.", chosen)
+	}
+	return nil
+}
