@@ -115,8 +115,8 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.mulligan_consumer }} is paused, since nearly every message fails"
-          description: Mend what its handler calls. Once max_pause has passed, the messages are dead-lettered.
+          summary: "{{ $labels.mulligan_consumer }} is paused"
+          description: mulligan stats shows an operator's pause. If there is none, nearly every message fails, so mend what the handler calls.
 
       # As a rule the gap is found at a start, so the series may begin above 0.
       - alert: MulliganMessagesMissed

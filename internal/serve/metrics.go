@@ -58,6 +58,8 @@ var gauges = []gauge{
 	newGauge("possible_expiry_timestamp_seconds", "When dead letters last left the queue that may have expired; 0 if none was seen to.", func(s *status) *float64 {
 		return new(float64(max(s.lostAt.Unix(), 0)))
 	}),
+	newGauge("consumer_paused", "1 while an operator has paused the consumer.",
+		func(s *status) *float64 { return ofFlag(s.paused) }),
 	newGauge("broker_up", "Whether the consumer's queues could be measured on its broker.",
 		func(s *status) *float64 { return ofFlag(&s.brokerUp) }),
 	newGauge("archive_up", "Whether the consumer's letters could be counted in the archive.",

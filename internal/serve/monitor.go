@@ -24,6 +24,7 @@ type monitor struct {
 	store     *archive.Store
 	collector *collector
 	alerter   *alerter
+	recoverer *recoverer
 
 	log *slog.Logger
 	// loggedUnclaimed has the keys of the unclaimed consumers that the log has named.
@@ -42,6 +43,8 @@ type status struct {
 	brokerUp bool
 	// These are nil where there is no such thing.
 	archiveUp, archiving, webhookUp *bool
+	// paused is nil where that is not known.
+	paused *bool
 }
 
 func (s *status) degraded() bool {
@@ -67,6 +70,9 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 	m.expiry = expiryWatch{poll: opts.Poll, after: after}
 	if hook != nil {
 		m.alerter = newAlerter(consumer, after, hook, m.store, log, opts.Poll)
+	}
+	if schedule := opts.Config.Consumers[consumer].Recover; schedule != nil && !opts.ReadOnly {
+		m.recoverer = &recoverer{monitor: m, every: schedule.Interval(), hook: hook}
 	}
 	if m.store == nil || opts.ReadOnly {
 		return m, nil
@@ -105,8 +111,8 @@ func (m *monitor) runOnce(ctx context.Context) (moved bool) {
 	}
 	archiving := m.store != nil && !m.database.failing && (m.collector == nil || !m.collector.failures.failing && !m.collector.skipping)
 	queue := m.expiry.observe(stats, depth, archiving)
-	m.setStatus(depth, queue)
-	defer m.setStatus(depth, queue)
+	m.setStatus(stats, depth, queue)
+	defer m.setStatus(stats, depth, queue)
 
 	if m.alerter != nil {
 		m.alerter.update(ctx, depth, queue)
@@ -131,8 +137,11 @@ func (m *monitor) logUnclaimed(unclaimed []archive.Consumer) {
 	}
 }
 
-func (m *monitor) setStatus(depth operate.Depth, queue expiryStatus) {
+func (m *monitor) setStatus(stats brokers.Stats, depth operate.Depth, queue expiryStatus) {
 	s := &status{Depth: depth, expiryStatus: queue, brokerUp: !m.broker.failing}
+	if s.brokerUp && stats.PauseUnknown == "" {
+		s.paused = new(stats.Paused != nil)
+	}
 	if m.store != nil {
 		s.archiveUp = new(!m.database.failing)
 	}
