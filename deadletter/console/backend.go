@@ -26,6 +26,8 @@ type backend interface {
 	// change selects the letters that c fixes and no others, and lends the selection
 	// to apply, which must use it up.
 	change(ctx context.Context, c confirmedChange, by string, apply func(*deadletter.Selection) error) error
+	// lend gives use the store that has the letters which q fixes, and a filter for them. It may change them.
+	lend(ctx context.Context, q query, by string, use func(deadletter.Store, deadletter.Filter) error) error
 	// betweenScans runs use when no page's scan hides the consumer's letters from it.
 	betweenScans(ctx context.Context, consumer string, use func() error) error
 	// snapshotOf says what the page with q's token was read from, and reads nothing.

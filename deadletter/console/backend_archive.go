@@ -160,6 +160,14 @@ func (b archiveBackend) change(ctx context.Context, c confirmedChange, by string
 	return apply(selection)
 }
 
+func (b archiveBackend) lend(ctx context.Context, q query, by string, use func(deadletter.Store, deadletter.Filter) error) error {
+	store, _, err := b.view(ctx, q)
+	if err != nil {
+		return err
+	}
+	return use(store.Noting(archive.Redriven, by), deadletter.Filter{})
+}
+
 func (archiveBackend) snapshotOf(q query) snapshot { return snapshot{Token: q.snapshot} }
 
 func (archiveBackend) betweenScans(_ context.Context, _ string, use func() error) error { return use() }

@@ -243,7 +243,30 @@ func (b *queueBackend) shown(_ context.Context, q query) (deadletter.Store, erro
 }
 
 func (b *queueBackend) change(ctx context.Context, c confirmedChange, _ string, apply func(*deadletter.Selection) error) error {
-	q := c.letters
+	return b.withShown(ctx, c.letters, func(queue deadletter.Store, shown *scan) error {
+		selection, err := deadletter.SelectAmong(ctx, queue, shown.letters())
+		if err != nil {
+			return err
+		}
+		return apply(selection)
+	})
+}
+
+func (b *queueBackend) lend(ctx context.Context, q query, _ string, use func(deadletter.Store, deadletter.Filter) error) error {
+	return b.withShown(ctx, q, func(queue deadletter.Store, shown *scan) error {
+		var filter deadletter.Filter
+		for i := range shown.rows {
+			filter.IDs = append(filter.IDs, shown.rows[i].ID)
+		}
+		if filter.IsZero() {
+			return errOutdated
+		}
+		return use(queue, filter)
+	})
+}
+
+// withShown keeps pages off the queue while change runs.
+func (b *queueBackend) withShown(ctx context.Context, q query, change func(queue deadletter.Store, shown *scan) error) error {
 	found, err := b.scanOfPage(q)
 	if err != nil {
 		return err
@@ -251,11 +274,7 @@ func (b *queueBackend) change(ctx context.Context, c confirmedChange, _ string, 
 	return b.withQueue(ctx, q.Consumer, func(queue deadletter.Store) error {
 		b.setChanging(q.Consumer, true)
 		defer b.setChanging(q.Consumer, false)
-		selection, err := deadletter.SelectAmong(ctx, queue, found.where(q).letters())
-		if err != nil {
-			return err
-		}
-		return apply(selection)
+		return change(queue, found.where(q))
 	})
 }
 

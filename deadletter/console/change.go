@@ -22,8 +22,9 @@ type verb struct {
 }
 
 var (
-	redriving = verb{"redrive", "Redrive", "Redriving", "redriven", operate.Redrive}
-	deleting  = verb{"delete", "Delete", "Deleting", "deleted", operate.Purge}
+	redriving  = verb{"redrive", "Redrive", "Redriving", "redriven", operate.Redrive}
+	recovering = verb{"recover", "Recover", "Recovering", "sent", operate.Redrive}
+	deleting   = verb{"delete", "Delete", "Deleting", "deleted", operate.Purge}
 )
 
 // confirmedChange is a change that a person has confirmed.
@@ -106,7 +107,7 @@ func (h *Handler) startOnce(w http.ResponseWriter, r *http.Request, read func() 
 	}
 	c, err := read()
 	if err == nil {
-		err = h.start(r.Context(), ticket, cmp.Or(h.user(r), "console"), c)
+		err = h.start(r.Context(), ticket, h.userOf(r), c)
 	}
 	// The first of two submits may resolve the letters while the second reads them.
 	if err != nil && h.runs.find(ticket) == nil {
@@ -114,3 +115,5 @@ func (h *Handler) startOnce(w http.ResponseWriter, r *http.Request, read func() 
 	}
 	return redirect(w, "run?id="+ticket)
 }
+
+func (h *Handler) userOf(r *http.Request) string { return cmp.Or(h.user(r), "console") }

@@ -32,6 +32,8 @@ type Handler struct {
 	runs       runs
 	health     *cachedQuery[struct{}]
 	stats      map[string]*cachedQuery[brokers.Stats]
+	// retries lets one page at a time at each consumer's, since on RabbitMQ scans hide them from each other.
+	retries map[string]ctxMutex
 }
 
 type options struct {
@@ -51,7 +53,8 @@ func WithArchive(a *archive.Archive) Option {
 	return func(o *options) { o.archive = (*database.Archive)(a) }
 }
 
-// AllowChanges lets whoever reaches the handler redrive, edit and delete letters.
+// AllowChanges lets whoever reaches the handler redrive, edit and delete letters, pause
+// consumers, and make their retries due.
 func AllowChanges() Option { return func(o *options) { o.changes = true } }
 
 // WithHosts names the only hosts, besides loopback ones, that a request may be
@@ -92,7 +95,9 @@ func New(client *brokers.Client, opts ...Option) *Handler {
 		h.backend = newQueueBackend(h.queues)
 	}
 	h.health = &cachedQuery[struct{}]{background: h.background, ask: h.ping, interval: healthInterval}
+	h.retries = map[string]ctxMutex{}
 	for _, name := range client.Consumers() {
+		h.retries[name] = make(ctxMutex, 1)
 		h.stats[name] = &cachedQuery[brokers.Stats]{background: h.background, ask: func(ctx context.Context) (brokers.Stats, error) { return h.measure(ctx, name) }}
 	}
 	// Every page is one level deep, so that a relative link means the same on all.
@@ -109,6 +114,11 @@ func New(client *brokers.Client, opts ...Option) *Handler {
 		"redrive":     {get: h.forConsumer(h.confirm(redriving)), post: h.forConsumer(h.submit(redriving)), changes: true},
 		"delete":      {get: h.forConsumer(h.confirm(deleting)), post: h.forConsumer(h.submit(deleting)), changes: true},
 		"edit":        {get: h.forConsumer(h.editor), post: h.forConsumer(h.submitEdit), changes: true},
+		"recover":     {get: h.forConsumer(h.confirm(recovering)), post: h.forConsumer(h.submit(recovering)), changes: true},
+		"waiting":     {get: h.forConsumer(h.waiting)},
+		"retry-now":   {get: h.forConsumer(h.confirmRetryNow), post: h.forConsumer(h.retryNow), changes: true},
+		"pause":       {get: h.forConsumer(h.pauseForm), post: h.forConsumer(h.pause), changes: true},
+		"resume":      {post: h.forConsumer(h.resume), changes: true},
 		"activity":    {get: h.activity},
 		"run":         {get: h.showRun},
 		"stop":        {post: h.stopRun, changes: true},

@@ -22,6 +22,9 @@ func (s runState) Headline() outcomeText {
 	if s.Running() {
 		return s.runningHeadline()
 	}
+	if s.Verb == recovering && (s.Err == nil || errors.Is(s.Err, deadletter.ErrStillFailing)) {
+		return s.recoveryHeadline()
+	}
 	switch outcome := s.Outcome(); outcome {
 	case operate.Busy:
 		return outcomeText{"warn", "Not begun", "Another process is changing this consumer's letters, so nothing was done. Try again when it has ended."}
@@ -61,6 +64,21 @@ func (s runState) doneHeadline() outcomeText {
 		return outcomeText{"", "Sent", "Nothing watched the letters. Any that fail again will come back as dead letters."}
 	default:
 		return outcomeText{"good", "Done", "The letters will not be delivered again."}
+	}
+}
+
+func (s runState) recoveryHeadline() outcomeText {
+	const crashed = "A letter that crashed its consumer is left for a redrive."
+	switch {
+	case s.Groups == 0:
+		return outcomeText{"warn", "Nothing was done", crashed}
+	case s.Err != nil:
+		return outcomeText{"bad", "Still failing", fmt.Sprintf("%s of %s recovered. The letters that were not sent stay, and what came back is a dead letter again.",
+			words.Number(s.Recovered), words.Counted(s.Groups, "group"))}
+	case s.Left() > 0:
+		return outcomeText{"warn", "Done in part", "Every group that was tried has recovered. " + crashed}
+	default:
+		return outcomeText{"good", "Done", "Every group has recovered. Any letter that fails later will be a dead letter again."}
 	}
 }
 
@@ -115,9 +133,9 @@ func (s runState) Counts() string {
 	}
 }
 
-// Fault is Err, unless that says no more than that the run was stopped.
+// Fault is Err, unless that says no more than the headline.
 func (s runState) Fault() error {
-	if operate.Without(s.Err, context.Canceled) == nil {
+	if operate.Without(operate.Without(s.Err, context.Canceled), deadletter.ErrStillFailing) == nil {
 		return nil
 	}
 	// The error says that the redrive was stopped, even one that had sent every letter.

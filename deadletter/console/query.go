@@ -44,9 +44,9 @@ func (h *Handler) forConsumer(serve func(http.ResponseWriter, *http.Request, que
 func parseQuery(form url.Values) (q query, err error) {
 	q = query{Consumer: form.Get("consumer"), snapshot: form.Get("snapshot"), Resolved: form.Has("resolved"), next: form.Get("next"), values: url.Values{}}
 	// from and page say where Cancel leads.
-	for _, name := range []string{"consumer", "group", "error", "key", "payload", "since", "until", "snapshot", "all", "resolved", "from", "page"} {
+	for _, name := range []string{"consumer", "group", "version", "error", "key", "payload", "since", "until", "snapshot", "all", "resolved", "from", "page"} {
 		value := form.Get(name)
-		if name == "error" || name == "since" || name == "until" {
+		if name == "error" || name == "version" || name == "since" || name == "until" {
 			value = strings.TrimSpace(value)
 		}
 		if value != "" {
@@ -87,7 +87,7 @@ func refsIn(form url.Values) ([]string, error) {
 }
 
 func filtersOf(values url.Values) (_ []deadletter.Filter, err error) {
-	filter := deadletter.Filter{IDs: values["id"], Groups: values["group"], Contains: unescape(values.Get("payload"))}
+	filter := deadletter.Filter{IDs: values["id"], Groups: values["group"], Builds: values["version"], Contains: unescape(values.Get("payload"))}
 	if key := values.Get("key"); key != "" {
 		filter.Keys = []string{unescape(key)}
 	}
@@ -135,7 +135,7 @@ func (q query) Get(name string) string { return q.values.Get(name) }
 func (q query) named() bool { return len(q.values["id"])+len(q.refs) > 0 }
 
 // searchFields are what the search form and a group narrow a list by.
-var searchFields = []string{"group", "error", "key", "payload", "since", "until"}
+var searchFields = []string{"group", "version", "error", "key", "payload", "since", "until"}
 
 // Search returns the search fields that are set.
 func (q query) Search() map[string]string {

@@ -13,7 +13,7 @@ import (
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
-// run is a redrive or a deletion in the background.
+// run is a redrive, a recovery or a deletion in the background.
 type run struct {
 	runFacts
 	stop context.CancelFunc
@@ -35,6 +35,9 @@ type runProgress struct {
 	operate.Report
 	// Log is what the redrive has had to say.
 	Log []logLine
+	// Fates are those of the largest of a recovery's Groups, once it has ended.
+	Fates             []deadletter.GroupRecovery
+	Groups, Recovered int
 	// Underway is set once no other change is in the way.
 	Underway bool
 	Stopping bool
@@ -181,13 +184,37 @@ func (h *Handler) start(ctx context.Context, id, by string, c confirmedChange) e
 		defer h.stats[r.Consumer].invalidate()
 		log := h.logger.With("action", c.verb.Path, "consumer", r.Consumer, "by", by)
 		log.Info("a change has begun", "letters", found.Count)
-		err := h.backend.change(ctx, c, by, func(selection *deadletter.Selection) error { return h.apply(ctx, c, selection, r) })
+		err := h.perform(ctx, c, r)
 		if err != nil {
 			log = log.With("error", err)
 		}
 		log.Info("a change has ended", "done", r.state().Result.Done)
 		return err
 	})
+}
+
+func (h *Handler) perform(ctx context.Context, c confirmedChange, r *run) error {
+	if c.verb == recovering {
+		return h.backend.lend(ctx, c.letters, r.By, func(store deadletter.Store, filter deadletter.Filter) error {
+			return h.recover(ctx, store, deadletter.RecoverOptions{Filter: filter, Canaries: c.redrive.Canaries, MaxRate: c.redrive.Rate}, r)
+		})
+	}
+	return h.backend.change(ctx, c, r.By, func(selection *deadletter.Selection) error { return h.apply(ctx, c, selection, r) })
+}
+
+func (h *Handler) recover(ctx context.Context, store deadletter.Store, opts deadletter.RecoverOptions, r *run) error {
+	opts.Progress, opts.Logger = r.progress, r.logger()
+	recovery, err := operate.PlanRecovery(ctx, h.client, r.Consumer, store, opts)
+	if err != nil {
+		return err
+	}
+	err = recovery.Run(ctx, h.queues[r.Consumer])
+	r.progress(recovery.Result())
+	r.update(func() {
+		r.Groups, r.Recovered = len(recovery.Groups), len(recovery.Recovered())
+		r.Fates = slices.Clone(recovery.Groups[:min(r.Groups, maxGroups)])
+	})
+	return err
 }
 
 func (h *Handler) apply(ctx context.Context, c confirmedChange, selection *deadletter.Selection, r *run) error {

@@ -28,7 +28,7 @@ func subjectOf(q query, found listing) (s subject) {
 	}
 	var terms []string
 	for _, term := range []struct{ name, words string }{
-		{"error", "error contains"}, {"key", "key is"}, {"payload", "payload contains"}, {"since", "failed from"}, {"until", "before"},
+		{"error", "error contains"}, {"key", "key is"}, {"version", "version is"}, {"payload", "payload contains"}, {"since", "failed from"}, {"until", "before"},
 	} {
 		if text := q.Get(term.name); text != "" {
 			terms = append(terms, term.words+" "+clip(200, text))
