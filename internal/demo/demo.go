@@ -22,10 +22,13 @@ import (
 )
 
 // Guide says what there is to try.
-const Guide = `Things to try, under billing:
-Redrive the gateway's 503s. That outage is over, so the canaries pass and the rest follow.
-Redrive the unsupported currency. The canaries come back, and the redrive stops.
-Edit one of those to say "EUR", and redrive it.`
+const Guide = `An incident to handle, under invoices: release v1.8.2 fails one order in twenty.
+See the cause and the version under Waiting, and then pause. The demo takes that as its cue to roll back.
+Resume, retry the waiting ones now, and recover what had died under Groups.
+
+More to try, under billing:
+Recover its groups. The gateway's outage is over, so those letters go back and the others stay.
+Edit a letter with the unsupported currency to say "EUR", and redrive it.`
 
 const (
 	topic       = "orders"
@@ -42,6 +45,7 @@ func config() brokers.Config {
 	for name := range handlers {
 		cfg.Consumers[name] = brokers.ConsumerConfig{Topic: topic}
 	}
+	cfg.Consumers[invoices] = brokers.ConsumerConfig{Topic: topic, Retry: brokers.RetryConfig{Delays: invoiceDelays}}
 	return cfg
 }
 
@@ -59,7 +63,8 @@ func Run(ctx context.Context, listener net.Listener, user string, log *slog.Logg
 		return err
 	}
 	defer func() { err = errors.Join(err, opts.Archive.Close()) }()
-	if opts.Client, err = brokers.Open(ctx, opts.Config, memory.Driver(), brokers.WithLogger(log)); err != nil {
+	broker := memory.Driver()
+	if opts.Client, err = brokers.Open(ctx, opts.Config, broker, brokers.WithLogger(log)); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, opts.Client.Close()) }()
@@ -67,7 +72,7 @@ func Run(ctx context.Context, listener net.Listener, user string, log *slog.Logg
 		return err
 	}
 
-	router, err := newRouter(opts.Client)
+	router, err := newRouter(opts.Client, handlers)
 	if err != nil {
 		return err
 	}
@@ -77,6 +82,7 @@ func Run(ctx context.Context, listener net.Listener, user string, log *slog.Logg
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return router.Run(ctx) })
+	group.Go(func() error { return deployInvoices(ctx, broker, log) })
 	group.Go(func() error { return placeOrders(ctx, opts.Client) })
 	group.Go(func() error { return server.Serve(ctx, listener) })
 	select {
@@ -87,18 +93,18 @@ func Run(ctx context.Context, listener net.Listener, user string, log *slog.Logg
 	return group.Wait()
 }
 
-func newRouter(client *brokers.Client) (*message.Router, error) {
+func newRouter(client *brokers.Client, handlers map[string]handler) (*message.Router, error) {
 	router, err := message.NewRouter(message.RouterConfig{}, nil)
 	if err != nil {
 		return nil, err
 	}
 	router.AddMiddleware(middleware.Retry())
-	for name := range handlers {
+	for name, h := range handlers {
 		subscriber, err := client.Subscriber(name)
 		if err != nil {
 			return nil, err
 		}
-		router.AddConsumerHandler(name, topic, subscriber, func(msg *message.Message) error { return handle(name, msg.Payload, time.Now()) })
+		router.AddConsumerHandler(name, topic, subscriber, func(msg *message.Message) error { return h.handle(msg.Payload, time.Now()) })
 	}
 	return router, nil
 }

@@ -30,7 +30,7 @@ func TestTheCanaryShowsBothOutcomes(t *testing.T) {
 		require.NoError(t, err)
 		defer client.Close()
 		require.NoError(t, writeHistory(ctx, history, client, time.Now()))
-		router, err := newRouter(client)
+		router, err := newRouter(client, handlers)
 		require.NoError(t, err)
 		var shop sync.WaitGroup
 		defer shop.Wait()
@@ -62,5 +62,50 @@ func TestTheCanaryShowsBothOutcomes(t *testing.T) {
 			require.ErrorAs(t, err, &refusal)
 			assert.True(t, refusal.CameBack)
 		}
+	})
+}
+
+func TestPausingTheBadReleaseRollsItBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		quiet, broker := slog.New(slog.DiscardHandler), memory.Driver()
+		history, err := archive.Open(ctx, "sqlite://"+filepath.Join(t.TempDir(), "archive.db"))
+		require.NoError(t, err)
+		defer history.Close()
+		client, err := brokers.Open(ctx, config(), broker, brokers.WithLogger(quiet))
+		require.NoError(t, err)
+		defer client.Close()
+		require.NoError(t, writeHistory(ctx, history, client, time.Now()))
+		var shop sync.WaitGroup
+		defer shop.Wait()
+		defer cancel()
+		shop.Go(func() { assert.NoError(t, deployInvoices(ctx, broker, quiet)) })
+		shop.Go(func() { assert.NoError(t, placeOrders(ctx, client)) })
+		waiting, err := client.Waiting(invoices)
+		require.NoError(t, err)
+		versions := func() []deadletter.Group {
+			time.Sleep(30 * time.Second)
+			groups, _, err := deadletter.GroupsByBuild(ctx, waiting, deadletter.Filter{})
+			require.NoError(t, err)
+			return groups
+		}
+
+		before := versions()
+		require.Len(t, before, 1)
+		assert.Equal(t, badRelease, before[0].Pattern)
+		_, err = client.Pause(ctx, invoices, time.Hour, "ana", "")
+		require.NoError(t, err)
+		assert.Equal(t, before, versions())
+		require.NoError(t, client.Resume(ctx, invoices))
+		require.NoError(t, waiting.RetryNow(ctx, deadletter.Filter{}))
+		assert.Empty(t, versions())
+
+		queue, err := client.DeadLetters(invoices)
+		require.NoError(t, err)
+		opts := deadletter.RecoverOptions{Filter: deadletter.Filter{Error: "tax"}, Logger: quiet}
+		recovery, err := deadletter.PlanRecovery(ctx, history.StoreOf(queue), opts)
+		require.NoError(t, err)
+		require.NoError(t, recovery.Run(ctx, queue))
+		assert.Greater(t, recovery.Result().Done, 5)
 	})
 }

@@ -40,6 +40,10 @@ func writeHistory(ctx context.Context, into *archive.Archive, client *brokers.Cl
 				letters[consumer] = append(letters[consumer], deadletter.Letter{Record: record, Message: msg})
 			}
 		}
+		if record, failed := replay(invoices, payload, now.Add(-age)); failed && age < badReleaseAge && record.FailedAt.Before(now) {
+			record.Host, record.Build = invoices+"-0", badRelease
+			letters[invoices] = append(letters[invoices], deadletter.Letter{Record: record, Message: msg})
+		}
 	}
 	stores := map[string]*archive.Store{}
 	for consumer, batch := range letters {
@@ -64,18 +68,25 @@ func writeHistory(ctx context.Context, into *archive.Archive, client *brokers.Cl
 // replay gives the record that a message would have come by, had it been published then.
 func replay(consumer string, payload []byte, at time.Time) (record deadletter.Record, failed bool) {
 	record = deadletter.Record{Version: deadletter.RecordVersion, Topic: topic, Consumer: consumer, FirstFailedAt: at, Origin: deadletter.Origin{PublishedAt: at}}
-	for delay := firstDelay; record.Reason == ""; at, delay = at.Add(delay), 2*delay {
-		err := handle(consumer, payload, at)
+	h, delays := handlers[consumer], []time.Duration{firstDelay, 2 * firstDelay}
+	if consumer == invoices {
+		h, delays = invoiceReleases[badRelease], invoiceDelays
+	}
+	for record.Reason == "" {
+		err := h.handle(payload, at)
 		if err == nil {
 			return record, false
 		}
 		record.Attempts++
 		record.Error, record.FailedAt = err.Error(), at
 		record.History = append(record.History, deadletter.Failure{Attempt: record.Attempts, At: at, Error: record.Error})
-		if retry.IsPermanent(err) {
+		switch {
+		case retry.IsPermanent(err):
 			record.Reason = deadletter.ReasonPermanent
-		} else if record.Attempts == maxAttempts {
+		case record.Attempts == maxAttempts:
 			record.Reason = deadletter.ReasonExhausted
+		default:
+			at = at.Add(delays[record.Attempts-1])
 		}
 	}
 	record.ID = deadletter.NewID("")

@@ -32,8 +32,10 @@ const (
 	slowDomain     = "@example.net"
 )
 
-// A handler is told whether its dependencies are still down.
-var handlers = map[string]func(o order, down bool) error{
+// handler is told whether its dependencies are still down.
+type handler func(o order, down bool) error
+
+var handlers = map[string]handler{
 	"billing": func(o order, down bool) error {
 		if o.Currency == oddCurrency {
 			return retry.Permanent(fmt.Errorf("price order %d: unsupported currency %s", o.ID, o.Currency))
@@ -60,10 +62,10 @@ var handlers = map[string]func(o order, down bool) error{
 	},
 }
 
-func handle(consumer string, payload []byte, now time.Time) error {
+func (h handler) handle(payload []byte, now time.Time) error {
 	var o order
 	if err := json.Unmarshal(payload, &o); err != nil {
 		return retry.Permanent(fmt.Errorf("decode the order: %w", err))
 	}
-	return handlers[consumer](o, now.Sub(o.PlacedAt) < outage)
+	return h(o, now.Sub(o.PlacedAt) < outage)
 }
