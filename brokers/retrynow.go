@@ -50,15 +50,31 @@ func (w *WaitingRetries) order(ctx context.Context, filter deadletter.Filter) er
 	if err := w.client.deadLettersOf(w.owner).provision(ctx); err != nil {
 		return err
 	}
+	held, err := w.holds(ctx)
+	if err != nil {
+		return err
+	}
 	existing, err := w.client.readNotes(ctx, w.owner)
 	if err != nil {
 		return err
 	}
-	notes, err := control.ToRetry(filter, existing.Values, time.Now())
+	notes, err := control.ToRetry(filter, held, existing.Values, time.Now())
 	if err != nil {
 		return err
 	}
 	return w.client.writeNotes(ctx, w.owner.route.Consumer, notes)
+}
+
+// holds reads nothing for a consumer that holds no message in its place.
+func (w *WaitingRetries) holds(ctx context.Context) (held control.Holds, _ error) {
+	if w.owner.route.Ordering != OrderStrict {
+		return nil, nil
+	}
+	_, err := deadletter.Walk(ctx, w, deadletter.Filter{Error: control.HeldError}, func(letter deadletter.Letter) error {
+		held.Add(&letter)
+		return nil
+	})
+	return held, err
 }
 
 // returnAll sends matching retries back until a pass finds none.

@@ -113,7 +113,7 @@ func (p waitingPart) letterOf(found *driver.Found) deadletter.Letter {
 	if tracker.ID == "" {
 		tracker.ID = attempt.NewID(p.route.Topic, p.route.Consumer, found.Identity)
 	}
-	if found.Spent > 0 {
+	if !found.Due.IsZero() {
 		tracker.Attempts += found.Spent
 		tracker.Error, tracker.ErrorType, tracker.Build, tracker.FailedAt, tracker.RetryAt = control.HeldError, "", "", time.Time{}, found.Due
 	}

@@ -95,3 +95,11 @@ func TestALetterAsJSONKeepsFormatVersion1(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(golden(t, "letter.json")), &read))
 	assert.Equal(t, letter, read)
 }
+
+func TestTheVersionOfTheServiceIsOneMoreMember(t *testing.T) {
+	record := fullRecord()
+	record.Build = "v1.8.2"
+	text := strings.Replace(golden(t, "dead.json"), `"host":"billing-0",`, `"host":"billing-0","version":"v1.8.2",`, 1)
+	assert.Equal(t, text, string(record.Encode(deadletter.MaxRecordSize)))
+	assert.Equal(t, record, parse(t, []byte(text)))
+}

@@ -150,7 +150,7 @@ func (r *Recovery) plannedFate(past *pastTries) Fate {
 	perTry := min(r.opts.Canaries, past.letters)
 	failures := min((past.redrives+perTry-1)/perTry, mostRestDoublings)
 	// The failure came a moment after its round began.
-	if rest := r.opts.Every<<failures - r.opts.Every/2; failures > 0 && time.Since(past.last) < rest {
+	if rest := r.opts.Every<<failures - r.opts.Every/2; rest > 0 && failures > 0 && time.Since(past.last) < rest {
 		return FateResting
 	}
 	return FatePlanned

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -102,7 +103,9 @@ func (s secured) leastPermissionsSuffice(t *testing.T) {
 
 	var fixed atomic.Bool
 	succeed, handled := collect()
-	stop := s.as(root, root.toConsume(), root.onCompanions(write, "-receipts")).start(func(msg *message.Message) error {
+	consumer := s.as(root, root.toConsume(), root.onCompanions(write, "-receipts"), root.onCompanions(read, "-dlq-resolved"))
+	log := consumer.keepLog()
+	stop := consumer.start(func(msg *message.Message) error {
 		if !fixed.Load() {
 			return errDeclined
 		}
@@ -128,6 +131,28 @@ func (s secured) leastPermissionsSuffice(t *testing.T) {
 		receive(t, handled)
 	}
 	watcher.awaitDepths(0, 0)
+
+	toPause := root.onCompanions(write, "-dlq-resolved")
+	_, err = s.as(root, toPause, root.onCompanions(read, "-dlq-resolved")).open().Pause(t.Context(), "billing", time.Hour, "ana", "")
+	require.NoError(t, err)
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "paused by an operator") }, timeLimit, 20*time.Millisecond)
+	assert.NotNil(t, watcher.stats().Paused)
+	toSeeWaiting := slices.Concat(root.onGroup(describe), onTopics(read, root.topic), root.onCompanions(read, retrySuffixes...))
+	waiting, err := s.as(root, toSeeWaiting).open().Waiting("billing")
+	require.NoError(t, err)
+	_, _, err = deadletter.Groups(t.Context(), waiting, deadletter.Filter{})
+	require.NoError(t, err)
+	waiting, err = s.as(root, toSeeWaiting, toPause, root.onCompanions(read, "-dlq-resolved")).open().Waiting("billing")
+	require.NoError(t, err)
+	require.NoError(t, waiting.RetryNow(t.Context(), deadletter.Filter{}))
+	stop()
+
+	// One that may not read its notes is not held back by them.
+	consumer = s.as(root, root.toConsume())
+	log, stop = consumer.keepLog(), consumer.start(succeed)
+	root.publish(text("unpaused"))
+	receive(t, handled)
+	assert.Contains(t, log.String(), "cannot read the control notes")
 	stop()
 
 	importer, err := s.as(root, root.onCompanions(write, "-dlq")).open().DeadLetters("billing")

@@ -404,11 +404,12 @@ func statsOf(t testing.TB, client *brokers.Client) brokers.Stats {
 // slow. No answer may have a wrong count, or one where want has none.
 func (s *sandbox) requireCounts(client *brokers.Client, want brokers.Stats) {
 	s.Helper()
+	want.InFlight = want.Backlog // each caller's is 0
 	s.await("the counts", func() bool {
 		got := statsOf(s, client)
 		filled := got
 		filled.Backlog, filled.Waiting = cmp.Or(got.Backlog, want.Backlog), cmp.Or(got.Waiting, want.Waiting)
-		filled.DeadLetters = cmp.Or(got.DeadLetters, want.DeadLetters)
+		filled.DeadLetters, filled.InFlight = cmp.Or(got.DeadLetters, want.DeadLetters), cmp.Or(got.InFlight, want.InFlight)
 		require.Equal(s, want, filled)
 		return assert.ObjectsAreEqual(want, got)
 	})

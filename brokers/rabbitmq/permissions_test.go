@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -98,6 +99,14 @@ func useAs(t *testing.T, s *sandbox, user func(tags, role string) *sandbox) {
 	_, err = deadletter.Redrive(t.Context(), selection, store, deadletter.RedriveOptions{Canaries: 1, CanaryTimeout: waitLimit})
 	require.NoError(t, err)
 	assert.Equal(t, "1", next(t, handled))
+
+	steering := operator.open()
+	_, err = steering.Pause(t.Context(), "billing", time.Hour, "ana", "")
+	require.NoError(t, err)
+	consumer.awaitLog("paused by an operator")
+	waiting, err := steering.Waiting("billing")
+	require.NoError(t, err)
+	require.NoError(t, waiting.RetryNow(t.Context(), deadletter.Filter{}))
 	assert.NotContains(t, consumer.log.String()+operator.log.String(), "permission")
 }
 

@@ -121,6 +121,13 @@ func TestEachRoleNeedsExactlyItsDocumentedPermissions(t *testing.T) {
 			lock, err := operator.broker(operator.url(kind)).Lock(t.Context(), s.dlq)
 			require.NoError(t, err)
 			require.NoError(t, lock.Unlock(t.Context()))
+			steering := operator.open()
+			_, err = steering.Pause(t.Context(), "billing", time.Hour, "ana", "")
+			require.NoError(t, err)
+			require.NoError(t, steering.Resume(t.Context(), "billing"))
+			waiting, err := steering.Waiting("billing")
+			require.NoError(t, err)
+			require.NoError(t, waiting.RetryNow(t.Context(), deadletter.Filter{}))
 
 			s.putAlarm(s.alarm(s.alarmTopic()))
 			doctor.examine()

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -63,6 +64,8 @@ type fixture struct {
 	server  *httptest.Server
 	// consumer is the one that the test is about.
 	consumer string
+	// fixed ends the timeouts of [fixture.leaveWaiting].
+	fixed atomic.Bool
 
 	mu       sync.Mutex
 	received []string
@@ -83,7 +86,7 @@ func startFixture(t *testing.T, newServer func(http.Handler) *httptest.Server, c
 	require.NoError(t, err)
 	s := &fixture{T: t, consumer: "billing"}
 	s.client, err = brokers.Open(t.Context(), cfg, memory.Driver(), kafka.Driver(), rabbitmq.Driver(), sqs.Driver(),
-		brokers.WithLogger(quiet), brokers.WithLazyConnect())
+		brokers.WithLogger(quiet), brokers.WithLazyConnect(), brokers.WithVersion("v1.8.2"))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, s.client.Close()) })
 	if archived {

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net/url"
 	"os"
 	"path/filepath"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/deadletter/console"
 )
 
 var (
@@ -38,6 +40,16 @@ func tour(t tab) {
 		"overview": t.get(""), "groups": groups, "letters": list, "resolved": list.follow("Resolved"), "letter": letter, "edit": letter.follow("Edit"),
 		"confirm": groups.follow("Redrive"), "run": run, "activity": t.get("activity"), "empty": t.get("groups?consumer=emails"), "problem": t.get("nothing"),
 	}
+	steered := newFixture(t.T, patientBilling, true, console.AllowChanges())
+	steered.leaveWaiting()
+	steered.add(series("timeout", 12)...)
+	steered.add(series("declined", 5)...)
+	steered.fixed.Store(true)
+	pages["recover"] = steered.get("groups?consumer=billing").follow("Recover")
+	pages["recovered"] = pages["recover"].press("Recover", nil).ended()
+	pages["pause"] = steered.get("pause?consumer=billing")
+	pages["waiting"] = pages["pause"].press("Pause", url.Values{"reason": {"rolling back v1.8.2"}}).await(saying("Paused by"))
+	pages["retry-now"] = pages["waiting"].follow("Retry all now")
 	unarchived, lost := newFixture(t.T, inMemory, false), newFixture(t.T, inMemory, true)
 	unarchived.add(badDay(time.Now())...)
 	require.NoError(t, lost.archive.Close())

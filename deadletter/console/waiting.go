@@ -47,10 +47,8 @@ func (r *waitingRetries) add(letter *deadletter.Letter) {
 	}
 }
 
-// retryFilter is all that q can say of retries.
 func (q query) retryFilter() deadletter.Filter {
-	until, _ := parseTime(q.Get("until")) // it has been parsed once
-	return deadletter.Filter{IDs: q.values["id"], Groups: q.values["group"], Builds: q.values["version"], Until: until}
+	return deadletter.Filter{Groups: q.values["group"], Builds: q.values["version"]}
 }
 
 func (h *Handler) withRetries(ctx context.Context, q query, use func(*brokers.WaitingRetries) error) error {
@@ -118,6 +116,7 @@ func (h *Handler) confirmRetryNow(w http.ResponseWriter, r *http.Request, q quer
 
 func (h *Handler) retryNow(w http.ResponseWriter, r *http.Request, q query) error {
 	filter := q.retryFilter()
+	filter.Until, _ = parseTime(q.Get("until")) // it has been parsed once
 	if filter.Until.IsZero() {
 		return badInput("The address does not say which retries were shown: open the list again.")
 	}

@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 )
 
 // service is a live consumer, billing. A payload that starts with "declined",
-// "timeout" or "malformed" fails, until that cause is fixed.
+// "timeout" or "malformed" fails, until that cause is fixed, and so does JSON with "EURO".
 type service struct {
 	publisher message.Publisher
 	stop      func() error
@@ -30,12 +31,12 @@ type service struct {
 	changed chan struct{}
 }
 
-// controlService is: service start | stop | fix CAUSE | receives N CAUSE.
+// controlService is: service start [VERSION] | stop | fix CAUSE | receives N CAUSE.
 func (s *scriptState) controlService(ts *testscript.TestScript, args []string) {
 	switch args[0] {
 	case "start":
 		s.service = &service{fixed: map[string]bool{}, counts: map[string]int{}, changed: make(chan struct{})}
-		s.service.start(ts, s.drivers)
+		s.service.start(ts, s.drivers, strings.Join(args[1:], ""))
 	case "stop":
 		ts.Check(s.service.stop())
 	case "fix":
@@ -51,11 +52,13 @@ func (s *scriptState) controlService(ts *testscript.TestScript, args []string) {
 	}
 }
 
-func (v *service) start(ts *testscript.TestScript, drivers []brokers.Driver) {
+func (v *service) start(ts *testscript.TestScript, drivers []brokers.Driver, version string) {
 	cfg, err := brokers.LoadConfig(ts.Getenv("MULLIGAN_CONFIG"))
 	ts.Check(err)
 	opts := []brokers.Option{
 		brokers.WithLogger(slog.New(slog.DiscardHandler)),
+		brokers.WithVersion(version),
+		brokers.OnRetry(func(context.Context, deadletter.Letter) { v.change(func() { v.counts["retried"]++ }) }),
 		brokers.OnDeadLetter(func(context.Context, deadletter.Letter) { v.change(func() { v.counts["dead"]++ }) }),
 	}
 	for _, driver := range drivers {
@@ -90,6 +93,9 @@ func (v *service) handle(msg *message.Message) (err error) {
 			"timeout":   fmt.Errorf("dial 10.0.0.%s:443: timeout", n),
 			"malformed": retry.Permanent(fmt.Errorf("order %s is malformed", n)),
 		}[cause]
+		if bytes.Contains(msg.Payload, []byte(`"EURO"`)) {
+			err = retry.Permanent(errors.New("unknown currency"))
+		}
 		if err == nil || v.fixed[cause] {
 			err = nil
 			v.counts["handled"]++
@@ -124,8 +130,8 @@ func (v *service) reach(event string, want int) int {
 	}
 }
 
-// await N EVENT waits for the service's count of "dead", "handled" or one
-// handled message, and fails if it has gone past N. With N+ it may have.
+// await N EVENT waits for the service's count of "dead", "retried", "handled"
+// or one handled message, and fails if it has gone past N. With N+ it may have.
 func (s *scriptState) await(ts *testscript.TestScript, args []string) {
 	digits, orMore := strings.CutSuffix(args[0], "+")
 	want := integer(ts, digits)

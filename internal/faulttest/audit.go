@@ -49,7 +49,7 @@ func (l *ledger) audit(p promise) verdict {
 		if _, earned := p.earnedDeadLetter(offer.behaviour, h); letters > 0 && !earned {
 			v.wronglyDead = append(v.wronglyDead, id)
 		}
-		if p.retriedEarly(h) {
+		if p.retriedEarly(h, l.hastened[p.consumer]) {
 			v.early = append(v.early, id)
 		}
 		if _, ok := l.confirmed[id]; !ok {
@@ -93,8 +93,8 @@ func (p promise) earnedDeadLetter(f behaviour, h history) (time.Time, bool) {
 
 // retriedEarly measures each attempt from the first failure of the one before.
 // A duplicate delivery repeats an attempt's number, and may fail again while the
-// retry of the first copy is rightly under way.
-func (p promise) retriedEarly(h history) bool {
+// retry of the first copy is rightly under way. An order to retry now ends the waits that have begun.
+func (p promise) retriedEarly(h history, orders []time.Time) bool {
 	return slices.ContainsFunc(h, func(e entry) bool {
 		if e.event != began || e.attempt == 1 {
 			return false
@@ -112,7 +112,9 @@ func (p promise) retriedEarly(h history) bool {
 		if p.countsReceives && p.waitsOutOutages { // then each repeat has a higher number
 			previous = min(previous, len(p.delays))
 		}
-		return !found || previous > len(p.delays) || e.at.Sub(failure) < p.delays[previous-1]
+		// A record's time is cut to the millisecond.
+		ordered := slices.ContainsFunc(orders, func(at time.Time) bool { return failure.Truncate(time.Millisecond).Before(at) && at.Before(e.at) })
+		return !found || previous > len(p.delays) || e.at.Sub(failure) < p.delays[previous-1] && !ordered
 	})
 }
 

@@ -65,6 +65,11 @@ func TestVerdicts(t *testing.T) {
 		"a retry 1 ms short is early": {plain, story{
 			publish(1, "a", flaky), call(0, 1, 1, failed), call(109, 1, 2, handled),
 		}, verdict{published: 1, handled: 1, early: []int{1}}},
+		"an order to retry now ends only the waits that have begun": {plain, story{
+			publish(1, "a", flaky), call(0, 1, 1, failed), seen(20, hastened, 0, 0), call(30, 1, 2, handled),
+			publish(2, "a", flaky), call(20, 2, 1, failed), call(50, 2, 2, handled),
+			publish(3, "a", flaky), call(0, 3, 1, failed), call(15, 3, 2, handled),
+		}, verdict{published: 3, handled: 3, early: []int{2, 3}}},
 		"an attempt that follows no failure is early": {plain, story{
 			publish(1, "a", healthy), call(0, 1, 1, interrupted), call(500, 1, 2, handled),
 		}, verdict{published: 1, handled: 1, early: []int{1}}},

@@ -25,6 +25,8 @@ const (
 	scheduled event = "scheduled"
 	// deadLettered says that a copy was found in the dead-letter queue, or was redriven from it.
 	deadLettered event = "dead-lettered"
+	// hastened is of no one message: an operator is about to make due the retries of all that have failed so far.
+	hastened event = "hastened"
 )
 
 // A behaviour is how a message's handler treats it.

@@ -10,6 +10,8 @@ type ledger struct {
 	offers    map[int]entry
 	confirmed map[int]time.Time
 	histories map[subject]history
+	// hastened has each consumer's orders to retry now.
+	hastened map[string][]time.Time
 	// calls counts the handler calls that have begun.
 	calls int
 	// read is how many bytes of each entry file have been entered.
@@ -23,7 +25,9 @@ type subject struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{offers: map[int]entry{}, confirmed: map[int]time.Time{}, histories: map[subject]history{}, read: map[string]int64{}}
+	return &ledger{
+		offers: map[int]entry{}, confirmed: map[int]time.Time{}, histories: map[subject]history{}, hastened: map[string][]time.Time{}, read: map[string]int64{},
+	}
 }
 
 func (l *ledger) enter(e entry) {
@@ -32,6 +36,8 @@ func (l *ledger) enter(e entry) {
 		l.offers[e.id] = e
 	case confirmed:
 		l.confirmed[e.id] = e.at
+	case hastened:
+		l.hastened[e.consumer] = append(l.hastened[e.consumer], e.at)
 	default:
 		s := subject{e.consumer, e.id}
 		l.histories[s] = append(l.histories[s], e)

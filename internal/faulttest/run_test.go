@@ -46,6 +46,9 @@ type run struct {
 	// stopPublishing is set by startPublishing.
 	stopPublishing func()
 
+	// operator is nil until [run.steer] needs it.
+	operator *brokers.Client
+
 	workers []*worker
 	started int
 }

@@ -53,7 +53,7 @@ func TestFaults(t *testing.T) {
 			for range 3 {
 				r.startWorker()
 			}
-			faults := r.plan(slices.Concat(commonFaults, r.site.faults), size.faults)
+			faults := r.plan(slices.Concat(commonFaults, r.steeringFaults(), r.site.faults), size.faults)
 			for i, f := range faults {
 				calls := r.ledger.calls
 				r.publishDuring((size.messages+i)/len(faults), func() {

@@ -25,6 +25,8 @@ type site struct {
 	consumers []promise
 	// backlog is a number of messages that is large for this broker, and quick to publish.
 	backlog int
+	// hidesRetries is set where a waiting retry cannot be made to come early.
+	hidesRetries bool
 	// faults are those that only this kind of broker has.
 	faults []fault
 	// cluster is nil for a single node. Its clients have no proxy, and the default lease.
@@ -181,6 +183,7 @@ func emulatedSQS(t *testing.T, own tenancy, consumer promise, parameters, suffix
 	})
 	return site{
 		url: "sqs://" + region + "?endpoint=" + front.URL + parameters, addr: u.Host, consumers: []promise{consumer}, backlog: 200, faults: awsFaults(front),
+		hidesRetries: true,
 		newLetters: func(name string) (payloads [][]byte) {
 			queue, err := client.GetQueueUrl(t.Context(), &sqs.GetQueueUrlInput{QueueName: new(name + suffix)})
 			require.NoError(t, err)

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
+	"maps"
+	"math"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -44,10 +46,12 @@ func (e *Expression) Transform(ctx context.Context, payload []byte) ([]byte, err
 	if err != nil {
 		return nil, err
 	}
-	if reflect.DeepEqual(input, output) {
+	before, _ := gojq.Marshal(input) // it takes whatever was decoded
+	after, err := gojq.Marshal(output)
+	if bytes.Equal(before, after) {
 		return payload, nil
 	}
-	return gojq.Marshal(output)
+	return after, err
 }
 
 func decode(payload []byte) (value any, _ error) {
@@ -88,6 +92,22 @@ func (e *Expression) oneValue(ctx context.Context, input any) (any, error) {
 		return nil, errors.New("the expression yields more than one value")
 	case values[0] == nil:
 		return nil, errors.New("the expression yields null, as for a field that is missing")
+	case !isFinite(values[0]):
+		return nil, errors.New("the expression yields what is infinite or not a number, which JSON cannot hold")
 	}
 	return values[0], nil
+}
+
+// isFinite is false for what gojq would write as null, or as the largest number.
+func isFinite(value any) bool {
+	var parts []any
+	switch v := value.(type) {
+	case float64:
+		return !math.IsNaN(v) && !math.IsInf(v, 0)
+	case []any:
+		parts = v
+	case map[string]any:
+		parts = slices.Collect(maps.Values(v))
+	}
+	return !slices.ContainsFunc(parts, func(part any) bool { return !isFinite(part) })
 }

@@ -82,11 +82,12 @@ type faultyDriver struct {
 
 func (d faultyDriver) Open(settings driver.Settings) (driver.Broker, error) {
 	b, err := d.Driver.Open(settings)
-	return faultyBroker{b, d.fixture}, err
+	return faultyBroker{b, b.(driver.Controller), d.fixture}, err
 }
 
 type faultyBroker struct {
 	driver.Broker
+	driver.Controller
 	fixture *fixture
 }
 

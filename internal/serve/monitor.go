@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -86,6 +87,11 @@ func newMonitor(opts Options, consumer string, hook *webhook) (*monitor, error) 
 }
 
 func (m *monitor) run(ctx context.Context) {
+	var recovering sync.WaitGroup
+	defer recovering.Wait()
+	if m.recoverer != nil {
+		recovering.Go(func() { m.recoverer.run(ctx) })
+	}
 	for ctx.Err() == nil {
 		pause := m.poll
 		moved := m.runOnce(ctx)

@@ -69,9 +69,6 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	for _, m := range s.monitors {
 		workers.Go(func() { m.run(ctx) })
-		if m.recoverer != nil {
-			workers.Go(func() { m.recoverer.run(ctx) })
-		}
 	}
 	if !s.opts.ReadOnly {
 		workers.Go(func() { s.trim(ctx) })

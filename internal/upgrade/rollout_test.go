@@ -46,3 +46,33 @@ func TestTheReleaseCarriesOnWithWhatTodaysPoliciesWrite(t *testing.T) {
 		})
 	}
 }
+
+func TestControlNotesNeedNothingNewOfTheRelease(t *testing.T) {
+	t.Parallel()
+	requireBuilds(t)
+	for broker := range brokerURLs {
+		t.Run(broker, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, broker, newTopic(), "")
+			if broker == "rabbitmq" {
+				s.run(today, "provision") // the one new resource
+			}
+			s.run(today, "pause", "billing")
+
+			// The release takes no notice of a note, and no note for a letter or a removal.
+			old := s.startService(released)
+			old.publish("declined-a", "declined-b")
+			old.reach(2, "dead")
+			s.change(released, "purge", 1, "--contains", "declined-a")
+			require.Equal(t, []string{"declined-b"}, s.list(released).payloads())
+			old.stopHavingHandled()
+			assert.Contains(t, s.run(today, "stats", "billing"), "billing is paused")
+
+			s.run(today, "resume", "billing")
+			current := s.startService(today, "--fixed")
+			s.run(today, "recover", "billing", "--all", "--yes", "--canary-timeout", patience.String())
+			current.stopHavingHandled("declined-b")
+			require.Empty(t, s.list(released))
+		})
+	}
+}

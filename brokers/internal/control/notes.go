@@ -45,6 +45,7 @@ type retryNote struct {
 	Contains []byte    `json:"contains,omitempty"`
 	Since    time.Time `json:"since,omitzero"`
 	Until    time.Time `json:"until"`
+	Held     Holds     `json:"held,omitempty"`
 }
 
 // RetryNow is an order to make some waiting retries due.
@@ -52,6 +53,7 @@ type RetryNow struct {
 	name   string
 	At     time.Time
 	Filter deadletter.Filter
+	Held   Holds
 }
 
 // Orders are the notes that are in force.
@@ -112,7 +114,7 @@ func (o *Orders) addRetry(name string, value []byte, now time.Time) error {
 		filter.Keys = append(filter.Keys, string(key))
 	}
 	if now.Sub(note.At) < retry.DelayLimit {
-		o.Retries = append(o.Retries, RetryNow{name, note.At, filter})
+		o.Retries = append(o.Retries, RetryNow{name, note.At, filter, note.Held})
 	}
 	return nil
 }
@@ -131,10 +133,10 @@ func ToResume() map[string][]byte { return map[string][]byte{pauseName: nil} }
 
 // ToRetry returns the notes to write, given those that exist: the new one, and an erasure
 // for each that has lapsed, is damaged, or must make room. filter must have an Until.
-func ToRetry(filter deadletter.Filter, existing map[string][]byte, now time.Time) (map[string][]byte, error) {
+func ToRetry(filter deadletter.Filter, held Holds, existing map[string][]byte, now time.Time) (map[string][]byte, error) {
 	note := retryNote{
 		Version: version, At: now.UTC(), IDs: filter.IDs, Groups: filter.Groups, Builds: filter.Builds,
-		Error: filter.Error, Contains: []byte(filter.Contains), Since: filter.Since, Until: filter.Until,
+		Error: filter.Error, Contains: []byte(filter.Contains), Since: filter.Since, Until: filter.Until, Held: held,
 	}
 	for _, key := range filter.Keys {
 		note.Keys = append(note.Keys, []byte(key))
@@ -164,6 +166,3 @@ func ToRetry(filter deadletter.Filter, existing map[string][]byte, now time.Time
 	changes[retryPrefix+rand.Text()[:8]] = value
 	return changes, nil
 }
-
-// HeldError stands for the error of a message that waits in its place, where the broker has only its count.
-const HeldError = "(the error is not stored while a message waits in its place)"

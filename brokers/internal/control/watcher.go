@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"reflect"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -30,16 +31,14 @@ type State struct {
 	Outdated chan struct{}
 }
 
-// MakesDue reports whether an order matches a retry. The letters are ways of seeing it.
-func (s *State) MakesDue(letters ...*deadletter.Letter) bool {
-	for _, order := range s.Retries {
-		for _, letter := range letters {
-			if order.Filter.Match(letter) {
-				return true
-			}
+// MakesDue reports whether an order matches a retry. One with no time of failure is a hold that was taken over.
+func (s *State) MakesDue(retry *deadletter.Letter) bool {
+	return slices.ContainsFunc(s.Retries, func(order RetryNow) bool {
+		if retry.FailedAt.IsZero() && order.Held.covers(retry) {
+			order.Filter.Until = time.Time{}
 		}
-	}
-	return false
+		return order.Filter.Match(retry)
+	})
 }
 
 // Watcher follows one consumer's notes. While they cannot be read, the last orders stand until they lapse.

@@ -88,8 +88,8 @@ func (s *Subscription) hasten(j *job, state *control.State, due time.Time) bool 
 	if j.tracker != nil {
 		own.Record = j.tracker.Record
 	}
-	if spent := j.envelope.Spent; spent > 0 { // an earlier process saw the failure
-		own.FailedAt = due.Add(-s.rules.Policy.Delay(j.nextAttempt() - 1))
+	if !own.RetryAt.Equal(due) { // an earlier process saw the failure
+		own.Attempts, own.FailedAt, own.RetryAt = j.nextAttempt()-1, time.Time{}, due
 	}
 	// An operator sees less of a message that is held, and may have chosen it by that.
 	held := own
@@ -99,7 +99,7 @@ func (s *Subscription) hasten(j *job, state *control.State, due time.Time) bool 
 			held.ID = s.newID(j)
 		}
 	}
-	if !state.MakesDue(&own, &held) {
+	if !state.MakesDue(&own) && !state.MakesDue(&held) {
 		return false
 	}
 	if j.tracker != nil {

@@ -1,0 +1,129 @@
+package rabbitmq_test
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/brokers"
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/rabbitmq"
+	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/retry"
+)
+
+const controlStream = "mulligan-control"
+
+func (s *sandbox) pause() {
+	_, err := s.open().Pause(s.Context(), "billing", time.Hour, "ana", "")
+	require.NoError(s, err)
+	s.awaitLog("paused by an operator")
+}
+
+func TestWithoutTheStreamAConsumerRunsAndAnOperatorIsToldWhatIsMissing(t *testing.T) {
+	t.Parallel()
+	s := managedSandbox(t)
+	s.provision()
+	s.deleteQueue(controlStream)
+	s.broker.Provision = false
+	var handled successes
+	client := s.serve(handled.handle)
+	require.NoError(t, s.publisher().Publish(topic, order("1")))
+	s.await("the message", func() bool { return handled.distinct() == 1 })
+	require.NoError(t, client.Health(t.Context()))
+
+	_, err := client.Pause(t.Context(), "billing", time.Hour, "ana", "")
+	assert.ErrorContains(t, err, `stream "mulligan-control"`)
+	assert.ErrorContains(t, err, "mulligan provision")
+	assert.Empty(t, statsOf(t, client).PauseUnknown)
+	assert.Contains(t, s.finding("stream", `stream "mulligan-control"`, driver.Warning).Detail, "cannot be paused")
+}
+
+func TestAmazonMQIsGivenNoStream(t *testing.T) {
+	for host, wanted := range map[string]bool{"b-1.mq.eu-west-1.amazonaws.com": false, "b-1.mq.us-east-1.on.aws": false, "mq.example": true} {
+		text, err := brokers.Template(brokers.Config{
+			Brokers: map[string]brokers.BrokerConfig{"main": {URL: "amqps://" + host}}, Consumers: map[string]brokers.ConsumerConfig{"billing": {Topic: topic}},
+		}, "main", "rabbitmq", rabbitmq.Driver())
+		require.NoError(t, err)
+		assert.Equal(t, wanted, bytes.Contains(text, []byte(controlStream)), host)
+	}
+}
+
+func TestAPauseIsReadPastForeignMessagesAndAfterAReconnect(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	client := s.serve(decline)
+	s.fill(controlStream, 3, 20)
+	s.proxy.Cut()
+	s.awaitLog("ignoring a control note")
+
+	// This is a stored format.
+	now := time.Now().UTC()
+	note := fmt.Sprintf(`{"v":1,"since":%q,"until":%q,"by":"ana","reason":""}`, now.Format(time.RFC3339), now.Add(time.Hour).Format(time.RFC3339))
+	for _, consumer := range []string{"orders-audit", "orders-billing"} {
+		assert.NotErrorIs(t, client.Health(t.Context()), brokers.ErrPaused)
+		s.publishRaw("", controlStream, amqp.Publishing{
+			Body: fmt.Appendf(nil, `{"v":1,"consumer":%q,"notes":{"pause":%q}}`, consumer, base64.StdEncoding.EncodeToString([]byte(note))),
+		})
+	}
+	s.awaitLog("paused by an operator")
+}
+
+// The broker takes back what stays unacknowledged for its consumer_timeout, and counts that against the message.
+func TestAPausedConsumerHoldsNoMessage(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.consumer.Concurrency = 1
+	var handled successes
+	began, gate := make(chan struct{}, 50), make(chan struct{})
+	client := s.serve(func(msg *message.Message) error {
+		began <- struct{}{}
+		<-gate
+		return handled.handle(msg)
+	})
+	require.NoError(t, s.publisher().Publish(topic, orders(50)...))
+	next(t, began)
+	s.pause()
+	close(gate)
+	s.await("the rest to be ready", func() bool { return s.inspect(queue) == amqp.Queue{Name: queue, Messages: 49} })
+
+	require.NoError(t, client.Resume(t.Context(), "billing"))
+	s.await("every message", func() bool { return handled.distinct() == 50 })
+	assert.NotContains(t, s.log.String(), "suspect")
+}
+
+// A wait queue has RabbitMQ's default limit of 20 deliveries, and each look is one.
+func TestLookingPastTheDeliveryLimitLeavesARetryAsItWas(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.consumer.Retry = brokers.RetryConfig{Delays: []time.Duration{time.Hour}}
+	attempts := make(chan int, 10)
+	client := s.serve(func(msg *message.Message) error {
+		attempts <- retry.Attempt(msg.Context())
+		return errDeclined
+	})
+	require.NoError(t, s.publisher().Publish(topic, order("1")))
+	require.Equal(t, 1, next(t, attempts))
+	waiting, err := client.Waiting("billing")
+	require.NoError(t, err)
+	for range 45 {
+		s.await("the retry", func() bool {
+			found, _ := s.list(waiting)
+			return len(found) == 1
+		})
+	}
+	assert.Empty(t, attempts)
+
+	require.NoError(t, waiting.RetryNow(t.Context(), deadletter.Filter{}))
+	letter, record := s.takeLetter()
+	assert.Equal(t, []any{2, deadletter.ReasonExhausted, "order 1"}, []any{record.Attempts, record.Reason, string(letter.Body)})
+	assert.Len(t, attempts, 1)
+	assert.NotContains(t, s.log.String(), "suspect")
+}
