@@ -94,15 +94,26 @@ func contend(spec string) error {
 }
 
 // usage takes the peak from /proc, because that of getrusage starts at the parent's.
-func usage() (cpu time.Duration, peakBytes int, err error) {
+func usage() (cpu time.Duration, peak int, err error) {
 	var used syscall.Rusage
 	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &used); err != nil {
 		return 0, 0, err
 	}
-	status, err := os.ReadFile("/proc/self/status")
+	peak, err = peakBytes("self")
+	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), peak, err
+}
+
+var peakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+func peakBytes(pid string) (int, error) {
+	status, err := os.ReadFile("/proc/" + pid + "/status")
 	if err != nil {
-		return 0, 0, fmt.Errorf("the benchmarks need Linux: %w", err)
+		return 0, fmt.Errorf("the benchmarks need Linux: %w", err)
 	}
-	kibibytes, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	return time.Duration(used.Utime.Nano() + used.Stime.Nano()), kibibytes << 10, err
+	match := peakLine.FindSubmatch(status)
+	if match == nil {
+		return 0, fmt.Errorf("process %s has ended", pid)
+	}
+	kibibytes, err := strconv.Atoi(string(match[1]))
+	return kibibytes << 10, err
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,7 +14,7 @@ import (
 const (
 	// settling lets a process connect and join its group.
 	settling = 5 * time.Second
-	idling   = 20 * time.Second
+	idling   = time.Minute
 )
 
 // BenchmarkIdle reports the share of a core that a consumer with nothing to do uses.
@@ -25,15 +26,29 @@ func BenchmarkIdle(b *testing.B) {
 	})
 }
 
-// idle calls settled just before it starts to measure.
+// idle calls settled just before it starts to measure. With -against, the other build idles beside this one.
 func idle(b *testing.B, q queue, settled func()) {
-	p := trial{Contender: mulligan, Queue: q, Work: work{Count: 1}}.start(b)
+	processes := []*process{trial{Contender: mulligan, Queue: q, Work: work{Count: 1}}.start(b)}
+	if *against != "" && !strings.HasPrefix(q.URL, "sqs:") {
+		processes = append(processes, trial{Contender: otherBuild, Queue: newQueue(b, q.kind(), retryDelay), Work: work{Count: 1}}.start(b))
+	}
 	time.Sleep(settling)
 	settled()
-	before := p.cpu(b)
+	used := make([]time.Duration, len(processes))
+	for i, p := range processes {
+		used[i] = p.cpu(b)
+	}
 	time.Sleep(idling)
-	b.ReportMetric(100*(p.cpu(b)-before).Seconds()/idling.Seconds(), "%-of-a-core")
-	p.stop(b)
+	for i, p := range processes {
+		used[i] = p.cpu(b) - used[i]
+	}
+	b.ReportMetric(100*used[0].Seconds()/idling.Seconds(), "%-of-a-core")
+	if len(used) > 1 {
+		b.ReportMetric(float64(used[0])/float64(used[1]), "of-the-other-build")
+	}
+	for _, p := range processes {
+		p.stop(b)
+	}
 }
 
 // cpu adds up the time that the process's threads have run.

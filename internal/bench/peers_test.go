@@ -13,7 +13,7 @@ import (
 
 var (
 	chartFile = flag.String("chart", "", "a file for BenchmarkPeers to draw its ratios in, as SVG")
-	against   = flag.String("against", "", "this package's test binary from another commit, which BenchmarkPeers then has as its only peer")
+	against   = flag.String("against", "", "this package's test binary from another commit, which BenchmarkPeers and BenchmarkIdle then have as their only peer")
 	only      = flag.String("only", "", "a regular expression for the contenders that BenchmarkPeers runs")
 )
 

@@ -44,9 +44,10 @@ func BenchmarkSQS(b *testing.B) {
 			var before map[string]int
 			idle(b, q, func() { before = front.Calls() })
 			total, calls := since(front, before)
-			require.Equal(b, total, calls["ReceiveMessage"], "an idle consumer made other calls: %v", calls)
-			require.InDelta(b, concurrency/2, total, concurrency/2-1, "polls, each of which should last 20 seconds")
-			b.ReportMetric(float64(total)/idling.Minutes(), "polls/minute")
+			require.Equal(b, total, calls["ReceiveMessage"]+calls["ListQueueTags"], "an idle consumer made other calls: %v", calls)
+			require.InDelta(b, concurrency/2, calls["ReceiveMessage"], concurrency/2-1, "polls, each of which should last 20 seconds")
+			b.ReportMetric(float64(calls["ReceiveMessage"])/idling.Minutes(), "polls/minute")
+			b.ReportMetric(float64(calls["ListQueueTags"])/idling.Minutes(), "note-reads/minute")
 		}
 		b.ReportMetric(0, "ns/op")
 	})
