@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -65,4 +66,24 @@ consumers:
 `))
 	fmt.Println(err)
 	// Output: mulligan.yaml:7: consumers.billing: unknown key "max_attempt" (did you mean retry.max_attempts?)
+}
+
+func ExampleClient_Pause() {
+	ctx := context.Background()
+	client := exampleClient(ctx)
+	defer client.Close()
+
+	pause, err := client.Pause(ctx, "billing", 30*time.Minute, "ana", "rolling back v1.8.2")
+	check(err)
+	err = client.Resume(ctx, "billing")
+	check(err)
+
+	waiting, err := client.Waiting("billing")
+	check(err)
+	groups, coverage, err := deadletter.Groups(ctx, waiting, deadletter.Filter{})
+	check(err)
+	err = waiting.RetryNow(ctx, deadletter.Filter{Builds: []string{"v1.8.2"}})
+	check(err)
+	fmt.Println(pause.Until.Sub(pause.Since), len(groups), coverage.Size)
+	// Output: 30m0s 0 0
 }

@@ -48,7 +48,7 @@ func tour(t tab) {
 	pages["recover"] = steered.get("groups?consumer=billing").follow("Recover")
 	pages["recovered"] = pages["recover"].press("Recover", nil).ended()
 	pages["pause"] = steered.get("pause?consumer=billing")
-	pages["waiting"] = pages["pause"].press("Pause", url.Values{"reason": {"rolling back v1.8.2"}}).await(saying("Paused by"))
+	pages["waiting"] = pages["pause"].press("Pause", url.Values{"for": {"1h"}, "reason": {"rolling back v1.8.2"}}).await(saying("Paused by"))
 	pages["retry-now"] = pages["waiting"].follow("Retry all now")
 	unarchived, lost := newFixture(t.T, inMemory, false), newFixture(t.T, inMemory, true)
 	unarchived.add(badDay(time.Now())...)

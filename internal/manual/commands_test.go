@@ -39,8 +39,10 @@ func TestCommandsAndFlagsExist(t *testing.T) {
 			if len(args) == 0 {
 				continue
 			}
-			for i := range args {
-				args[i] = strings.Trim(args[i], `'"`)
+			for i, arg := range args {
+				if quote := arg[:1]; quote == `'` || quote == `"` {
+					args[i] = strings.Trim(arg, quote)
+				}
 			}
 			// With --help the flags and their values are parsed, and nothing is run.
 			var complaint strings.Builder

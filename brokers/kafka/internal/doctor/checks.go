@@ -19,6 +19,8 @@ func (c *topicCheck) existence() findings.Result {
 	case slices.Contains(c.Hidden, c.Name):
 		return findings.NotChecked(c.fixes.grant(topicResource, c.Name, sarama.AclOperationDescribe, sarama.AclOperationDescribeConfigs),
 			"this user lacks Describe on it, so nothing about it is checked")
+	case missing && c.Role == topology.RoleRemovals:
+		return findings.Warning(findings.Provision, "it is missing: the consumer runs without it, but cannot be paused, and a redrive needs it for %s", c.Role)
 	case missing && c.Optional():
 		return findings.Warning(findings.Provision, "it is missing: the consumer runs without it, but a redrive needs it for %s", c.Role)
 	case missing:
