@@ -19,6 +19,14 @@ const drainIdle, drainPoll = 5 * time.Second, 2 * time.Second
 // can while no consumer is attached, which is so until the drain has reconnected.
 const drainRecheck = 30 * time.Second
 
+// withOld returns cons, and then the same consumer on any broker that it drains.
+func (cons *consumer) withOld() []*consumer {
+	if cons.old == nil {
+		return []*consumer{cons}
+	}
+	return []*consumer{cons, cons.old}
+}
+
 // drain feeds outlet from the consumer's old broker until ctx ends. It runs beside the
 // consumer's own subscription, which an old broker that is down or gone must not hold up.
 func (c *Client) drain(ctx context.Context, old *consumer, outlet *subscription.Outlet, orders *control.Watcher) error {

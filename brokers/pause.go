@@ -18,21 +18,42 @@ const LongestPause = driver.NoteLifetime
 
 // Pause stops the named consumer in every process, from a few seconds after it returns
 // until length has passed or [Client.Resume] is called. Running calls finish, and no
-// attempt is spent. It replaces any earlier pause.
+// attempt is spent. It replaces any earlier pause, and keeps its Since.
 func (c *Client) Pause(ctx context.Context, consumer string, length time.Duration, by, reason string) (Pause, error) {
 	if length <= 0 || length > LongestPause {
 		return Pause{}, fmt.Errorf("a pause of %v is out of range: use more than 0s, and at most 30 days", length)
 	}
 	now := time.Now().UTC().Truncate(time.Millisecond)
 	pause := Pause{Since: now, Until: now.Add(length), By: by, Reason: reason}
-	notes, err := control.ToPause(pause)
+	earlier, err := c.Paused(ctx, consumer)
+	if earlier != nil {
+		pause.Since = earlier.Since
+	}
 	if err == nil {
-		err = c.writeNotes(ctx, consumer, notes)
+		err = c.writePause(ctx, c.consumers[consumer], pause)
 	}
 	if err != nil {
 		return Pause{}, fmt.Errorf("pause consumer %s: %w", consumer, err)
 	}
 	return pause, nil
+}
+
+func (c *Client) writePause(ctx context.Context, cons *consumer, pause Pause) error {
+	notes, err := control.ToPause(pause)
+	if err != nil {
+		return err
+	}
+	for _, part := range cons.withOld() {
+		if checker, ok := part.broker.Broker.(driver.PauseChecker); ok {
+			err := c.call(ctx, func(ctx context.Context) error {
+				return checker.CheckPause(ctx, part.route, pause.Until.Sub(pause.Since))
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return c.writeNotes(ctx, cons.route.Consumer, notes)
 }
 
 // Resume ends the named consumer's pause, if it has one.

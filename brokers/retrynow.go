@@ -1,6 +1,7 @@
 package brokers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 const (
 	// A retry that is sent back before its consumer has the note goes to wait again, so there are several passes.
 	returnPasses, returnGap = 4, 500 * time.Millisecond
+	// otherReaderWait is how long the passes go on while another reader hides some retries.
+	otherReaderWait = 20 * time.Second
 )
 
 // RetryNow makes due the retries that match filter and have failed before its Until, which
@@ -37,21 +40,23 @@ func (w *WaitingRetries) RetryNow(ctx context.Context, filter deadletter.Filter)
 	if err := cursor.Close(ctx); err != nil {
 		return err
 	}
-	if err := w.order(ctx, filter); err != nil {
+	held, err := w.holds(ctx)
+	if err == nil {
+		err = w.order(ctx, filter, held)
+	}
+	switch {
+	case err != nil:
 		return fmt.Errorf("retry now for consumer %s: %w", w.owner.route.Consumer, err)
+	case mustReturn:
+		return w.returnAll(ctx, filter)
+	case len(held) > 0 && needsFailure(filter):
+		return fmt.Errorf("%w: those that a running process has seen fail are due, and no others: %s", deadletter.ErrIncomplete, heldShortfall)
 	}
-	if !mustReturn {
-		return nil
-	}
-	return w.returnAll(ctx, filter)
+	return nil
 }
 
-func (w *WaitingRetries) order(ctx context.Context, filter deadletter.Filter) error {
+func (w *WaitingRetries) order(ctx context.Context, filter deadletter.Filter, held control.Holds) error {
 	if err := w.client.deadLettersOf(w.owner).provision(ctx); err != nil {
-		return err
-	}
-	held, err := w.holds(ctx)
-	if err != nil {
 		return err
 	}
 	existing, err := w.client.readNotes(ctx, w.owner)
@@ -83,30 +88,36 @@ func (w *WaitingRetries) returnAll(ctx context.Context, filter deadletter.Filter
 	if w.owner.old != nil {
 		gap = 4 * time.Second // the notes may be on a broker that is polled for them
 	}
-	var returned int
-	for range returnPasses {
-		if !wait.Sleep(ctx, gap) {
-			return ctx.Err()
+	for passes, began := 0, time.Now(); wait.Sleep(ctx, gap); {
+		returned, hidden, err := w.returnMatching(ctx, filter)
+		if returned > 0 {
+			passes++
 		}
-		var err error
-		if returned, err = w.returnMatching(ctx, filter); err != nil || returned == 0 {
+		switch {
+		case err != nil, returned == 0 && hidden == "":
 			return err
+		case hidden != "" && time.Since(began) > otherReaderWait:
+			return fmt.Errorf("%w: some retries could not be made due: %s", deadletter.ErrIncomplete, hidden)
+		case hidden == "" && passes >= returnPasses:
+			return fmt.Errorf("%w: %d of the retries keep going back to wait, so a process of consumer %s does not read its control notes: upgrade it, or see its log",
+				deadletter.ErrIncomplete, returned, w.owner.route.Consumer)
 		}
 	}
-	return fmt.Errorf("%w: %d of the retries keep going back to wait, so a process of consumer %s does not read its control notes: upgrade it, or see its log",
-		deadletter.ErrIncomplete, returned, w.owner.route.Consumer)
+	return ctx.Err()
 }
 
-func (w *WaitingRetries) returnMatching(ctx context.Context, filter deadletter.Filter) (returned int, err error) {
+// returnMatching makes one pass. hidden says why it could not reach every retry.
+func (w *WaitingRetries) returnMatching(ctx context.Context, filter deadletter.Filter) (returned int, hidden string, err error) {
 	cursor, err := w.scan(ctx, deadletter.Removing)
 	if err != nil {
-		return 0, err
+		return 0, "", err
 	}
 	defer func() { err = errors.Join(err, cursor.Close(context.WithoutCancel(ctx))) }()
 	for _, part := range cursor.parts {
 		for returner := part.returner(); returner != nil; {
 			found, err := part.Next(ctx)
 			if errors.Is(err, io.EOF) {
+				hidden = cmp.Or(hidden, part.Shortfall())
 				break
 			}
 			var handles []string
@@ -116,12 +127,12 @@ func (w *WaitingRetries) returnMatching(ctx context.Context, filter deadletter.F
 				}
 			}
 			if err := errors.Join(err, returner.Return(ctx, handles)); err != nil {
-				return returned, err
+				return returned, "", err
 			}
 			returned += len(handles)
 		}
 	}
-	return returned, nil
+	return returned, hidden, nil
 }
 
 func (p waitingPart) returner() driver.Returner {

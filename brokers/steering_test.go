@@ -1,6 +1,9 @@
 package brokers_test
 
 import (
+	"errors"
+	"io"
+	"log/slog"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -92,4 +95,44 @@ func TestRetriesMadeDueDuringAPauseRunWhenItEnds(t *testing.T) {
 		assert.Equal(s, 2, letter.Attempts)
 		assert.Equal(s, "v1.8.2", letter.Build)
 	})
+}
+
+func TestAPauseDoesNotUseUpTheWaitForAnOutage(t *testing.T) {
+	inBubble(t, func(s *service) {
+		s.start(billingWith("outage: {max_pause: 10m}, retry: {delays: [1s]}"), func(*message.Message) error { return errDeclined })
+		s.publish(named(100, "")...)
+		s.pass(time.Minute)
+		s.pause(time.Hour)
+		s.pass(time.Hour + 9*time.Minute)
+		assert.Empty(s, s.letters.List())
+		s.pass(5 * time.Minute)
+		assert.Len(s, s.letters.List(), 100)
+	})
+}
+
+func TestALetterThatFailsAsBeforeIsARelapseThoughItHasAttemptsLeft(t *testing.T) {
+	for failure, fate := range map[error]deadletter.Fate{errDeclined: deadletter.FateRelapsed, io.ErrUnexpectedEOF: deadletter.FateRecovered} {
+		inBubble(t, func(s *service) {
+			s.start(billingWith("retry: {delays: [1h]}"), func(msg *message.Message) error {
+				switch {
+				case retry.InfoFrom(msg.Context()).Redrives == 0:
+					return retry.Permanent(errDeclined)
+				case msg.UUID == "a/4":
+					return failure
+				}
+				return nil
+			})
+			for _, name := range named(30, "a/") {
+				s.publish(name)
+			}
+			queue, err := s.client.DeadLetters("billing")
+			require.NoError(s, err)
+			recovery, err := deadletter.PlanRecovery(s.Context(), queue, deadletter.RecoverOptions{Logger: slog.New(slog.DiscardHandler)})
+			require.NoError(s, err)
+			err = recovery.Run(s.Context(), queue)
+			assert.Equal(s, fate == deadletter.FateRelapsed, errors.Is(err, deadletter.ErrStillFailing))
+			assert.Equal(s, fate, recovery.Groups[0].Fate)
+			assert.Equal(s, new(1), s.stats().Waiting)
+		})
+	}
 }

@@ -34,10 +34,27 @@ func (c *Client) Waiting(consumer string) (*WaitingRetries, error) {
 
 // Scan implements [deadletter.Store], for [deadletter.ReadOnly] alone.
 func (w *WaitingRetries) Scan(ctx context.Context, access deadletter.Access) (deadletter.Cursor, error) {
+	return w.Search(ctx, access, deadletter.Filter{})
+}
+
+// Search is like Scan. Its cursor has a shortfall if it meets retries of which too little is stored for filter.
+func (w *WaitingRetries) Search(ctx context.Context, access deadletter.Access, filter deadletter.Filter) (deadletter.Cursor, error) {
 	if access != deadletter.ReadOnly {
 		return nil, errWaitingReadOnly
 	}
-	return w.scan(ctx, access)
+	cursor, err := w.scan(ctx, access)
+	if err != nil {
+		return nil, err
+	}
+	cursor.needsFailure = needsFailure(filter) || !filter.Until.IsZero()
+	return cursor, nil
+}
+
+const heldShortfall = "under strict ordering a retry's error, version and time of failure are not stored: choose by key, id or payload, or take all"
+
+// needsFailure reports whether filter asks what a message that waits in its place cannot tell.
+func needsFailure(filter deadletter.Filter) bool {
+	return filter.Error != "" || len(filter.Builds) > 0 || !filter.Since.IsZero()
 }
 
 // Add implements [deadletter.Store], and always fails.
@@ -45,10 +62,7 @@ func (*WaitingRetries) Add(context.Context, []deadletter.Letter) error { return 
 
 func (w *WaitingRetries) scan(ctx context.Context, access deadletter.Access) (*waitingCursor, error) {
 	all := &waitingCursor{}
-	for _, cons := range []*consumer{w.owner, w.owner.old} {
-		if cons == nil {
-			continue
-		}
+	for _, cons := range w.owner.withOld() {
 		part, err := w.browse(ctx, cons, access)
 		switch {
 		case err == nil:
@@ -81,6 +95,8 @@ type waitingCursor struct {
 	current int
 	// unread says why an old broker is not among the parts.
 	unread string
+	// metHeld is set once the cursor has returned a message that waits in its place.
+	needsFailure, metHeld bool
 }
 
 type waitingPart struct {
@@ -98,6 +114,7 @@ func (c *waitingCursor) Next(ctx context.Context) ([]deadletter.Entry, error) {
 		entries := make([]deadletter.Entry, len(found))
 		for i := range found {
 			entries[i] = deadletter.Entry{Letter: part.letterOf(&found[i]), Handle: found[i].Handle}
+			c.metHeld = c.metHeld || !found[i].Due.IsZero()
 		}
 		return entries, err
 	}
@@ -133,6 +150,9 @@ func (c *waitingCursor) Shortfall() string {
 		if cause := part.Shortfall(); cause != "" {
 			causes = append(causes, cause)
 		}
+	}
+	if c.needsFailure && c.metHeld {
+		causes = append(causes, heldShortfall)
 	}
 	if c.unread != "" {
 		causes = append(causes, c.unread)

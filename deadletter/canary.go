@@ -1,10 +1,12 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -38,38 +40,38 @@ type canaryWatch struct {
 	// noReceipts is set where the destination writes none, so that only new dead letters can be watched for.
 	noReceipts bool
 	cancel     context.CancelFunc
-	// running counts the goroutine that gathers.
-	running sync.WaitGroup
 	// err says why the redrive must stop, once stopped is closed.
 	stopped  chan struct{}
 	stopOnce sync.Once
 	err      error
-	// handled and failed are the sets of ids with such a receipt, and gotReceipts signals
-	// that one has grown. failed is read only once the goroutine has ended.
-	handled     sync.Map
-	failed      map[string]bool
-	gotReceipts chan struct{}
-	// The rest belongs to the redrive's goroutine. The first answered of the canaries have been handled.
+	// handled and failed are the sets of ids with such a receipt, and gotReceipts signals that one has grown.
+	handled, failed sync.Map
+	gotReceipts     chan struct{}
+	// ended is closed when no more receipts can come.
+	ended chan struct{}
+	// The rest belongs to the redrive's goroutine. The first answered of the canaries have had their receipts.
 	canaries []string
 	answered int
-	passed   bool
+	// passed is set once the first canaries have, and silent once a wait for some has timed out.
+	passed, silent bool
 }
 
 // startCanaryWatch takes nil for a consumer that writes no receipts.
 func startCanaryWatch(ctx context.Context, r *redrive, receipts Receipts) *canaryWatch {
-	w := &canaryWatch{redrive: r, noReceipts: receipts == nil, stopped: make(chan struct{}), failed: map[string]bool{}, gotReceipts: make(chan struct{}, 1)}
+	w := &canaryWatch{redrive: r, noReceipts: receipts == nil, stopped: make(chan struct{}), ended: make(chan struct{}), gotReceipts: make(chan struct{}, 1)}
 	if w.noReceipts {
 		r.Logger.Warn(fmt.Sprintf("this consumer writes no receipts, so there is no proof that it handles the canaries: "+
 			"the redrive can only wait %v and watch for new dead letters", r.CanaryTimeout))
 	}
-	ctx, w.cancel = context.WithCancel(ctx)
-	w.running.Go(func() {
+	ctx, w.cancel = context.WithCancel(context.WithoutCancel(ctx)) // an interrupt leaves stragglers to wait for
+	go func() {
+		defer close(w.ended)
 		if w.noReceipts {
 			w.stopRedrive(w.countArrivals(ctx))
 		} else {
 			w.stopRedrive(errors.Join(w.readReceipts(ctx, receipts), receipts.Close()))
 		}
-	})
+	}()
 	return w
 }
 
@@ -94,8 +96,8 @@ func (w *canaryWatch) readReceipts(ctx context.Context, receipts Receipts) error
 			case receipt.Handled:
 				w.handled.Store(receipt.ID, struct{}{})
 			default:
-				w.failed[receipt.ID] = true
 				w.stopRedrive(&CanaryError{CameBack: true, Detail: fmt.Sprintf("letter %s came back, with the error: %s", receipt.ID, receipt.Error)})
+				w.failed.Store(receipt.ID, struct{}{})
 			}
 		}
 		wait.Signal(w.gotReceipts)
@@ -141,31 +143,53 @@ func (w *canaryWatch) stopCause() error {
 }
 
 func (w *canaryWatch) awaitCanaries(ctx context.Context) error {
-	log, timeout := w.redrive.Logger, w.redrive.CanaryTimeout
+	log := w.redrive.Logger
 	if w.passed { // these are later edits, each of which goes as one
 		log = slog.New(slog.DiscardHandler)
 	}
 	log.Info("waiting for the canaries", "sent", len(w.canaries))
-	for deadline := time.After(timeout); w.unanswered() > 0; {
-		select {
-		case <-w.gotReceipts:
-		case <-w.stopped:
-			return w.err
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-deadline:
-			if !w.noReceipts {
-				return &CanaryError{Detail: fmt.Sprintf("%d of %d canaries had no receipt after %v: is the consumer running, and is it keeping up? "+
-					"They are still on their way to it", w.unanswered(), len(w.canaries), timeout)}
-			}
-			log.Info("no canary has come back; going on")
-			w.passed = true
-			return nil
-		}
+	w.awaitReceipts(ctx, w.stopped)
+	err := cmp.Or(context.Cause(ctx), w.stopCause())
+	switch {
+	case err != nil:
+		return err
+	case w.noReceipts:
+		log.Info("no canary has come back; going on")
+	case w.silent:
+		return &CanaryError{Detail: fmt.Sprintf("%d of %d canaries had no receipt after %v: is the consumer running, and is it keeping up? "+
+			"They are still on their way to it", w.unanswered(), len(w.canaries), w.redrive.CanaryTimeout)}
+	default:
+		log.Info("the canaries were handled; going on")
 	}
-	log.Info("the canaries were handled; going on")
 	w.passed = true
 	return nil
+}
+
+// awaitReceipts returns once each canary has one, none has come for the timeout, or ctx or abort ends.
+func (w *canaryWatch) awaitReceipts(ctx context.Context, abort <-chan struct{}) {
+	var silence <-chan time.Time
+	for before := math.MaxInt; before > 0; {
+		if left := w.unanswered(); left < before {
+			before, silence = left, time.After(w.redrive.CanaryTimeout)
+			continue
+		}
+		select {
+		case <-w.gotReceipts:
+			continue
+		case <-silence:
+			w.silent = true
+		case <-abort:
+		case <-ctx.Done():
+		}
+		return
+	}
+}
+
+// awaitStragglers follows a stop. An original that stayed although its edit is handled would be sent again.
+func (w *canaryWatch) awaitStragglers() {
+	if !w.silent {
+		w.awaitReceipts(context.Background(), w.ended)
+	}
 }
 
 func (w *canaryWatch) isHandled(id string) bool {
@@ -173,24 +197,28 @@ func (w *canaryWatch) isHandled(id string) bool {
 	return handled
 }
 
+func (w *canaryWatch) isAnswered(id string) bool {
+	_, failed := w.failed.Load(id)
+	return failed || w.isHandled(id)
+}
+
 func (w *canaryWatch) unanswered() (count int) {
-	for w.answered < len(w.canaries) && w.isHandled(w.canaries[w.answered]) {
+	for w.answered < len(w.canaries) && w.isAnswered(w.canaries[w.answered]) {
 		w.answered++
 	}
 	for _, id := range w.canaries[w.answered:] {
-		if !w.isHandled(id) {
+		if !w.isAnswered(id) {
 			count++
 		}
 	}
 	return count
 }
 
-// awaitStragglers follows a stop, until the receipts of the other canaries have ceased to come.
-func (w *canaryWatch) awaitStragglers(ctx context.Context) {
-	for before := -1; before != w.unanswered() && len(w.canaries) > 1; {
-		before = w.unanswered()
-		wait.Sleep(ctx, finalWait)
+func (w *canaryWatch) failedIDs() (ids []string) {
+	for id := range w.failed.Range {
+		ids = append(ids, id.(string))
 	}
+	return ids
 }
 
 // finish says whether all went well, once every letter has been sent.
@@ -212,6 +240,6 @@ func (w *canaryWatch) close(ctx context.Context) int {
 		wait.Sleep(ctx, finalWait)
 	}
 	w.cancel()
-	w.running.Wait()
-	return len(w.failed)
+	<-w.ended
+	return len(w.failedIDs())
 }

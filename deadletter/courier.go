@@ -44,6 +44,8 @@ const (
 	ProbeCanary Probe = "canary"
 	// ProbeWatched gets the usual attempts, and a receipt if it is dead-lettered again.
 	ProbeWatched Probe = "watched"
+	// ProbeReported is like ProbeWatched, with one more receipt if its first attempt fails.
+	ProbeReported Probe = "reported"
 )
 
 // Receipt is a consumer's word to a redrive about one message. It is stored as
@@ -55,13 +57,15 @@ type Receipt struct {
 	// Handled is false for a message that has been dead-lettered again, with Error.
 	Handled bool   `json:"handled"`
 	Error   string `json:"error,omitempty"`
+	// Retrying is set where the message has only failed an attempt, under [ProbeReported].
+	Retrying bool `json:"retrying,omitempty"`
 }
 
 // Receipt returns the receipt for a message that carries r.
 func (r Record) Receipt(handled bool) Receipt {
 	receipt := Receipt{Version: RecordVersion, Run: r.Run, ID: r.ID, Handled: handled}
 	if !handled {
-		receipt.Error = cut(r.Error, 1024)
+		receipt.Error, receipt.Retrying = cut(r.Error, 1024), r.Probe == ProbeReported && r.Reason == ""
 	}
 	return receipt
 }

@@ -21,16 +21,15 @@ type RecoverOptions struct {
 	CanaryTimeout time.Duration
 	// MaxRate caps the letters sent in a second; 0 means no cap.
 	MaxRate float64
-	// Every is for a caller that recovers on a schedule. A group that has failed again then
-	// rests for twice as long, and twice as long again after each further failure, up to 16 times.
-	Every time.Duration
+	// Resting has the ids of groups that are to be reported, and not tried.
+	Resting []string
 	// Progress is called as letters go, one call at a time.
 	Progress func(Result)
 	// Logger hears how it goes. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
-const defaultRounds, defaultCanaries, mostRestDoublings = 3, 3, 4
+const defaultRounds, defaultCanaries = 3, 3
 
 // Fate is what has become of a group.
 type Fate string
@@ -43,7 +42,7 @@ const (
 	FateRelapsed    Fate = "relapsed"      // its canaries were handled, and a later letter failed
 	FateUnfinished  Fate = "unfinished"    // the consumer did not answer, or the recovery was cut short
 	FateOutOfRounds Fate = "out_of_rounds" // each of its letters has had MaxRounds
-	FateResting     Fate = "resting"       // it failed too recently to be tried again
+	FateResting     Fate = "resting"       // it is among [RecoverOptions.Resting]
 )
 
 // GroupRecovery is one group's part in a [Recovery].
@@ -80,36 +79,34 @@ type candidate struct {
 	redrives int
 }
 
-// pastTries is what a group's letters say of earlier redrives.
-type pastTries struct {
-	letters, outOfRounds, redrives int
-	last                           time.Time
-}
-
 // PlanRecovery reads store, and changes nothing.
 func PlanRecovery(ctx context.Context, store Store, opts RecoverOptions) (*Recovery, error) {
-	if opts.MaxRounds < 0 || opts.Canaries < 0 || opts.CanaryTimeout < 0 || !(opts.MaxRate >= 0) || opts.Every < 0 {
+	if opts.MaxRounds < 0 || opts.Canaries < 0 || opts.CanaryTimeout < 0 || !(opts.MaxRate >= 0) {
 		return nil, errors.New("recover: no option may be negative")
 	}
 	opts.MaxRounds, opts.Canaries = cmp.Or(opts.MaxRounds, defaultRounds), cmp.Or(opts.Canaries, defaultCanaries)
 	opts.CanaryTimeout, opts.Logger = cmp.Or(opts.CanaryTimeout, defaultCanaryTimeout), cmp.Or(opts.Logger, slog.Default())
 	r := &Recovery{opts: opts, all: newSelection(store, opts.Filter), canaries: map[string][]candidate{}}
 
-	groups, tries, unlisted := groupCounts{}, map[string]*pastTries{}, 0
+	groups, outOfRounds, unlisted := groupCounts{}, map[string]int{}, 0
 	err := r.all.fill(ctx, opts.Filter, func(letter *Letter) bool {
 		if letter.Reason == ReasonCrashed && !slices.Contains(opts.Filter.Reasons, ReasonCrashed) {
 			return false
 		}
 		id := letter.GroupID()
-		if tries[id] == nil && len(tries) == groupLimit {
+		spent, listed := outOfRounds[id]
+		if !listed && len(outOfRounds) == groupLimit {
 			unlisted++
 			return false
 		}
-		if tries[id] == nil {
-			tries[id] = &pastTries{}
-		}
 		groups.add(letter)
-		return r.consider(letter, id, tries[id])
+		if letter.Redrives >= opts.MaxRounds {
+			outOfRounds[id] = spent + 1
+			return false
+		}
+		outOfRounds[id] = spent
+		r.considerAsCanary(letter, id)
+		return true
 	})
 	if err != nil {
 		return nil, err
@@ -119,41 +116,23 @@ func PlanRecovery(ctx context.Context, store Store, opts RecoverOptions) (*Recov
 		r.Coverage.Shortfall = cmp.Or(r.Coverage.Shortfall, "one recovery takes 10,000 groups: run it again for the rest")
 	}
 	for _, group := range groups.sorted() {
-		past := tries[group.ID]
-		r.Groups = append(r.Groups, GroupRecovery{Group: group, Fate: r.plannedFate(past), OutOfRounds: past.outOfRounds})
+		g := GroupRecovery{Group: group, Fate: FatePlanned, OutOfRounds: outOfRounds[group.ID]}
+		if g.OutOfRounds == g.Count {
+			g.Fate = FateOutOfRounds
+		} else if slices.Contains(opts.Resting, g.ID) {
+			g.Fate = FateResting
+		}
+		r.Groups = append(r.Groups, g)
 	}
 	return r, nil
 }
 
-// consider reports whether a letter may be sent. A group's canaries are the letters with the most rounds left.
-func (r *Recovery) consider(letter *Letter, group string, past *pastTries) bool {
-	if letter.Redrives >= r.opts.MaxRounds {
-		past.outOfRounds++
-		return false
-	}
-	past.letters, past.redrives = past.letters+1, past.redrives+letter.Redrives
-	if letter.Redrives > 0 && letter.FailedAt.After(past.last) {
-		past.last = letter.FailedAt
-	}
+// considerAsCanary keeps the letters with the most rounds left.
+func (r *Recovery) considerAsCanary(letter *Letter, group string) {
 	canaries := r.canaries[group]
 	canaries = append(canaries, candidate{r.all.keyOf(letter), letter.Redrives})
 	slices.SortStableFunc(canaries, func(a, b candidate) int { return a.redrives - b.redrives })
 	r.canaries[group] = canaries[:min(len(canaries), r.opts.Canaries)]
-	return true
-}
-
-// plannedFate counts a group's failures from its letters, so that the rest outlasts a restart.
-func (r *Recovery) plannedFate(past *pastTries) Fate {
-	if past.letters == 0 {
-		return FateOutOfRounds
-	}
-	perTry := min(r.opts.Canaries, past.letters)
-	failures := min((past.redrives+perTry-1)/perTry, mostRestDoublings)
-	// The failure came a moment after its round began.
-	if rest := r.opts.Every<<failures - r.opts.Every/2; rest > 0 && failures > 0 && time.Since(past.last) < rest {
-		return FateResting
-	}
-	return FatePlanned
 }
 
 // Letters is the most that [Recovery.Run] will send.

@@ -96,6 +96,37 @@ func TestARelapseStopsItsGroupAndNoOther(t *testing.T) {
 	})
 }
 
+func TestAGroupWhoseCanariesHangHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, courier := storeOf(t, append(storetest.Letters("hangs", 5), storetest.Letters("timeout", 50)...)...), &fakeCourier{}
+		courier.consume(0, never)
+		answer := courier.receive
+		courier.receive = func(n int, letter deadletter.Letter) error {
+			if strings.HasPrefix(letter.Error, "hangs") {
+				return nil
+			}
+			return answer(n, letter)
+		}
+		fates, err := recoverAll(t.Context(), t, store, courier, deadletter.RecoverOptions{})
+		require.ErrorIs(t, err, deadletter.ErrStillFailing)
+		assert.ErrorContains(t, err, "3 of the canaries had no receipt")
+		assert.Equal(t, []string{"timeout recovered", "hangs unfinished"}, fates)
+		assert.Equal(t, []string{"hangs-4", "hangs-5"}, store.uuids())
+	})
+}
+
+func TestAConsumerThatIsDownIsSentFewCanariesOfManyGroups(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, courier := storeOf(t), &fakeCourier{receipts: make(fakeReceipts)}
+		for i := range 100 {
+			storetest.Add(t, store, storetest.Letters(strings.Repeat("x", i+1), 1)...)
+		}
+		_, err := recoverAll(t.Context(), t, store, courier, deadletter.RecoverOptions{})
+		assert.False(t, requireCanaryError(t, err).CameBack)
+		assert.Len(t, courier.sent, 20)
+	})
+}
+
 func TestARecoveryLeavesCrashedLettersUnlessAskedAndThoseOutOfRounds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		crashed, spent := storetest.Letters("crashed", 1), storetest.Letters("spent", 2)

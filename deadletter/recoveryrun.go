@@ -20,17 +20,17 @@ const firstRate = 10
 
 // Run sends each group's canaries, and then the rest of each group whose canaries were all handled.
 // The rate starts low, and doubles each second in which the consumer keeps up. A group stops when
-// one of its letters fails again. Like a [Redrive], it loses nothing however it ends.
+// one of its letters is dead again, or fails as before. Like a [Redrive], it loses nothing however it ends.
 //
-// Afterwards Groups has their fates. The error is a [*CanaryError] if the consumer did not answer,
-// and otherwise wraps [ErrStillFailing] unless every group has recovered whole.
+// Afterwards Groups has their fates. The error wraps [ErrStillFailing] unless every group has
+// recovered whole, and is or wraps a [*CanaryError] if some canaries had no answer.
 func (r *Recovery) Run(ctx context.Context, courier Courier) error {
 	if err := checkOwner(ctx, r.all.store, courier); err != nil {
 		return err
 	}
 	run := &recoveryRun{
 		Recovery: r, courier: courier, id: rand.Text()[:12], duplicates: newDuplicates(), rate: r.capped(firstRate),
-		live: map[string]*GroupRecovery{}, unanswered: map[string]string{}, heard: make(chan struct{}, 1),
+		live: map[string]*GroupRecovery{}, unanswered: map[string]string{}, failed: map[string]bool{}, heard: make(chan struct{}, 1),
 	}
 	for i := range r.Groups {
 		if g := &r.Groups[i]; g.Fate == FatePlanned {
@@ -47,7 +47,7 @@ func (r *Recovery) Run(ctx context.Context, courier Courier) error {
 		}
 	}
 	if left > 0 {
-		return errors.Join(fmt.Errorf("%w: %d of %d", ErrStillFailing, left, len(r.Groups)), r.Coverage.Err())
+		return errors.Join(fmt.Errorf("%w: %d of %d", ErrStillFailing, left, len(r.Groups)), run.unheard, r.Coverage.Err())
 	}
 	return r.Coverage.Err()
 }
@@ -70,13 +70,20 @@ type recoveryRun struct {
 	rate      float64
 	stepSent  int
 	stepBegan time.Time
+	// unheard is set once some groups have been given up for want of receipts.
+	unheard error
 
 	// heard is signalled by each receipt. mu guards the rest, and the groups.
 	heard chan struct{}
 	mu    sync.Mutex
-	live  map[string]*GroupRecovery
+	// live has the groups that are being tried, by id.
+	live map[string]*GroupRecovery
 	// unanswered has the group of each canary that has no receipt yet, by its id.
 	unanswered map[string]string
+	// failed is the set of the letters that have failed again.
+	failed map[string]bool
+	// silent is set from a wait that has timed out until the next receipt.
+	silent bool
 	// onFailure is the fate of a group that has a letter fail now.
 	onFailure Fate
 	deaf      error
@@ -228,7 +235,7 @@ func (r *recoveryRun) admit(ctx context.Context, p *pipeline, entry *Entry) (adm
 	return err == nil, nil
 }
 
-// send makes a canary of the last letter of each group, so that a relapse shows at once and not after its retries.
+// send makes a canary of the last letter of each group, whose receipt shows how far the consumer has come.
 func (r *recoveryRun) send(ctx context.Context, p *pipeline, entries []Entry, allCanaries bool) (failure error) {
 	results := r.duplicates.sendOnce(entries, func(firsts []*Entry) []error {
 		letters, groups, last := make([]Letter, len(firsts)), make([]string, len(firsts)), map[string]int{}
@@ -238,7 +245,7 @@ func (r *recoveryRun) send(ctx context.Context, p *pipeline, entries []Entry, al
 		}
 		r.mu.Lock()
 		for i, entry := range firsts {
-			letters[i] = forNextRound(entry, r.id+groups[i], ProbeWatched)
+			letters[i] = forNextRound(entry, r.id+groups[i], ProbeReported)
 			if allCanaries || last[groups[i]] == i {
 				letters[i].Probe, r.unanswered[letters[i].ID] = ProbeCanary, groups[i]
 			}
@@ -309,9 +316,13 @@ func (r *recoveryRun) hear(receipts []Receipt, deaf error) {
 			continue
 		}
 		delete(r.unanswered, receipt.ID)
-		if receipt.Handled {
+		r.silent = false
+		// A failure of another kind is what retries are for.
+		passing := receipt.Retrying && (&Letter{Record: Record{Error: receipt.Error}}).GroupID() != group
+		if receipt.Handled || passing || r.failed[receipt.ID] {
 			continue
 		}
+		r.failed[receipt.ID] = true
 		g.CameBack, g.Error = g.CameBack+1, cmp.Or(g.Error, receipt.Error)
 		if g.Fate == FateUnfinished {
 			g.Fate = r.onFailure
@@ -319,7 +330,7 @@ func (r *recoveryRun) hear(receipts []Receipt, deaf error) {
 	}
 }
 
-// awaitCanaries gives up after a timeout with no word of any.
+// awaitCanaries ends after a timeout with no word of any.
 func (r *recoveryRun) awaitCanaries(ctx context.Context) error {
 	var silence <-chan time.Time
 	for before := math.MaxInt; ; {
@@ -339,7 +350,24 @@ func (r *recoveryRun) awaitCanaries(ctx context.Context) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-silence:
-			return &CanaryError{Detail: fmt.Sprintf("%d canaries had no receipt after %v: is the consumer running, and is it keeping up? They are still on their way to it", left, r.opts.CanaryTimeout)}
+			return r.giveUpUnanswered()
 		}
 	}
+}
+
+// giveUpUnanswered stops the groups whose canaries hang, and the whole run if the consumer has been silent twice over.
+func (r *recoveryRun) giveUpUnanswered() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.unheard = &CanaryError{Detail: fmt.Sprintf("%d of the canaries had no receipt after %v: is the consumer running, and is it keeping up? They are still on their way to it",
+		len(r.unanswered), r.opts.CanaryTimeout)}
+	if r.silent {
+		return r.unheard
+	}
+	for _, group := range r.unanswered {
+		delete(r.live, group)
+	}
+	clear(r.unanswered)
+	r.silent = true
+	return nil
 }

@@ -28,8 +28,9 @@ type RedriveOptions struct {
 	// one letter, as a new letter. In a queue, the original stays until a receipt
 	// says that the edit was handled, so the edit goes as a canary.
 	Payload []byte
-	// Transform, unless it is nil, returns each letter's new payload, which goes as under Payload.
-	// A letter for which it fails is skipped. With it, Canaries defaults to 5.
+	// Transform, unless it is nil, returns each letter's new payload. A letter for which it fails is
+	// skipped. Each edit goes as a canary, the first 5 alone by default, and one that fails is
+	// removed again, so that its original is what stays.
 	Transform func(context.Context, *Letter) ([]byte, error)
 	// SaveOriginals, unless it is nil, is given the letters whose edits are about to be sent, where the
 	// store will keep no copy of them. It must return only once they are safe.
@@ -57,7 +58,10 @@ func Redrive(ctx context.Context, selection *Selection, courier Courier, opts Re
 	if opts.Transform != nil {
 		opts.Canaries = cmp.Or(opts.Canaries, transformCanaries)
 	}
-	r := &redrive{RedriveOptions: opts, courier: courier, run: rand.Text()[:12], stepSize: math.MaxInt, warned: map[string]bool{}, duplicates: newDuplicates()}
+	r := &redrive{
+		RedriveOptions: opts, courier: courier, run: rand.Text()[:12], stepSize: math.MaxInt, editsAtOnce: transformCanaries,
+		warned: map[string]bool{}, duplicates: newDuplicates(),
+	}
 	selection.run = r.run
 	if opts.Rate > 0 {
 		// Small steps keep every second near the cap, not only their average.
@@ -66,7 +70,11 @@ func Redrive(ctx context.Context, selection *Selection, courier Courier, opts Re
 	}
 	r.pipeline = newPipeline(selection, opts.Progress)
 	err := r.pipeline.run(ctx, r.act)
-	return r.pipeline.finish(err)
+	result, err := r.pipeline.finish(err)
+	if failure := r.withdrawFailedEdits(ctx); failure != nil {
+		err = errors.Join(err, failure)
+	}
+	return result, err
 }
 
 func (o RedriveOptions) check(selection *Selection) error {
@@ -88,8 +96,8 @@ type redrive struct {
 	run      string
 
 	limiter *rate.Limiter
-	// stepSize is the most letters to send at once.
-	stepSize int
+	// stepSize is the most letters to send at once, and editsAtOnce the most that await their receipts.
+	stepSize, editsAtOnce int
 
 	// watch is nil without canaries, and until the first is about to go.
 	watch *canaryWatch
@@ -132,8 +140,8 @@ func (r *redrive) sendAll(ctx context.Context) error {
 			if missing := r.Canaries - r.watch.canariesSent(); missing > 0 {
 				n = min(n, missing)
 			}
-			if entries[0].Edit != nil && !entries[0].Retained {
-				n = min(n, mostEditsAtOnce)
+			if r.awaitsReceipt(&entries[0]) {
+				n = min(n, r.editsAtOnce)
 				err = r.sendEdits(ctx, entries[:n])
 			} else {
 				err = r.sendStep(ctx, entries[:n], r.pipeline.remove)

@@ -88,6 +88,8 @@ type Entry struct {
 	Retained bool `json:"-"`
 	// Edit, for [Cursor.Remove], is the edited letter that was sent in this one's place.
 	Edit *Letter `json:"-"`
+	// Withdrawn, for [Cursor.Remove], marks the failed edits of a redrive, which are purged and not sent.
+	Withdrawn bool `json:"-"`
 	// Lock, unless it is nil, reports an error once another scan may have begun.
 	Lock interface{ Err() error } `json:"-"`
 }

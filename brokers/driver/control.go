@@ -36,7 +36,8 @@ var (
 // Notes are one consumer's at one moment.
 type Notes struct {
 	Values map[string][]byte
-	// Changed is closed when they may have changed. If it is nil, they are read again after Poll.
+	// Changed is closed when they may have changed. If it is nil, they are read again
+	// after Poll, which may be set beside an error too.
 	Changed <-chan struct{}
 	Poll    time.Duration
 }
@@ -67,6 +68,12 @@ type Pausable interface {
 	// Pause(true) takes back, through [Delivery.Lost], those that have not been decoded, and
 	// fetches no more. It may run beside any other call, and does no I/O.
 	Pause(paused bool)
+}
+
+// PauseChecker is a [Broker] on which a long pause can do harm.
+type PauseChecker interface {
+	// CheckPause refuses a pause of that length in all, if it is known to lose messages.
+	CheckPause(ctx context.Context, route Route, length time.Duration) error
 }
 
 // Pause is an operator's order that no process of a consumer begin an attempt.

@@ -2,6 +2,8 @@ package rabbitmq
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
@@ -11,9 +13,10 @@ import (
 )
 
 var (
-	_ driver.Controller  = (*broker)(nil)
-	_ driver.WaitBrowser = (*broker)(nil)
-	_ driver.Pausable    = (*stream)(nil)
+	_ driver.Controller   = (*broker)(nil)
+	_ driver.WaitBrowser  = (*broker)(nil)
+	_ driver.PauseChecker = (*broker)(nil)
+	_ driver.Pausable     = (*stream)(nil)
 )
 
 func (b *broker) ReadNotes(ctx context.Context, route driver.Route) (driver.Notes, error) {
@@ -26,6 +29,21 @@ func (b *broker) WriteNotes(ctx context.Context, route driver.Route, notes map[s
 
 func (b *broker) BrowseWaiting(ctx context.Context, route driver.Route, _ deadletter.Access) (driver.Cursor, error) {
 	return b.scanner.OpenWaiting(ctx, route)
+}
+
+// CheckPause goes by the management API, since AMQP does not show a queue's settings. To the broker, a paused queue is unused.
+func (b *broker) CheckPause(ctx context.Context, route driver.Route, length time.Duration) error {
+	api := b.management.Open(b.endpoint.URI.Vhost)
+	defer api.Close()
+	queue := api.QueueNow(ctx, route.Queue)
+	if queue == nil {
+		return nil
+	}
+	expires := queue.Limit("expires", 0)
+	if life := time.Duration(expires.Value) * time.Millisecond; expires.IsSet() && life <= length+time.Minute {
+		return fmt.Errorf("the broker deletes queue %q, with its messages, after %v with no consumer: pause for less, or remove that as mulligan doctor shows", route.Queue, life)
+	}
+	return nil
 }
 
 // provisionNotes never fails a consumer, which can do without them.

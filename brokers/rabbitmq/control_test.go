@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,4 +127,45 @@ func TestLookingPastTheDeliveryLimitLeavesARetryAsItWas(t *testing.T) {
 	assert.Equal(t, []any{2, deadletter.ReasonExhausted, "order 1"}, []any{record.Attempts, record.Reason, string(letter.Body)})
 	assert.Len(t, attempts, 1)
 	assert.NotContains(t, s.log.String(), "suspect")
+}
+
+func TestRetryNowWaitsForAnotherLookToEnd(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.consumer.Retry = brokers.RetryConfig{Delays: []time.Duration{time.Hour}}
+	client := s.serve(decline)
+	require.NoError(t, s.publisher().Publish(topic, order("1")))
+	waiting, err := client.Waiting("billing")
+	require.NoError(t, err)
+	var look deadletter.Cursor
+	s.await("a look to hold the retry", func() bool {
+		look, err = waiting.Scan(t.Context(), deadletter.ReadOnly)
+		require.NoError(t, err)
+		found, _ := look.Next(t.Context())
+		if len(found) == 0 {
+			require.NoError(t, look.Close(t.Context()))
+		}
+		return len(found) == 1
+	})
+
+	done := make(chan error, 1)
+	go func() { done <- waiting.RetryNow(t.Context(), deadletter.Filter{}) }()
+	require.Never(t, func() bool { return len(done) > 0 }, 3*time.Second, poll)
+	require.NoError(t, look.Close(t.Context()))
+	require.NoError(t, next(t, done))
+	_, record := s.takeLetter()
+	assert.Equal(t, 2, record.Attempts)
+}
+
+func TestAPauseThatWouldLetTheQueueExpireIsRefused(t *testing.T) {
+	t.Parallel()
+	s := managedSandbox(t)
+	s.declareQueue(queue, amqp.Table{"x-queue-type": "quorum", "x-expires": (30 * time.Minute).Milliseconds()})
+	client := s.open()
+	s.await("a refusal", func() bool { // the management API is slow at times
+		_, err := client.Pause(t.Context(), "billing", time.Hour, "ana", "")
+		return err != nil && strings.Contains(err.Error(), "after 30m0s with no consumer")
+	})
+	_, err := client.Pause(t.Context(), "billing", 10*time.Minute, "ana", "")
+	require.NoError(t, err)
 }

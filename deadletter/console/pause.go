@@ -53,7 +53,7 @@ func (h *Handler) steer(r *http.Request, q query, action string, order func(cont
 	log := h.logger.With("action", action, "consumer", q.Consumer, "by", h.userOf(r))
 	if err := order(ctx); err != nil {
 		log.Warn("an order has failed", "error", err)
-		return &problem{http.StatusConflict, "The consumer may not have been told", "No message is lost. Mend the cause, and try again.", err}
+		return &problem{http.StatusConflict, "That was not wholly done", "No message is lost. Mend the cause, and try again.", err}
 	}
 	log.Info("an order has been given")
 	return nil

@@ -87,7 +87,7 @@ func TestAnIncidentIsHandledInTheConsole(t *testing.T) {
 		assert.Regexp(s, `5 from v1.8.2 .* 3 timeout for order \* .* 2 declined for order \*`, waiting.text())
 
 		paused := waiting.follow("Pause").press("Pause", url.Values{"for": {"4h"}, "reason": {"<b>rolling back"}}).await(saying("Paused by on-call"))
-		assert.Contains(s, paused.text(), ": <b>rolling back. It goes on in ")
+		assert.Contains(s, paused.text(), ": <b>rolling back. It resumes in ")
 		s.get("").await(saying("billing Paused"))
 		require.ErrorIs(s, s.client.Health(s.Context()), brokers.ErrPaused)
 		refused := s.get("groups?consumer=billing").follow("Recover").press("Recover", nil).ended()

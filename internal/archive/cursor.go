@@ -120,7 +120,7 @@ func (c *cursor) Remove(ctx context.Context, entries []deadletter.Entry) (err er
 		}
 	}
 	return c.store.write(ctx, func(w *writeTx) error {
-		err := w.resolve(ctx, seqs, c.store.note)
+		err := w.resolve(ctx, seqs, c.store.noteOn(entries))
 		for i := 0; err == nil && i < len(entries); i++ {
 			if entries[i].Edit != nil {
 				err = w.linkEdit(ctx, entries[i].ID, &entries[i], c.store.note.By)

@@ -15,6 +15,14 @@ type Note struct {
 	By         string
 }
 
+// noteOn is for entries that are removed together.
+func (s *Store) noteOn(entries []deadletter.Entry) Note {
+	if len(entries) > 0 && entries[0].Withdrawn {
+		return Note{Resolution: Purged, By: s.note.By}
+	}
+	return s.note
+}
+
 // resolve goes by seq and not by id: a redriven letter may have come back
 // already, and must then stay open.
 func (w *writeTx) resolve(ctx context.Context, seqs []int64, note Note) error {

@@ -225,7 +225,7 @@ func (c *unionCursor) Remove(ctx context.Context, entries []deadletter.Entry) er
 	}
 	store := c.archived.store
 	err = store.write(ctx, func(w *writeTx) error {
-		err := w.put(ctx, rows, &store.note)
+		err := w.put(ctx, rows, new(store.noteOn(queued)))
 		for i := 0; err == nil && i < len(queued); i++ {
 			if queued[i].Edit != nil {
 				err = w.linkEdit(ctx, rows[i].ID, &queued[i], store.note.By)

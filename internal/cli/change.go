@@ -208,6 +208,8 @@ func (c *changeCommand) report(ctx context.Context, selection *deadletter.Select
 	}
 	r := operate.Report{Total: result.Selected, Result: result, Err: failure}
 	switch outcome, left := r.Outcome(), r.Left(); {
+	case c.dryRun && c.change.Options.Transform != nil:
+		c.out.Line("Dry run: would edit and %s up to %s. Nothing was changed.", c.verb, letters(result.Selected))
 	case c.dryRun:
 		c.out.Line("Dry run: would %s %s. Nothing was changed.", c.verb, letters(result.Selected))
 	case result.Selected == 0 && failure == nil:
@@ -215,8 +217,10 @@ func (c *changeCommand) report(ctx context.Context, selection *deadletter.Select
 	case result.Selected == 0:
 		c.out.Line("Nothing was changed.")
 	case result.Kept > 0 && c.change.Options.Transform != nil:
-		c.out.Line("Sent %s of %s, edited. The originals of %s stay, since their edits failed or are not known to be handled; an edit that failed is a dead letter of its own.",
-			words.Number(r.Sent()), letters(result.Selected), words.Number(result.Kept))
+		c.out.Line("Sent %s of %s, edited, of which %s failed again. Their originals stay.", words.Number(r.Sent()), letters(result.Selected), words.Number(result.CameBack))
+		if unknown := result.Kept - result.CameBack; unknown > 0 {
+			c.out.Line("So do those of %s that may yet be handled. Purge them once you know, or a later redrive sends them again.", words.Counted(unknown, "edit"))
+		}
 	case result.Kept > 0 && outcome == operate.CameBack:
 		c.out.Line("The edit failed too, and is a dead letter of its own. The original stays: purge one of the two, or a later redrive sends both.")
 	case result.Kept > 0:

@@ -57,7 +57,7 @@ It goes on by itself after --for, or at resume. Pause again to change the end.`,
 		if pause, err = client.Pause(ctx, a.target.consumer, length, pause.By, reason); err != nil {
 			return err
 		}
-		defer a.stderr.Note("A process that cannot read its control notes goes on, and logs that. So does one of a release that had none, in silence.")
+		defer a.stderr.Note(`Each process logs "paused by an operator". One that may not read its control notes, or has an older Mulligan, goes on.`)
 		return errors.Join(c.report("pause", &pause, describePause(a.target.consumer, pause)), a.out.Flush())
 	})
 }
@@ -65,10 +65,11 @@ It goes on by itself after --for, or at resume. Pause again to change the end.`,
 func (a *app) resumeCommand() *cobra.Command {
 	c := &pauseCommand{app: a}
 	cmd := &cobra.Command{
-		Use:     "resume CONSUMER",
-		Short:   "End a consumer's pause",
-		Long:    `End a consumer's pause. Its processes go on within 5 seconds or, on SQS, 15.`,
-		Example: `  mulligan resume billing`,
+		Use:        "resume CONSUMER",
+		SuggestFor: []string{"unpause", "continue"},
+		Short:      "End a consumer's pause",
+		Long:       `End a consumer's pause. Its processes go on within 5 seconds or, on SQS, 15.`,
+		Example:    `  mulligan resume billing`,
 	}
 	return c.define(cmd, func(ctx context.Context, client *brokers.Client) error {
 		consumer := a.target.consumer

@@ -27,7 +27,7 @@ func (a *app) recoverCommand() *cobra.Command {
 		Short: "Redrive the groups whose cause is over, and leave the rest",
 		Long: `Send canaries from every group, and redrive each group whose canaries are handled.
 The rate starts low, and doubles while the consumer keeps up. A group stops when
-one of its letters fails again. It needs a filter or --all, shows the groups, and asks.
+one of its letters fails as before. It needs a filter or --all, shows the groups, and asks.
 
 It leaves a letter that has been redriven --max-rounds times, and one with the
 reason crashed unless --reason names that. Status 3 means that some still fail.`,
@@ -55,14 +55,21 @@ reason crashed unless --reason names that. Status 3 means that some still fail.`
 
 func (c *recoverCommand) run(ctx context.Context, store letterStore) error {
 	c.opts.Filter, c.opts.Logger = c.filter, c.stderr.Logger(slog.LevelInfo)
-	crashed := 0
+	var matched, crashed int
 	recovery, err := operate.PlanRecovery(ctx, store.client, c.target.consumer, store.withProgress(func(letter *deadletter.Letter) {
-		if letter.Reason == deadletter.ReasonCrashed && len(c.filter.Reasons) == 0 && c.filter.Match(letter) {
+		if !c.filter.Match(letter) {
+			return
+		}
+		matched++
+		if letter.Reason == deadletter.ReasonCrashed && len(c.filter.Reasons) == 0 {
 			crashed++
 		}
 	}), c.opts)
 	if err != nil {
 		return err
+	}
+	if matched == 0 && recovery.Coverage.Scanned > 0 {
+		c.reportCoverage(store, c.filter, recovery.Coverage)
 	}
 	if crashed > 0 {
 		c.stderr.Note("Leaving out %s with the reason crashed: --reason crashed sends them.", letters(crashed))
@@ -82,6 +89,7 @@ func (c *recoverCommand) run(ctx context.Context, store letterStore) error {
 	} else {
 		err = recovery.Run(ctx, store.queue)
 	}
+	err = errors.Join(err, missingIDs(store, c.filter, matched))
 	return errors.Join(err, c.report(ctx, recovery, err))
 }
 

@@ -153,7 +153,9 @@ func (r *redriveCommand) printOptions(out *term.Output) {
 	if r.change.Options.Payload != nil {
 		out.Line("Payload:     replaced with the %s of %s", words.Counted(len(r.change.Options.Payload), "byte"), term.Escape(r.payload))
 	}
-	if r.change.Options.Canaries > 0 {
+	if r.transform.expression != nil {
+		out.Line("Canaries:    every edit, a few at a time, waiting up to %v for word of them", r.change.Options.CanaryTimeout)
+	} else if r.change.Options.Canaries > 0 {
 		out.Line("Canaries:    %s first, waiting up to %v for word of them", words.Number(r.change.Options.Canaries), r.change.Options.CanaryTimeout)
 	}
 	if r.change.Options.Rate > 0 {

@@ -43,6 +43,8 @@ func missingIDs(store letterStore, filter deadletter.Filter, found int) error {
 	switch wanted := len(filter.IDs); {
 	case found >= wanted || found == filter.Limit && found > 0:
 		return nil
+	case store.waiting != nil:
+		return fmt.Errorf("only %d of the %s match among the waiting retries of %s: the others may have fallen due", found, words.Counted(wanted, "id"), store.name)
 	case wanted == 1:
 		return fmt.Errorf("no dead letter in %s matches the id %q: it may have been redriven or purged", store.name, filter.IDs[0])
 	default:

@@ -64,6 +64,9 @@ func (c *retryNowCommand) run(ctx context.Context, store letterStore) error {
 		}
 		err = store.waiting.RetryNow(ctx, retries.Filter)
 	}
+	if coverage.Shortfall == "" {
+		err = errors.Join(err, missingIDs(store, c.filter, coverage.Matched))
+	}
 	return errors.Join(err, c.report(ctx, retries, chosen, err))
 }
 
@@ -91,7 +94,7 @@ func (c *retryNowCommand) report(ctx context.Context, retries operate.Retries, c
 	case c.dryRun:
 		c.out.Line("Dry run: would make %s due. Nothing was changed.", chosen)
 	case retries.Coverage.Shortfall != "":
-		c.out.Line("Each of %s will be due as soon as the broker delivers it.", chosen)
+		c.out.Line("The order is stored. A retry that matches it runs as soon as the broker delivers it.")
 	default:
 		c.out.Line("Made %s due.", chosen)
 	}

@@ -110,18 +110,25 @@ func (t *target) checkVariables(cfg brokers.Config) error {
 	switch {
 	case t.command == "serve":
 		return errors.Join(cfg.CheckArchive(), cfg.CheckAlerts())
-	case t.command == "publish", t.command == "provision", t.command == "config", t.queue != "",
-		t.command == "pause", t.command == "resume", t.command == "waiting", t.command == "retry-now":
+	case t.command == "publish", t.command == "provision", t.command == "config", t.queue != "", t.steers():
 		return nil
 	default:
 		return cfg.CheckArchive()
 	}
 }
 
+// steers reports whether the command works on a consumer itself, and on no dead letter.
+func (t *target) steers() bool {
+	return t.command == "pause" || t.command == "resume" || t.command == "waiting" || t.command == "retry-now"
+}
+
 // brokerIn returns the name of the broker that t is on.
 func (t *target) brokerIn(cfg brokers.Config) (string, error) {
 	if t.queue != "" {
 		return chooseBroker(cfg, t.broker)
+	}
+	if t.consumer == "" && (t.steers() || t.command == "recover") {
+		return "", usagef("name a consumer (known: %s)", known(cfg.Consumers))
 	}
 	if t.consumer == "" {
 		return "", usagef("name a consumer (known: %s), or a queue with --queue", known(cfg.Consumers))

@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"slices"
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/itchyny/gojq"
 )
 
@@ -55,18 +55,15 @@ func (e *Expression) Transform(ctx context.Context, payload []byte) ([]byte, err
 }
 
 func decode(payload []byte) (value any, _ error) {
-	if !utf8.Valid(payload) { // the decoder would replace the bytes in silence
-		return nil, errors.New("the payload is not JSON: it is not UTF-8 text")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(payload, []byte("\ufeff"))))
-	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil {
+	// Unlike encoding/json, this refuses what would be altered in silence: a repeated key, or text that is not Unicode.
+	text := jsontext.Value(bytes.Clone(bytes.TrimPrefix(payload, []byte("\ufeff"))))
+	if err := text.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
 		return nil, fmt.Errorf("the payload is not JSON: %w", err)
 	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("the payload has more than one JSON value")
-	}
-	return value, nil
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	err := decoder.Decode(&value)
+	return value, err
 }
 
 func (e *Expression) oneValue(ctx context.Context, input any) (any, error) {
@@ -92,6 +89,8 @@ func (e *Expression) oneValue(ctx context.Context, input any) (any, error) {
 		return nil, errors.New("the expression yields more than one value")
 	case values[0] == nil:
 		return nil, errors.New("the expression yields null, as for a field that is missing")
+	case values[0] == true, values[0] == false:
+		return nil, errors.New("the expression yields true or false, as with == in place of =")
 	case !isFinite(values[0]):
 		return nil, errors.New("the expression yields what is infinite or not a number, which JSON cannot hold")
 	}

@@ -37,14 +37,17 @@ func TestAPayloadWithNoOneResultIsRefused(t *testing.T) {
 		{".a.b = 1", `{"a":"text"}`, "the expression failed"},
 		{"empty", `{}`, "no value"},
 		{"repeat(1)", `{}`, "more than one value"},
+		{".a == 1", `{}`, "in place of ="},
 		{".missing", `{}`, "null"},
 		{"until(false; .)", `{}`, "over 1s"},
 		{`halt_error`, `{}`, "the expression failed"},
 		{".a = infinite - infinite", `{}`, "not a number"},
 		{".", `order 17`, "not JSON"},
 		{".", ``, "not JSON"},
-		{".", "\"\xff\"", "not UTF-8"},
-		{".", `{} {}`, "more than one JSON value"},
+		{".", "\"\xff\"", "invalid UTF-8"},
+		{".", `"\ud83d"`, "surrogate"},
+		{".", `{"a":1,"a":2}`, "duplicate"},
+		{".", `{} {}`, "not JSON"},
 	} {
 		_, err := transform(t, c[0], c[1])
 		assert.ErrorContains(t, err, c[2], c[0])

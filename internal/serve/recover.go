@@ -11,6 +11,7 @@ import (
 	"github.com/mulligan/mulligan/internal/archive"
 	"github.com/mulligan/mulligan/internal/operate"
 	"github.com/mulligan/mulligan/internal/wait"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // recoverer redrives, on a schedule, the exhausted letters of its monitor's consumer whose cause is over.
@@ -19,15 +20,53 @@ type recoverer struct {
 	every time.Duration
 	// hook may be nil.
 	hook *webhook
+
+	// turn counts the intervals that have passed, and rests is by the ids of the groups that have failed.
+	turn  int
+	rests map[string]rest
+}
+
+// longestRest is in turns.
+const longestRest = 16
+
+// rest is how many turns a group waits, and the turn at which it is tried again.
+type rest struct{ length, until int }
+
+func (r *recoverer) resting() (groups []string) {
+	for id, rest := range r.rests {
+		if r.turn < rest.until {
+			groups = append(groups, id)
+		}
+	}
+	return groups
+}
+
+// noteFates doubles the rest of each group that has been tried in vain, and forgets those that have recovered or gone.
+func (r *recoverer) noteFates(groups []deadletter.GroupRecovery) {
+	rests := map[string]rest{}
+	for _, g := range groups {
+		last := r.rests[g.ID]
+		switch {
+		case g.Fate == deadletter.FateRecovered:
+		case g.Sent == 0:
+			rests[g.ID] = last
+		default:
+			length := min(2*max(last.length, 1), longestRest)
+			rests[g.ID] = rest{length, r.turn + length}
+		}
+	}
+	r.rests = rests
 }
 
 func (r *recoverer) run(ctx context.Context) {
 	for wait.Sleep(ctx, r.every) {
+		r.turn++
 		recovery, err := r.recoverOnce(ctx)
 		if err := operate.Without(err, deadletter.ErrStillFailing); err != nil && ctx.Err() == nil {
 			r.log.Warn("the recovery did not run to its end", "error", err)
 		}
 		if recovery != nil {
+			r.noteFates(recovery.Groups)
 			r.announce(ctx, recovery)
 		}
 	}
@@ -43,7 +82,7 @@ func (r *recoverer) recoverOnce(ctx context.Context) (*deadletter.Recovery, erro
 		store = r.store.Noting(archive.Redriven, "serve").With(r.queue)
 	}
 	recovery, err := operate.PlanRecovery(ctx, r.client, r.consumer, store, deadletter.RecoverOptions{
-		Filter: deadletter.Filter{Reasons: []deadletter.Reason{deadletter.ReasonExhausted}}, Every: r.every, Logger: r.log,
+		Filter: deadletter.Filter{Reasons: []deadletter.Reason{deadletter.ReasonExhausted}}, Resting: r.resting(), Logger: r.log,
 	})
 	if errors.Is(err, brokers.ErrPaused) {
 		return nil, nil
@@ -63,12 +102,12 @@ func (r *recoverer) announce(ctx context.Context, recovery *deadletter.Recovery)
 	if r.hook == nil || len(recovered) == 0 {
 		return
 	}
-	if err := r.hook.send(context.WithoutCancel(ctx), recoveredText(r.consumer, recovered)); err != nil {
+	if err := r.hook.send(context.WithoutCancel(ctx), recoveredText(r.consumer, recovered, len(recovery.Groups))); err != nil {
 		r.log.Warn("cannot tell the webhook what has recovered", "error", err)
 	}
 }
 
-func recoveredText(consumer string, groups []deadletter.GroupRecovery) string {
+func recoveredText(consumer string, groups []deadletter.GroupRecovery, of int) string {
 	var sent int
 	var causes string
 	for i, g := range groups {
@@ -77,5 +116,5 @@ func recoveredText(consumer string, groups []deadletter.GroupRecovery) string {
 			causes += fmt.Sprintf("\n• %d × %s (group %s)", g.Sent, quote(g.Pattern), g.ID)
 		}
 	}
-	return fmt.Sprintf("Mulligan: %s has recovered. Dead letters redriven: %d.%s", quote(consumer), sent, causes)
+	return fmt.Sprintf("Mulligan: %s has recovered %d of %s. Dead letters redriven: %d.%s", quote(consumer), len(groups), words.Counted(of, "group"), sent, causes)
 }

@@ -2,6 +2,7 @@ package serve
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -73,7 +74,7 @@ func TestServeRecoversOnlyExhaustedLettersAndTellsTheWebhook(t *testing.T) {
 				consumer, m := w.startRecovering()
 				consumer.fixed.Store(true)
 				w.hears(recoverEvery - time.Second)
-				w.hears(time.Minute, "has recovered. Dead letters redriven: 30.\n• 30 × `timeout &lt;!channel&gt;`")
+				w.hears(time.Minute, "has recovered 1 of 1 group. Dead letters redriven: 30.\n• 30 × `timeout &lt;!channel&gt;`")
 				w.hears(5 * recoverEvery)
 				assert.Len(w, consumer.calls(), 30)
 				assert.Contains(w, scrape(m), `mulligan_unresolved_letters{consumer="billing"} 3`+"\n")
@@ -85,10 +86,23 @@ func TestServeRecoversOnlyExhaustedLettersAndTellsTheWebhook(t *testing.T) {
 func TestAGroupThatKeepsFailingIsTriedLessOftenUntilItsRoundsAreSpent(t *testing.T) {
 	withFixture(t, true, func(w *fixture) {
 		w.opts.Poll, w.opts.Config.Alerts.After = time.Minute, 24*time.Hour
-		w.fail("timeout")
+		w.fail("the message was nacked")
 		consumer, _ := w.startRecovering()
-		w.hears(3 * time.Hour)
+		w.hears(4 * time.Hour)
 		assert.Equal(w, []int{10, 30, 70}, consumer.calls())
+	})
+}
+
+func TestAGroupRestsEvenIfItsCanariesComeBackIntoAnother(t *testing.T) {
+	withFixture(t, false, func(w *fixture) {
+		w.opts.Poll, w.opts.Config.Alerts.After = time.Minute, 24*time.Hour
+		for range 100 {
+			w.fail("timeout")
+		}
+		w.startRecovering()
+		w.hears(10*time.Hour - time.Minute)
+		group := (&deadletter.Letter{Record: deadletter.Record{Error: "timeout"}}).GroupID()
+		assert.Equal(w, 6, strings.Count(w.log.String(), "group="+group), "at turns 1, 3, 7, 15, 31 and 47")
 	})
 }
 

@@ -92,7 +92,7 @@ func (o *Orders) addPause(value []byte, now time.Time) error {
 	switch {
 	case len(value) > pauseSize || json.Unmarshal(value, &note) != nil || note.Version != version:
 		return errNotANote
-	case note.Until.IsZero() || note.Until.Sub(note.Since) > driver.NoteLifetime || note.Since.Sub(now) > clockSkew:
+	case note.Until.IsZero() || note.Until.Sub(now) > driver.NoteLifetime+clockSkew:
 		return errors.New("it has no end within the longest pause")
 	case note.Until.After(now):
 		o.Pause = &note.Pause

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -103,7 +104,7 @@ func (w *Watcher) Update(ctx context.Context) {
 	if err == nil && w.fault != nil {
 		w.log.Info("reading the control notes again")
 	}
-	w.fault = err
+	w.fault, w.notes.Poll = err, cmp.Or(notes.Poll, w.notes.Poll)
 	w.publish(time.Now())
 }
 

@@ -38,6 +38,9 @@ type Detector struct {
 	resumed, searchFrom time.Time
 	// expired is set from the end of max_pause until the next success.
 	expired bool
+	// suspended is set during an operator's pause, and countedFrom is when the last of those ended.
+	suspended   bool
+	countedFrom time.Time
 }
 
 // New returns the detector of a consumer that is running.
@@ -57,6 +60,20 @@ func (d *Detector) Err() error {
 		return nil
 	}
 	return fmt.Errorf("%w for an outage since %s: nearly every message is failing", ErrPaused, pause.began.UTC().Format(time.RFC3339))
+}
+
+// Suspend is told whether an operator has paused the consumer. That time must not use up max_pause, which starts anew afterwards.
+func (d *Detector) Suspend(suspended bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.suspended && !suspended {
+		d.countedFrom = time.Now()
+		if d.pause != nil {
+			d.resume()
+			d.beginPause()
+		}
+	}
+	d.suspended = suspended
 }
 
 // Start is what was known when an attempt began.
@@ -116,7 +133,7 @@ func (d *Detector) Failed(f Failure) (counts bool) {
 	if f.probe || d.pause != nil {
 		return false
 	}
-	overdue := !f.failingSince.IsZero() && time.Since(f.failingSince) >= d.cfg.MaxPause
+	overdue := !f.failingSince.IsZero() && !d.suspended && min(time.Since(f.failingSince), time.Since(d.countedFrom)) >= d.cfg.MaxPause
 	return !f.LastAttempt || f.othersSucceed || overdue
 }
 
@@ -140,7 +157,7 @@ func (d *Detector) beginPause() {
 func (d *Detector) expire(pause *Pause) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.pause == pause {
+	if d.pause == pause && !d.suspended {
 		d.cfg.Log.Warn("resuming: max_pause has passed, so messages that fail will be dead-lettered", "max_pause", d.cfg.MaxPause)
 		d.expired = true
 		d.resume()

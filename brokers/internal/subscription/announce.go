@@ -16,12 +16,16 @@ const receiptTimeout = 5 * time.Second
 // Hook is told of a failure once the broker has confirmed what follows from it.
 type Hook = func(ctx context.Context, letter deadletter.Letter)
 
-// announceRetry tells the log and, unless j was only deferred, the hooks.
+// announceRetry tells the log and, unless j was only deferred, any recovery that sent it, and the hooks.
 func (s *Subscription) announceRetry(j *job) {
 	j.tracker.LogRetry(s.log)
-	if !j.tracker.IsDeferred() {
-		s.callHooks(j, s.cfg.OnRetry)
+	if j.tracker.IsDeferred() {
+		return
 	}
+	if j.tracker.Probe == deadletter.ProbeReported && j.tracker.Attempts <= 1 {
+		s.sendReceipt(j.tracker.Record, false)
+	}
+	s.callHooks(j, s.cfg.OnRetry)
 }
 
 // logDeadLetter tells the log and the observer.

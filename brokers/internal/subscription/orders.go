@@ -16,6 +16,9 @@ func (s *Subscription) followOrders(stream driver.Stream) {
 	var hastened time.Time
 	for {
 		state := s.cfg.Orders.State()
+		if s.outage != nil {
+			s.outage.Suspend(state.Pause != nil)
+		}
 		if pausable, ok := stream.(driver.Pausable); ok {
 			pausable.Pause(state.Pause != nil)
 		}

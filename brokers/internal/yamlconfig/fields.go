@@ -123,7 +123,7 @@ func Switch[T any](target **T, keysOf func(*T) Keys) Field {
 				continue
 			}
 			var stays bool
-			Value(&stays, Bool).read(r, layers{at}, path)
+			Value(&stays, switchValue).read(r, layers{at}, path)
 			if !stays {
 				on = at != values.top()
 				break
@@ -134,6 +134,14 @@ func Switch[T any](target **T, keysOf func(*T) Keys) Field {
 			r.section(mappings, path, keysOf(*target))
 		}
 	}}
+}
+
+func switchValue(text string) (bool, error) {
+	on, err := Bool(text)
+	if err != nil {
+		err = fmt.Errorf("%w: give one of those, or settings as in {key: value}", err)
+	}
+	return on, err
 }
 
 // Defaults are the keys that each section of a [Named] starts from.

@@ -52,7 +52,7 @@ func (s *Scanner) noteTagsOf(ctx context.Context, route driver.Route) (noteTags,
 func (s *Scanner) ReadNotes(ctx context.Context, route driver.Route) (driver.Notes, error) {
 	t, err := s.noteTagsOf(ctx, route)
 	if err != nil {
-		return driver.Notes{}, explainNotes(route, err)
+		return driver.Notes{Poll: notesPoll}, explainNotes(route, err)
 	}
 	tags, err := t.list(ctx)
 	return driver.Notes{Values: joinNotes(tags), Poll: notesPoll}, explainNotes(route, err)
