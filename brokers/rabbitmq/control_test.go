@@ -78,25 +78,32 @@ func TestAPauseIsReadPastForeignMessagesAndAfterAReconnect(t *testing.T) {
 }
 
 // The broker takes back what stays unacknowledged for its consumer_timeout, and counts that against the message.
-func TestAPausedConsumerHoldsNoMessage(t *testing.T) {
+func TestAPausedConsumerHoldsNoMessageAndKeepsTheOrder(t *testing.T) {
 	t.Parallel()
+	const count = 300 // more than are prefetched
 	s := newSandbox(t)
 	s.consumer.Concurrency = 1
-	var handled successes
-	began, gate := make(chan struct{}, 50), make(chan struct{})
+	msgs := orders(count)
+	for _, msg := range msgs {
+		brokers.SetKey(msg, "one")
+	}
+	require.NoError(t, s.publisher().Publish(topic, msgs...))
+	began, gate := make(chan string, 2*count), make(chan struct{})
 	client := s.serve(func(msg *message.Message) error {
-		began <- struct{}{}
+		began <- msg.UUID
 		<-gate
-		return handled.handle(msg)
+		return nil
 	})
-	require.NoError(t, s.publisher().Publish(topic, orders(50)...))
-	next(t, began)
+	ids := []string{next(t, began)}
 	s.pause()
 	close(gate)
-	s.await("the rest to be ready", func() bool { return s.inspect(queue) == amqp.Queue{Name: queue, Messages: 49} })
+	s.await("the rest to be ready", func() bool { return s.inspect(queue) == amqp.Queue{Name: queue, Messages: count - 1} })
 
 	require.NoError(t, client.Resume(t.Context(), "billing"))
-	s.await("every message", func() bool { return handled.distinct() == 50 })
+	for len(ids) < count {
+		ids = append(ids, next(t, began))
+	}
+	assert.Equal(t, message.Messages(msgs).IDs(), ids)
 	assert.NotContains(t, s.log.String(), "suspect")
 }
 
@@ -168,4 +175,19 @@ func TestAPauseThatWouldLetTheQueueExpireIsRefused(t *testing.T) {
 	})
 	_, err := client.Pause(t.Context(), "billing", 10*time.Minute, "ana", "")
 	require.NoError(t, err)
+}
+
+func TestANewReaderHasEveryNoteBeforeItAnswers(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	s.provision()
+	s.fill(controlStream, 2500, 20) // more than are prefetched
+	operator := s.open()
+	for round := range 5 {
+		pause, err := operator.Pause(t.Context(), "billing", time.Hour, "ana", fmt.Sprint(round))
+		require.NoError(t, err)
+		read, err := s.open().Paused(t.Context(), "billing")
+		require.NoError(t, err)
+		assert.Equal(t, &pause, read)
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/publish"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 type delivery struct {
@@ -87,7 +88,14 @@ func (d *delivery) Original() deadletter.Message { return wire.ToMessage(wire.Se
 // Origin gives no identity: a message_id is the producer's, and may repeat.
 func (d *delivery) Origin() (string, deadletter.Origin) { return "", wire.OriginOf(&d.raw) }
 
-func (d *delivery) Lost() <-chan struct{} { return d.ctx.Done() }
+// Lost is the session's where it can be. The deliveries' own contexts end one by one, and
+// meanwhile a batch or a key could go on without those that are lost already.
+func (d *delivery) Lost() <-chan struct{} {
+	if ended := d.session.ctx.Done(); d.state.Load() == claimed || wait.IsClosed(ended) {
+		return ended
+	}
+	return d.ctx.Done()
+}
 
 func (d *delivery) Ack() {
 	ours := d.claim()
@@ -112,9 +120,9 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) erro
 	if parsed, err := deadletter.ParseRecord(record); err == nil && !parsed.FailedAt.IsZero() {
 		delay = due.Sub(parsed.FailedAt)
 	}
-	tier, wait := stream.tiers.Choose(time.Until(due), delay)
+	tier, stay := stream.tiers.Choose(time.Until(due), delay)
 	msg := d.copyWith(record)
-	msg.Expiration = strconv.FormatInt((wait + time.Millisecond - 1).Milliseconds(), 10)
+	msg.Expiration = strconv.FormatInt((stay + time.Millisecond - 1).Milliseconds(), 10)
 	return d.replace(ctx, func(ctx context.Context) error {
 		return stream.write(ctx, wire.QueueAddress(stream.route.RetryQueue(tier)), msg, wire.DeathHeadroom)
 	})

@@ -69,9 +69,10 @@ func TestPlanAndDoctorFollowProvisioning(t *testing.T) {
 	assert.Subset(t, summaries(s.problems()), []string{
 		"fault exchange exchange events", "fault queue queue orders-billing", "fault queue queue orders-billing-dlq",
 		"warning queue queue orders-billing-receipts", "fault binding binding events (orders) -> orders-billing",
+		"warning stream stream mulligan-control",
 	})
 	before := plan()
-	require.Len(t, before, 17)
+	require.Len(t, before, 18)
 	s.provision()
 	for name, state := range plan() {
 		assert.Equal(t, [2]string{"false", "true"}, [2]string{before[name], state}, name)

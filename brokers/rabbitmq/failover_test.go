@@ -183,5 +183,7 @@ func TestZerosThatCannotBeConfirmedAreUnknown(t *testing.T) {
 	s.provision()
 	s.fill(deadLetters, 2, 10)
 	observer := s.as("", &grant{".*", "^$", "^$"})
-	assert.Equal(t, brokers.Stats{DeadLetters: new(2)}, statsOf(t, observer.open()))
+	stats := statsOf(t, observer.open())
+	assert.Contains(t, stats.PauseUnknown, "missing permission")
+	assert.Equal(t, brokers.Stats{DeadLetters: new(2), PauseUnknown: stats.PauseUnknown}, stats)
 }

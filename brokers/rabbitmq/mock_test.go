@@ -145,6 +145,7 @@ type mockConn struct {
 	*mock
 	client, broker net.Conn
 	channels       map[uint16]*mockChannel
+	reopened       *sync.Cond
 }
 
 type mockChannel struct {
@@ -167,7 +168,7 @@ func (m *mock) serve(client net.Conn, target string) {
 	if err != nil {
 		return
 	}
-	l := &mockConn{mock: m, client: client, broker: broker, channels: map[uint16]*mockChannel{}}
+	l := &mockConn{mock: m, client: client, broker: broker, channels: map[uint16]*mockChannel{}, reopened: sync.NewCond(&m.mu)}
 	var upstream sync.WaitGroup
 	upstream.Go(func() {
 		defer broker.Close()
@@ -177,10 +178,14 @@ func (m *mock) serve(client net.Conn, target string) {
 	})
 	l.relay(broker, client, l.fromBroker)
 	_ = client.Close()
-	upstream.Wait()
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	for _, ch := range l.channels {
+		ch.swallow = nil
+	}
 	clear(l.channels)
+	l.reopened.Broadcast()
+	m.mu.Unlock()
+	upstream.Wait()
 }
 
 func (l *mockConn) relay(from io.Reader, to io.Writer, edit func(*frame, *mockChannel) (pass bool)) {
@@ -208,6 +213,9 @@ func (l *mockConn) fromClient(f *frame, ch *mockChannel) (pass bool) {
 	}
 	if l.version == version42 {
 		return true
+	}
+	for len(ch.swallow) > 0 { // the broker's end of the channel is being replaced
+		l.reopened.Wait()
 	}
 	switch m, args := f.method(); m {
 	case queueDeclare, exchangeDeclare:
@@ -362,5 +370,6 @@ func (l *mockConn) reopen(number uint16, answered method, ch *mockChannel) {
 	default:
 		call(number, basicCancel, shortString(ch.consumer), []byte{noWait}).writeTo(l.client)
 		ch.consumer = ""
+		l.reopened.Broadcast()
 	}
 }

@@ -35,7 +35,7 @@ func TestZeroThatAScanHasDisprovedIsUnknown(t *testing.T) {
 func TestStatsReceiveNothingAndGiveNoZeroForWorkInFlight(t *testing.T) {
 	t.Parallel()
 	for kind, want := range map[string]brokers.Stats{
-		"sqs":                  {Backlog: new(1), Waiting: new(0), DeadLetters: new(3), Retention: 14 * 24 * time.Hour},
+		"sqs":                  {Backlog: new(1), InFlight: new(1), Waiting: new(0), DeadLetters: new(3), Retention: 14 * 24 * time.Hour},
 		"sqs&retry=visibility": {DeadLetters: new(3), Retention: 14 * 24 * time.Hour},
 	} {
 		t.Run(kind, func(t *testing.T) {

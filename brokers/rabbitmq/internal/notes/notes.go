@@ -22,8 +22,9 @@ import (
 )
 
 const (
-	// quiet is the silence after which a reader has caught up. AMQP does not say where a stream ends.
-	quiet = 100 * time.Millisecond
+	// AMQP does not say where a stream ends. A reader has caught up after so many silences in a row, each
+	// followed by a call on its channel, whose answer comes behind whatever a slow broker has sent.
+	quiet, silences = 35 * time.Millisecond, 3
 	// echoWait is how long a write waits to be read back.
 	echoWait = 2 * time.Second
 	prefetch = 1000
@@ -87,7 +88,7 @@ func explain(err error) error {
 	case conn.IsNotFound(err):
 		return fmt.Errorf("%w: %w", driver.ErrNoNotes, driver.Missing(fmt.Sprintf("stream %q", topology.ControlQueue)))
 	case conn.IsDenied(err):
-		return fmt.Errorf("%w: %w", driver.ErrNotesDenied, conn.NamePermission(err))
+		return fmt.Errorf("%w: %w", driver.ErrNotesDenied, err)
 	default:
 		return err
 	}
@@ -135,6 +136,7 @@ type reader struct {
 	log      *slog.Logger
 	incoming <-chan amqp.Delivery
 	ended    chan struct{}
+	warned   sync.Once
 
 	mu sync.Mutex
 	// notes is by consumer, and then by name.
@@ -167,17 +169,22 @@ func (r *reader) catchUp() error {
 	if state.Messages > 0 {
 		patience = echoWait
 	}
-	for ; ; patience = quiet {
+	for silent := 0; silent < silences; patience = quiet {
 		select {
 		case d, ok := <-r.incoming:
 			if !ok {
 				return conn.ErrCancelled
 			}
 			r.apply(&d)
+			silent = 0
 		case <-time.After(patience):
-			return nil
+			if err := channel.Qos(prefetch, 0, false); err != nil {
+				return err
+			}
+			silent++
 		}
 	}
+	return nil
 }
 
 func (r *reader) follow() {
@@ -194,7 +201,9 @@ func (r *reader) apply(d *amqp.Delivery) {
 	_ = d.Ack(false) // if it fails, the deliveries end
 	var e entry
 	if len(d.Body) > 4*driver.NotesSize || json.Unmarshal(d.Body, &e) != nil || e.Version != 1 || e.Consumer == "" {
-		r.log.Warn("ignoring a control note", "queue", topology.ControlQueue, "cause", "it is damaged, or of another version")
+		r.warned.Do(func() {
+			r.log.Warn("ignoring a control note, and any more like it", "queue", topology.ControlQueue, "cause", "it is damaged, or of another version")
+		})
 		return
 	}
 	r.mu.Lock()

@@ -90,7 +90,7 @@ func (c *waitingCursor) Next(ctx context.Context) (found []driver.Found, _ error
 			return err
 		})
 		if err != nil {
-			return nil, fmt.Errorf("read the wait queues: %w", conn.NamePermission(err))
+			return nil, fmt.Errorf("read the wait queues: %w", err)
 		}
 	}
 	return found, nil
