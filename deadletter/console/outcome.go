@@ -67,21 +67,6 @@ func (s runState) doneHeadline() outcomeText {
 	}
 }
 
-func (s runState) recoveryHeadline() outcomeText {
-	const crashed = "A letter that crashed its consumer is left for a redrive."
-	switch {
-	case s.Groups == 0:
-		return outcomeText{"warn", "Nothing was done", crashed}
-	case s.Err != nil:
-		return outcomeText{"bad", "Still failing", fmt.Sprintf("%s of %s recovered. The letters that were not sent stay, and what came back is a dead letter again.",
-			words.Number(s.Recovered), words.Counted(s.Groups, "group"))}
-	case s.Left() > 0:
-		return outcomeText{"warn", "Done in part", "Every group that was tried has recovered. " + crashed}
-	default:
-		return outcomeText{"good", "Done", "Every group has recovered. Any letter that fails later will be a dead letter again."}
-	}
-}
-
 func (s runState) runningHeadline() outcomeText {
 	switch {
 	case s.Stopping:

@@ -202,21 +202,6 @@ func (h *Handler) perform(ctx context.Context, c confirmedChange, r *run) error 
 	return h.backend.change(ctx, c, r.By, func(selection *deadletter.Selection) error { return h.apply(ctx, c, selection, r) })
 }
 
-func (h *Handler) recover(ctx context.Context, store deadletter.Store, opts deadletter.RecoverOptions, r *run) error {
-	opts.Progress, opts.Logger = r.progress, r.logger()
-	recovery, err := operate.PlanRecovery(ctx, h.client, r.Consumer, store, opts)
-	if err != nil {
-		return err
-	}
-	err = recovery.Run(ctx, h.queues[r.Consumer])
-	r.progress(recovery.Result())
-	r.update(func() {
-		r.Groups, r.Recovered = len(recovery.Groups), len(recovery.Recovered())
-		r.Fates = slices.Clone(recovery.Groups[:min(r.Groups, maxGroups)])
-	})
-	return err
-}
-
 func (h *Handler) apply(ctx context.Context, c confirmedChange, selection *deadletter.Selection, r *run) error {
 	// With an archive an edit waits for its turn only as it is sent, and says so by its progress.
 	r.update(func() { r.Underway = !c.isEdit() })
