@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 )
+
+// pauseReadTimeout keeps notes that cannot be read from holding up the counts.
+const pauseReadTimeout = 5 * time.Second
 
 // Stats are the sizes of a consumer's queues. Nil is what its broker cannot tell.
 type Stats = driver.Stats
@@ -29,6 +33,8 @@ func (c *Client) Stats(ctx context.Context, consumer string) (Stats, error) {
 	if err != nil {
 		return stats, fmt.Errorf("consumer %s: %w", consumer, err)
 	}
+	ctx, cancel := context.WithTimeout(ctx, pauseReadTimeout)
+	defer cancel()
 	if stats.Paused, err = c.Paused(ctx, consumer); err != nil {
 		stats.PauseUnknown = err.Error()
 	}

@@ -26,6 +26,20 @@ func PassiveDeclare(channel *amqp.Channel, queue string) (amqp.Queue, error) {
 	return channel.QueueDeclarePassive(queue, true, false, false, false, nil)
 }
 
+// FindUncounted fails as PassiveDeclare does, but asks for no count, which a stream whose leader is frozen never gives.
+func FindUncounted(channel *amqp.Channel, queue string) error {
+	closes := channel.NotifyClose(make(chan *amqp.Error, 1))
+	_, err := channel.QueueDeclarePassive(queue, true, false, false, true, nil)
+	if err == nil {
+		err = channel.Qos(1, 0, false) // its answer comes behind a refusal
+	}
+	if err == nil {
+		return nil
+	}
+	_ = channel.Close() // so that closes is sure to yield
+	return ClosedBy(<-closes)
+}
+
 // CountOn is PassiveDeclare, but asks again until deadline after zeros that took as long
 // as the broker's timeout.
 func CountOn(channel *amqp.Channel, queue string, deadline time.Time) (amqp.Queue, error) {

@@ -27,7 +27,9 @@ const (
 	quiet, silences = 35 * time.Millisecond, 3
 	// echoWait is how long a write waits to be read back.
 	echoWait = 2 * time.Second
-	prefetch = 1000
+	// countWait is how long the stream's leader has to count its messages.
+	countWait = time.Second
+	prefetch  = 1000
 )
 
 // entry is one message of the stream, and a stored format.
@@ -146,14 +148,9 @@ type reader struct {
 }
 
 func (r *reader) catchUp() error {
-	// The count is seconds old, and not every user may ask for it. It tells only that there is something to wait for.
-	var state amqp.Queue
-	err := r.conn.OnChannel(func(channel *amqp.Channel) (err error) {
-		state, err = conn.PassiveDeclare(channel, topology.ControlQueue)
-		return err
-	})
-	if err != nil && !conn.IsDenied(err) {
-		return err
+	patience := quiet
+	if r.isKnownToHoldNotes() {
+		patience = echoWait
 	}
 	channel, err := r.conn.Channel()
 	if err != nil {
@@ -164,10 +161,6 @@ func (r *reader) catchUp() error {
 	}
 	if r.incoming, err = channel.Consume(topology.ControlQueue, "", false, false, false, false, amqp.Table{"x-stream-offset": "first"}); err != nil {
 		return err
-	}
-	patience := quiet
-	if state.Messages > 0 {
-		patience = echoWait
 	}
 	for silent := 0; silent < silences; patience = quiet {
 		select {
@@ -185,6 +178,25 @@ func (r *reader) catchUp() error {
 		}
 	}
 	return nil
+}
+
+// isKnownToHoldNotes tells only that there is something to wait for. The broker's count is seconds old,
+// not every user may ask for it, and it does not come while the stream's leader is frozen.
+func (r *reader) isKnownToHoldNotes() bool {
+	count := make(chan int, 1)
+	go func() {
+		_ = r.conn.OnChannel(func(channel *amqp.Channel) error {
+			state, err := conn.PassiveDeclare(channel, topology.ControlQueue)
+			count <- state.Messages
+			return err
+		})
+	}()
+	select {
+	case messages := <-count:
+		return messages > 0
+	case <-time.After(countWait):
+		return false
+	}
 }
 
 func (r *reader) follow() {

@@ -21,6 +21,9 @@ func FindMissing(c *conn.Conn, specs []Spec) (missing []Spec, _ error) {
 				return channel.ExchangeDeclarePassive(spec.Name, spec.ExchangeKind, true, false, false, false, nil)
 			}
 			return c.AbandonIfSlow(conn.NoLeader(spec.Name), func() error {
+				if spec.Kind() == "stream" {
+					return conn.FindUncounted(channel, spec.Name)
+				}
 				_, err := conn.PassiveDeclare(channel, spec.Name)
 				return err
 			})
