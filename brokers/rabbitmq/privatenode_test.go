@@ -42,6 +42,7 @@ func TestOnAPrivateNode(t *testing.T) {
 	t.Run("an alarm fails publishes and shows in the health check", node.testAlarm)
 	t.Run("a leader that does not answer is not taken for an empty queue", node.testSilentLeader)
 	t.Run("slow leaders are waited for, each in turn", node.testSlowLeaders)
+	t.Run("a look at the waiting retries waits for a slow leader", node.testLookAtASlowWaitQueue)
 	// It is last, since it leaves the timeout short.
 	t.Run("consumer_timeout", node.testConsumerTimeout)
 }
@@ -144,6 +145,27 @@ func (node privateNode) testSlowLeaders(t *testing.T) {
 		Leader = list_to_atom("%2F_slow-billing-retry-" ++ Tier), sys:suspend(Leader), timer:apply_after(Ms, sys, resume, [Leader])
 	end || {Tier, Ms} <- [{"250ms", 500}, {"3s", 1000}, {"45s", 1500}, {"10m", 2000}, {"2h", 2500}]], ok.`)
 	assert.Equal(t, new(4), statsOf(t, client).Waiting)
+}
+
+func (node privateNode) testLookAtASlowWaitQueue(t *testing.T) {
+	s := sandboxAt(t, node.Env[testbrokers.EnvRabbitMQ])
+	s.consumer.Topic = "stalled"
+	s.provision()
+	s.fill("stalled-billing-retry-10m", 1, 10)
+	waiting, err := s.open().Waiting("billing")
+	require.NoError(t, err)
+	stall := func() {
+		node.control(t, "eval", `Leader = '%2F_stalled-billing-retry-10m', sys:suspend(Leader), timer:apply_after(3000, sys, resume, [Leader]), ok.`)
+	}
+
+	stall()
+	look, err := waiting.Scan(t.Context(), deadletter.ReadOnly)
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, look.Close(t.Context())) }()
+	stall()
+	page, err := look.Next(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, page, 1)
 }
 
 func (node privateNode) testConsumerTimeout(t *testing.T) {

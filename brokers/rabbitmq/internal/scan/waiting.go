@@ -43,8 +43,16 @@ type waitingCursor struct {
 	taken *takenRetries
 }
 
-// OpenWaiting is [driver.WaitBrowser.BrowseWaiting].
-func (s *Scanner) OpenWaiting(ctx context.Context, route driver.Route) (driver.Cursor, error) {
+// OpenWaiting is [driver.WaitBrowser.BrowseWaiting]. It waits out a slow leader or a failover.
+func (s *Scanner) OpenWaiting(ctx context.Context, route driver.Route) (cursor driver.Cursor, err error) {
+	err = conn.UntilAvailable(ctx, func() error {
+		cursor, err = s.openWaiting(ctx, route)
+		return err
+	})
+	return cursor, err
+}
+
+func (s *Scanner) openWaiting(ctx context.Context, route driver.Route) (driver.Cursor, error) {
 	connection, err := s.endpoint.Dial(ctx, conn.ForScan)
 	if err != nil {
 		return nil, err
@@ -178,7 +186,7 @@ func (t *takenRetries) take(queue string, count int) (page []amqp.Delivery, _ er
 		return nil, nil
 	}
 	tag := rand.Text()
-	state, err := conn.PassiveDeclare(t.channel, queue)
+	state, err := conn.CountOn(t.channel, queue, time.Now().Add(recountWait))
 	if err != nil || state.Messages == 0 {
 		return nil, err
 	}
