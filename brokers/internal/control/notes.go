@@ -3,12 +3,12 @@
 package control
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -102,7 +102,7 @@ func (o *Orders) addPause(value []byte, now time.Time) error {
 
 func (o *Orders) addRetry(name string, value []byte, now time.Time) error {
 	var note retryNote
-	decoder := json.NewDecoder(strings.NewReader(string(value)))
+	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.DisallowUnknownFields()
 	if len(value) > retrySize || decoder.Decode(&note) != nil || note.Version != version || note.Until.IsZero() || note.At.Sub(now) > clockSkew {
 		return errNotANote
@@ -150,7 +150,7 @@ func ToRetry(filter deadletter.Filter, held Holds, existing map[string][]byte, n
 	}
 
 	changes := map[string][]byte{}
-	for name := range maps.Keys(existing) {
+	for name := range existing {
 		if strings.HasPrefix(name, retryPrefix) {
 			changes[name] = nil
 		}

@@ -48,11 +48,7 @@ func (s *Subscription) addJobs(deliveries []driver.Delivery, reserved int) {
 	for _, delivery := range deliveries {
 		j := s.newJob(delivery, now)
 		s.warnOfOtherConsumer(j)
-		isEarly := j.tracker != nil && j.tracker.RetryAt.After(now)
-		if isEarly {
-			isEarly = !s.hasten(j, orders, j.tracker.RetryAt)
-		}
-		if isEarly {
+		if j.tracker != nil && j.tracker.RetryAt.After(now) && !s.hasten(j, orders, j.tracker.RetryAt) {
 			early = append(early, j)
 		} else {
 			due = append(due, j)

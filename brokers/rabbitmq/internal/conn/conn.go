@@ -138,20 +138,22 @@ func (c *Conn) Blocked() error {
 // permission at once, and delivers nothing.
 func (c *Conn) TestPublish(exchange string) error {
 	return c.OnChannel(func(channel *amqp.Channel) error {
-		closes := channel.NotifyClose(make(chan *amqp.Error, 1))
 		if err := channel.Tx(); err != nil {
 			return err
 		}
-		err := channel.Publish(exchange, "", false, false, amqp.Publishing{})
-		if err == nil {
-			err = channel.TxRollback()
-		}
-		if err == nil {
-			return nil
-		}
-		_ = channel.Close() // so that closes is sure to yield
-		return ClosedBy(<-closes)
+		return refusalOf(channel, func() error { return channel.Publish(exchange, "", false, false, amqp.Publishing{}) }, channel.TxRollback)
 	})
+}
+
+// refusalOf is for a request that has no answer. The broker refuses one by closing the
+// channel, which it has done by the time that it would answer next.
+func refusalOf(channel *amqp.Channel, request, next func() error) error {
+	closes := channel.NotifyClose(make(chan *amqp.Error, 1))
+	if request() == nil && next() == nil {
+		return nil
+	}
+	_ = channel.Close() // so that closes is sure to yield
+	return ClosedBy(<-closes)
 }
 
 func (c *Conn) version() string {

@@ -28,16 +28,11 @@ func PassiveDeclare(channel *amqp.Channel, queue string) (amqp.Queue, error) {
 
 // FindUncounted fails as PassiveDeclare does, but asks for no count, which a stream whose leader is frozen never gives.
 func FindUncounted(channel *amqp.Channel, queue string) error {
-	closes := channel.NotifyClose(make(chan *amqp.Error, 1))
-	_, err := channel.QueueDeclarePassive(queue, true, false, false, true, nil)
-	if err == nil {
-		err = channel.Qos(1, 0, false) // its answer comes behind a refusal
+	declare := func() error {
+		_, err := channel.QueueDeclarePassive(queue, true, false, false, true, nil)
+		return err
 	}
-	if err == nil {
-		return nil
-	}
-	_ = channel.Close() // so that closes is sure to yield
-	return ClosedBy(<-closes)
+	return refusalOf(channel, declare, func() error { return channel.Qos(1, 0, false) })
 }
 
 // CountOn is PassiveDeclare, but asks again until deadline after zeros that took as long
