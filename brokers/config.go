@@ -60,6 +60,9 @@ type BrokerConfig struct {
 	Exchange *string
 	// Partitions is for the source topics that are created on Kafka. The default is 4.
 	Partitions int
+	// RetryPartitions is for the retry topics that are created on Kafka. The default
+	// is 4, or the source's number if that is less.
+	RetryPartitions int
 	// ReplicationFactor is for the topics that are created on Kafka. The
 	// default is 3, or the number of nodes if that is less.
 	ReplicationFactor int

@@ -31,7 +31,7 @@ func TestAConfigErrorNamesTheFileLineKeyAndCure(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
 		{billing + "    max_attemps: 3", `:7: consumers.billing: unknown key "max_attemps" (did you mean retry.max_attempts?)`}, //nolint:misspell // the slip under test
 		{billing + "consumer: {}", `:7: unknown key "consumer" (did you mean consumers?)`},
-		{oneBroker + "    colour: red", `:4: brokers.main: unknown key "colour" (known: dead_letter_retention, exchange, management_url, partitions, password, provision, replication_factor, role_arn, sasl, tls, url, username)`},
+		{oneBroker + "    colour: red", `:4: brokers.main: unknown key "colour" (known: dead_letter_retention, exchange, management_url, partitions, password, provision, replication_factor, retry_partitions, role_arn, sasl, tls, url, username)`},
 		{billing + "    topic: refunds", `:7: consumers.billing: key "topic" is already set on line 6: keep one`},
 		{url + "${MULLIGAN_UNSET}", `:3: brokers.main.url: the environment variable MULLIGAN_UNSET is not set: set it, or give a default with ${MULLIGAN_UNSET:-default}`},
 		{url + "${A:-${B}}", `:3: brokers.main.url: a ${ starts no variable: write ${VAR} or ${VAR:-default}, not nested, or $${ for the characters themselves`},
@@ -40,6 +40,7 @@ func TestAConfigErrorNamesTheFileLineKeyAndCure(t *testing.T) {
 		{url + "memry://", `:3: brokers.main.url: no driver for the scheme "memry" (did you mean memory?)`},
 		{url, `:3: brokers.main.url: has no value: give one, or remove the key`},
 		{oneBroker + "    provision: maybe", `:4: brokers.main.provision: "maybe" is neither true nor false`},
+		{oneBroker + "    retry_partitions: -1", `:4: brokers.main.retry_partitions: -1 is negative: use 1 or more`},
 		{oneBroker + "    partitions: -1", `:4: brokers.main.partitions: -1 is negative: use 1 or more`},
 		{billing + "    timeout: 30", `:7: consumers.billing.timeout: 30 has no unit: write 30s for seconds, or use ms, m, h or d`},
 		{billing + "    timeout: 1w", `:7: consumers.billing.timeout: "1w" is not a duration: write a number and one of ms, s, m, h or d, such as 1m30s`},

@@ -47,6 +47,7 @@ func brokerKeys(b *BrokerConfig) yamlconfig.Keys {
 		"role_arn":              yamlconfig.Value(&b.RoleARN, yamlconfig.Text),
 		"provision":             yamlconfig.Value(&b.Provision, yamlconfig.Bool),
 		"exchange":              yamlconfig.Optional(&b.Exchange, yamlconfig.Text),
+		"retry_partitions":      yamlconfig.Value(&b.RetryPartitions, yamlconfig.NotZero(yamlconfig.Int)),
 		"partitions":            yamlconfig.Value(&b.Partitions, yamlconfig.NotZero(yamlconfig.Int)),
 		"replication_factor":    yamlconfig.Value(&b.ReplicationFactor, yamlconfig.NotZero(yamlconfig.Int)),
 		"dead_letter_retention": yamlconfig.Value(&b.DeadLetterRetention, yamlconfig.Duration),

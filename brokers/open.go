@@ -171,6 +171,7 @@ func (c *Client) openBroker(cfg Config, name string) (driver.Broker, error) {
 		Provision:           settings.Provision,
 		Exchange:            settings.Exchange,
 		Partitions:          settings.Partitions,
+		RetryPartitions:     settings.RetryPartitions,
 		ReplicationFactor:   settings.ReplicationFactor,
 		DeadLetterRetention: settings.DeadLetterRetention,
 		Logger:              c.logger.With("broker", name),

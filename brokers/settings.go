@@ -123,6 +123,7 @@ func (l settingList) addBroker(b BrokerConfig) {
 		l.add("exchange", quote(*b.Exchange))
 	}
 	l.addIf(b.Partitions != 0, "partitions", strconv.Itoa(b.Partitions))
+	l.addIf(b.RetryPartitions != 0, "retry_partitions", strconv.Itoa(b.RetryPartitions))
 	l.addIf(b.ReplicationFactor != 0, "replication_factor", strconv.Itoa(b.ReplicationFactor))
 	l.addIf(b.DeadLetterRetention != 0, "dead_letter_retention", spell(b.DeadLetterRetention))
 }

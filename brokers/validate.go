@@ -35,6 +35,8 @@ func (c Config) checkBroker(name string) error {
 		return c.file.errorf(key+".username", "is missing or empty beside a password: give both")
 	case broker.Partitions < 0:
 		return c.file.errorf(key+".partitions", "%d is negative: use 1 or more", broker.Partitions)
+	case broker.RetryPartitions < 0:
+		return c.file.errorf(key+".retry_partitions", "%d is negative: use 1 or more", broker.RetryPartitions)
 	case broker.DeadLetterRetention < 0:
 		return c.file.errorf(key+".dead_letter_retention", "%v is negative: use a time such as 30d, or 0s for no limit", broker.DeadLetterRetention)
 	case broker.ReplicationFactor < 0:

@@ -49,8 +49,8 @@ type Settings struct {
 	Provision bool
 	// Exchange is RabbitMQ's; nil means a fanout exchange for each topic.
 	Exchange *string
-	// Partitions and ReplicationFactor are Kafka's; 0 means the default.
-	Partitions, ReplicationFactor int
+	// Partitions, RetryPartitions and ReplicationFactor are Kafka's; 0 means the default.
+	Partitions, RetryPartitions, ReplicationFactor int
 	// DeadLetterRetention is Kafka's; 0 means no limit.
 	DeadLetterRetention time.Duration
 	// Logger is never nil in settings that come from package brokers.

@@ -68,7 +68,7 @@ type Flow struct {
 }
 
 // Delivery is one message in this process's hands. It is settled exactly once:
-// by Ack, by Release, or by a Retry or DeadLetter that returns nil. The methods
+// by Ack, by Release, or by a Retry or DeadLetter that ends with nil. The methods
 // of one delivery never run at once; those of different deliveries do.
 type Delivery interface {
 	// Envelope is called for every delivery, and must be cheap.
@@ -105,12 +105,16 @@ type Delivery interface {
 	// is passed to Retry again; one that is late by more than half its delay
 	// plus 500 ms breaks a guarantee.
 	//
+	// Retry does not wait, so that a driver can gather many copies into one write. It
+	// has done called once, from any goroutine, and soon after ctx ends at the latest.
+	// done does not block. A copy that is stuck must not hold up those for other places.
+	//
 	// After an error the delivery is as it was, and the call is repeated: with
 	// a smaller record if the error wraps [ErrTooLarge].
-	Retry(ctx context.Context, record []byte, due time.Time) error
+	Retry(ctx context.Context, record []byte, due time.Time, done func(error))
 	// DeadLetter is like Retry, but stores the copy in the dead-letter queue.
 	// A nil record, the last resort, means a copy with no record header.
-	DeadLetter(ctx context.Context, record []byte) error
+	DeadLetter(ctx context.Context, record []byte, done func(error))
 }
 
 // Holder is a [Delivery] that can wait in its place. Under strict ordering a

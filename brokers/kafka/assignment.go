@@ -13,6 +13,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/outbox"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/group"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
@@ -39,11 +40,12 @@ type assignment struct {
 	confirmedAt atomic.Pointer[time.Time]
 	partitions  map[conn.TopicPartition]*partition
 	committer   *committer
+	outbox      *outbox.Outbox[destination, pendingCopy]
 	// workers end with ctx.
 	workers sync.WaitGroup
 
-	// busy has the nodes that a fetch is waiting for.
-	busy     map[string]bool
+	// polls is by the node's address.
+	polls    map[string]nodePolls
 	loggedAt time.Time
 
 	sources, retries []*partition
@@ -57,6 +59,8 @@ type assignment struct {
 	// othersRetries has the other groups' retries that are due, by group.
 	othersRetries map[string][]*delivery
 	othersDue     chan struct{}
+	// lackedTier has the tier that a retry would have taken, had its topic been read.
+	lackedTier chan time.Duration
 	// sinceCommit counts deliveries towards commitEvery.
 	sinceCommit int
 	// ending is set for the last commit.
@@ -68,11 +72,11 @@ type assignment struct {
 // runAssignment runs one assignment, and returns why it ended. joined ends it in good order, and life at once.
 func (s *stream) runAssignment(life, joined context.Context, g group.Generation) error {
 	a := &assignment{
-		stream: s, generation: g, partitions: map[conn.TopicPartition]*partition{}, busy: map[string]bool{},
-		othersRetries: map[string][]*delivery{}, othersDue: make(chan struct{}, 1),
+		stream: s, generation: g, partitions: map[conn.TopicPartition]*partition{}, polls: map[string]nodePolls{},
+		othersRetries: map[string][]*delivery{}, othersDue: make(chan struct{}, 1), lackedTier: make(chan time.Duration, 1),
 	}
 	a.confirmedAt.Store(new(time.Now()))
-	a.committer = newCommitter(a)
+	a.committer, a.outbox = newCommitter(a), outbox.New(a.writeCopies)
 	a.ctx, a.cancel = context.WithCancelCause(joined)
 	defer a.cancel(nil)
 
@@ -131,6 +135,7 @@ func (a *assignment) start() error {
 	}
 	go a.committer.run()
 	a.workers.Go(a.watchTopics)
+	a.workers.Go(a.watchRetryTopics)
 	a.workers.Go(a.checkOwners)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -181,6 +186,7 @@ func (a *assignment) take(limit int) (taken []driver.Delivery, commitFirst bool)
 	}
 	takeDue(limit)
 	a.refill()
+	a.committer.noteChange()
 	a.unsettled.Add(len(taken))
 	a.sinceCommit += len(taken)
 	if a.sinceCommit >= commitEvery {
@@ -238,6 +244,7 @@ func (a *assignment) end() error {
 	s.draining.Go(func() {
 		a.unsettled.Wait()
 		close(settled)
+		a.outbox.Wait()
 	})
 	s.mu.Unlock()
 	a.workers.Wait()

@@ -24,7 +24,7 @@ var _ driver.Degradable = (*broker)(nil)
 //
 //   - stream.go stays in the group, and assignment.go owns partitions between two rebalances.
 //   - fetcher.go fills the buffers in partition.go, from which assignment.go hands out deliveries.
-//   - delivery.go settles one: it writes the retry or the dead letter.
+//   - delivery.go settles one. copies.go writes its retry or dead letter, and retrytopics.go says where a retry waits.
 //   - commit.go commits the offsets of what is settled.
 //
 // The rest it leaves to the packages under internal.
@@ -37,6 +37,7 @@ type broker struct {
 	marshaler   stock.MarshalerUnmarshaler
 	logger      *slog.Logger
 	tasks       *wait.Group
+	provision   bool
 
 	// Resolve fills these two. redriveTargets is by topic.
 	roles          topology.Roles
@@ -48,7 +49,8 @@ type broker struct {
 func newBroker(cluster *conn.Cluster, tasks *wait.Group, marshaler stock.MarshalerUnmarshaler, settings driver.Settings) *broker {
 	b := &broker{
 		cluster: cluster, producer: produce.New(cluster, tasks), provisioner: topology.NewProvisioner(cluster, settings),
-		marshaler: marshaler, logger: settings.Logger, tasks: tasks, roles: topology.Roles{}, redriveTargets: map[string]*redriveTarget{},
+		marshaler: marshaler, logger: settings.Logger, tasks: tasks, provision: settings.Provision,
+		roles: topology.Roles{}, redriveTargets: map[string]*redriveTarget{},
 	}
 	b.scanner = scan.New(cluster, b.producer, b.provisioner, b.roles)
 	b.doctor = doctor.Doctor{Cluster: cluster, Roles: b.roles, DeadLetterRetention: settings.DeadLetterRetention}
@@ -59,7 +61,7 @@ func (b *broker) Resolve(routes []driver.Route) error {
 	for i := range routes {
 		route := &routes[i]
 		route.Queue, route.QueueIsGroup = cmp.Or(route.Queue, route.Base), true
-		route.RedriveQueue = route.RetryQueue(topology.Tiers[0])
+		route.RedriveQueue = route.RetryQueue(topology.ShortestTier)
 		route.Lease = cmp.Or(route.Lease, defaultLease)
 		if err := topology.CheckNames(*route); err != nil {
 			return err

@@ -43,8 +43,8 @@ type committer struct {
 	// noMetadata is set once the broker has refused metadata for its size.
 	noMetadata bool
 
-	// soon asks for a commit, and now for one with no spacing before it.
-	soon, now, stopping, stopped chan struct{}
+	// changed asks for a commit within commitInterval, soon for one at once, and now for one with no spacing before it.
+	changed, soon, now, stopping, stopped chan struct{}
 
 	mu sync.Mutex
 	// next is the next commit to start.
@@ -60,6 +60,7 @@ type commitResult struct {
 func newCommitter(a *assignment) *committer {
 	return &committer{
 		assignment: a,
+		changed:    make(chan struct{}, 1),
 		soon:       make(chan struct{}, 1),
 		stopping:   make(chan struct{}),
 		stopped:    make(chan struct{}),
@@ -68,20 +69,30 @@ func newCommitter(a *assignment) *committer {
 	}
 }
 
+// noteChange says that the offsets may differ from the last commit.
+func (c *committer) noteChange() { wait.Signal(c.changed) }
+
 func (c *committer) run() {
 	defer close(c.stopped)
-	ticker := time.NewTicker(commitInterval)
-	defer ticker.Stop()
 	s := c.assignment.stream
+	// due is nil while nothing has changed, since waking is most of what an idle consumer costs.
+	var due <-chan time.Time
 	for logged := false; ; {
-		asked := false
+		changed, asked := c.changed, false
+		if due != nil {
+			changed = nil
+		}
 		select {
-		case <-ticker.C:
+		case <-changed:
+			due = time.After(commitInterval)
+			continue
+		case <-due:
 		case <-c.soon:
 			asked = true
 		case <-c.stopping:
 			return
 		}
+		due = nil
 		c.mu.Lock()
 		current := c.next
 		c.next = &commitResult{done: make(chan struct{})}
@@ -89,6 +100,9 @@ func (c *committer) run() {
 
 		current.err = c.commit()
 		close(current.done)
+		if current.err != nil {
+			c.noteChange()
+		}
 		c.mu.Lock()
 		c.failures.Record(current.err)
 		c.mu.Unlock()
@@ -98,7 +112,7 @@ func (c *committer) run() {
 		}
 		logged = fault != nil
 		if !asked {
-			continue // waking is most of what an idle consumer costs
+			continue
 		}
 		select {
 		case <-time.After(commitSpacing):
@@ -218,6 +232,9 @@ func (c *committer) confirm(changes map[*partition]commitlog.Commit, response *s
 func (a *assignment) changes() map[*partition]commitlog.Commit {
 	changes := map[*partition]commitlog.Commit{}
 	for _, p := range a.partitions {
+		if p.crashes.IsTimed() {
+			a.committer.noteChange()
+		}
 		if c := p.offsets.Commit(p.crashes.State(p.offsets.Seen, a.ending)); c != p.committed && c.Offset != commitlog.NoOffset {
 			changes[p] = c
 		}

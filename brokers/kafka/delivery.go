@@ -10,7 +10,6 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/commitlog"
-	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -81,6 +80,7 @@ func (d *delivery) Ack() {
 func (d *delivery) finish() {
 	p := d.partition
 	p.offsets.Finish(d.record.Offset)
+	d.assignment.committer.noteChange()
 	p.countKey(d.record, -1)
 	if d.replay {
 		p.crashes.FinishReplay()
@@ -101,30 +101,14 @@ func (d *delivery) Hold(ctx context.Context, spent int, due time.Time) error {
 func (d *delivery) Release() { d.assignment.unsettled.Done() }
 
 // Retry writes a copy to the retry topic for its delay, from which assignment.readAhead takes it.
-func (d *delivery) Retry(ctx context.Context, failure []byte, due time.Time) error {
-	route := d.assignment.stream.route
-	topic := route.RetryQueue(topology.TierFor(time.Until(due)))
-	return d.forward(ctx, topic, driver.Parcel{Message: wire.WithGroup(wire.ToMessage(d.record), route), Record: failure})
+func (d *delivery) Retry(ctx context.Context, failure []byte, due time.Time, done func(error)) {
+	a := d.assignment
+	copied := driver.Parcel{Message: wire.WithGroup(wire.ToMessage(d.record), a.stream.route), Record: failure}
+	a.outbox.Add(destination{ctx, a.retryTopic(time.Until(due))}, pendingCopy{d, copied, done})
 }
 
-func (d *delivery) DeadLetter(ctx context.Context, failure []byte) error {
-	return d.forward(ctx, d.assignment.stream.route.DeadLetterQueue, driver.Parcel{Message: wire.ToMessage(d.record), Record: failure})
-}
-
-// forward waits for as long as the assignment lasts. To give up and write again could store the copy twice.
-func (d *delivery) forward(ctx context.Context, topic string, copied driver.Parcel) error {
-	if d.assignment.leaseExpired() || d.assignment.writing.Err() != nil {
-		return errLeaseExpired
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(d.assignment.writing, cancel)()
-	if err := d.assignment.stream.broker.producer.SendCopies(ctx, topic, copied)[0]; err != nil {
-		return err
-	}
-	d.Ack()
-	// Until the commit, a crash leaves both the record and its copy to be tried.
-	// If it fails, the committer goes on trying.
-	_ = d.assignment.committer.flush(ctx, false)
-	return nil
+func (d *delivery) DeadLetter(ctx context.Context, failure []byte, done func(error)) {
+	a := d.assignment
+	copied := driver.Parcel{Message: wire.ToMessage(d.record), Record: failure}
+	a.outbox.Add(destination{ctx, a.stream.route.DeadLetterQueue}, pendingCopy{d, copied, done})
 }

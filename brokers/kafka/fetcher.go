@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -15,6 +16,13 @@ import (
 
 // logEvery spaces the reports of a partition that cannot be read.
 const logEvery = 10 * time.Second
+
+// longPoll is how long a node holds a fetch that finds nothing. It answers as soon as there is a record.
+const longPoll = 3 * time.Second
+
+// nodePolls is what an assignment is waiting for from one node. A partition that comes to have
+// room during a long poll gets a short one beside it, and the next long poll takes it in.
+type nodePolls struct{ long, short bool }
 
 // partitionFetch is a partition in the hands of one goroutine, which alone moves its position.
 type partitionFetch struct {
@@ -44,25 +52,39 @@ func (a *assignment) fetch() {
 		switch {
 		case err != nil:
 			leaderless, p.inUse = append(leaderless, f), true
-		case !a.busy[addr]:
+		case !a.polls[addr].short:
 			requests[addr], p.inUse = append(requests[addr], f), true
 		}
 	}
 	a.fetchLater(leaderless)
 	for addr, fetches := range requests {
-		a.busy[addr] = true
-		a.workers.Go(func() { a.fetchFrom(addr, fetches) })
+		long := !a.polls[addr].long && mayPollLong(cluster.Sarama)
+		a.polls[addr] = nodePolls{long: long || a.polls[addr].long, short: !long}
+		a.workers.Go(func() { a.fetchFrom(addr, fetches, long) })
 	}
 }
 
-func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch) {
-	a.locate(addr, fetches)
-	a.read(addr, fetches)
+// mayPollLong is false where a node would hold back records that it has: until there are
+// enough or, on a follower before Kafka 3.4, until the poll's end.
+func mayPollLong(cfg *sarama.Config) bool { return cfg.Consumer.Fetch.Min <= 1 && cfg.RackID == "" }
 
+func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch, long bool) {
 	s := a.stream
+	held := s.broker.cluster.Sarama.Consumer.MaxWaitTime
+	if long {
+		held = max(held, longPoll)
+	}
+	a.locate(addr, fetches)
+	// A partition's failure, or its end, is noted only once this returns.
+	if slices.ContainsFunc(fetches, func(f *partitionFetch) bool { return f.err != nil || f.failures.Cause != nil }) {
+		held = 0
+	}
+	a.read(addr, fetches, held)
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(a.busy, addr)
+	polls := a.polls[addr]
+	a.polls[addr] = nodePolls{long: polls.long && !long, short: polls.short && long}
 	var failed []*partitionFetch
 	for _, f := range fetches {
 		if f.err != nil {
@@ -125,7 +147,7 @@ func (a *assignment) readFault() error {
 }
 
 // read moves one response's records into the buffers of the partitions that have no error.
-func (a *assignment) read(addr string, fetches []*partitionFetch) {
+func (a *assignment) read(addr string, fetches []*partitionFetch, held time.Duration) {
 	var wanted []*partitionFetch
 	for _, f := range fetches {
 		if f.err == nil {
@@ -137,9 +159,9 @@ func (a *assignment) read(addr string, fetches []*partitionFetch) {
 	}
 	cluster := a.stream.broker.cluster
 	settings := cluster.Sarama.Consumer
-	response, err := conn.AskNode(a.ctx, cluster, addr, conn.ToRead, func(node *sarama.Broker) (*sarama.FetchResponse, error) {
+	response, err := conn.PollNode(a.ctx, cluster, addr, conn.ToRead, held, func(node *sarama.Broker) (*sarama.FetchResponse, error) {
 		request := fetch.NewRequest(cluster, settings.Fetch.MaxBytes)
-		request.MinBytes, request.MaxWaitTime, request.RackID = settings.Fetch.Min, int32(settings.MaxWaitTime.Milliseconds()), cluster.Sarama.RackID
+		request.MinBytes, request.MaxWaitTime, request.RackID = settings.Fetch.Min, int32(held.Milliseconds()), cluster.Sarama.RackID
 		for _, f := range wanted {
 			request.AddBlock(f.Topic, f.Partition, f.position, settings.Fetch.Default, f.leaderEpoch)
 		}
@@ -182,6 +204,9 @@ func (a *assignment) store(f *partitionFetch, response *sarama.FetchResponse) er
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if p.position != unread.Start || p.offsets.NextEpoch != f.leaderEpoch+1 {
+		a.committer.noteChange()
+	}
 	p.position, p.offsets.NextEpoch = unread.Start, f.leaderEpoch+1
 	if block.PreferredReadReplica >= 0 {
 		p.replica = block.PreferredReadReplica

@@ -93,5 +93,6 @@ func (a *assignment) locateIn(log fetch.Range, addr string, f *partitionFetch) e
 		p.crashes.RuleOut()
 	}
 	p.located, p.locatedIn = true, f.leaderEpoch
+	a.committer.noteChange()
 	return nil
 }

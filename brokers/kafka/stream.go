@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,8 +34,10 @@ const (
 type stream struct {
 	broker *broker
 	route  driver.Route
-	// tiers has each subscribed topic, with 0 for the source.
+	// tiers has each topic that is read if it exists, with 0 for the source.
 	tiers map[string]time.Duration
+	// warnedOfHops logs, once, that a retry topic is lacking.
+	warnedOfHops sync.Once
 	// starts is nil unless a new group is to start at the newest records.
 	starts map[conn.TopicPartition]int64
 	member *group.Member
@@ -76,7 +77,8 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 		left:    make(chan struct{}),
 		woken:   make(chan struct{}, 1),
 	}
-	s.member = group.NewMember(b.cluster, route, slices.Collect(maps.Keys(s.tiers)))
+	required, optional := topology.ConsumedTopics(route)
+	s.member = group.NewMember(b.cluster, route, required, optional)
 	if route.Start == driver.StartNewest {
 		var err error
 		if s.starts, err = b.startingOffsets(ctx, route); err != nil {

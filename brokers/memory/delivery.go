@@ -49,10 +49,10 @@ func (d *delivery) Release() {
 	d.stream.released = append(d.stream.released, d)
 }
 
-func (d *delivery) Retry(_ context.Context, record []byte, due time.Time) error {
+func (d *delivery) Retry(_ context.Context, record []byte, due time.Time, done func(error)) {
 	d.stream.queue.pushAt(due, d.withRecord(record))
 	d.Ack()
-	return nil
+	done(nil)
 }
 
 func (d *delivery) Hold(_ context.Context, spent int, due time.Time) error {
@@ -60,8 +60,8 @@ func (d *delivery) Hold(_ context.Context, spent int, due time.Time) error {
 	return nil
 }
 
-func (d *delivery) DeadLetter(_ context.Context, record []byte) error {
+func (d *delivery) DeadLetter(_ context.Context, record []byte, done func(error)) {
 	d.stream.broker.route(d.stream.route.DeadLetterQueue, d.withRecord(record))
 	d.Ack()
-	return nil
+	done(nil)
 }

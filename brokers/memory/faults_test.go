@@ -105,12 +105,13 @@ type faultyDelivery struct {
 	stream faultyStream
 }
 
-func (d faultyDelivery) DeadLetter(ctx context.Context, record []byte) error {
+func (d faultyDelivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
 	queue := d.stream.route.DeadLetterQueue
 	if _, gone := d.stream.faults.deleted.Load(queue); gone {
-		return fmt.Errorf("no queue %q", queue)
+		done(fmt.Errorf("no queue %q", queue))
+	} else {
+		d.Delivery.DeadLetter(ctx, record, done)
 	}
-	return d.Delivery.DeadLetter(ctx, record)
 }
 
 func (d faultyDelivery) Hold(ctx context.Context, spent int, due time.Time) error {

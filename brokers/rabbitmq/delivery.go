@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -12,8 +11,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
-	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/publish"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/wait"
@@ -113,7 +110,7 @@ func (d *delivery) Ack() {
 func (d *delivery) Release() {}
 
 // Retry writes a copy to a wait queue, from which it expires into the consumer's queue.
-func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) error {
+func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time, done func(error)) {
 	stream := d.session.stream
 	// The whole delay, and not what is left of it, says how late the retry may be.
 	var delay time.Duration
@@ -123,27 +120,15 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) erro
 	tier, stay := stream.tiers.Choose(time.Until(due), delay)
 	msg := d.copyWith(record)
 	msg.Expiration = strconv.FormatInt((stay + time.Millisecond - 1).Milliseconds(), 10)
-	return d.replace(ctx, func(ctx context.Context) error {
-		return stream.write(ctx, wire.QueueAddress(stream.route.RetryQueue(tier)), msg, wire.DeathHeadroom)
-	})
+	d.replace(destination{ctx: ctx, queue: stream.route.RetryQueue(tier), headroom: wire.DeathHeadroom}, msg, done)
 }
 
-func (d *delivery) DeadLetter(ctx context.Context, record []byte) error {
-	stream, msg, headroom := d.session.stream, d.copyWith(record), wire.CountHeadroom
+func (d *delivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
+	to := destination{ctx: ctx, queue: d.session.stream.route.DeadLetterQueue, hasExchange: true, headroom: wire.CountHeadroom}
 	if record == nil {
-		headroom = 0 // it came in, so it must be able to go out
+		to.headroom = 0 // it came in, so it must be able to go out
 	}
-	return d.replace(ctx, func(ctx context.Context) error {
-		if !stream.noExchange.Load() {
-			err := stream.write(ctx, wire.Address{Exchange: stream.route.DeadLetterQueue}, msg, headroom)
-			if !publish.IsMissing(err) {
-				return err
-			}
-			stream.noExchange.Store(conn.IsNotFound(err))
-		}
-		// A queue that was made by hand may have no exchange, or no binding.
-		return stream.write(ctx, wire.QueueAddress(stream.route.DeadLetterQueue), msg, headroom)
-	})
+	d.replace(to, d.copyWith(record), done)
 }
 
 func (d *delivery) copyWith(record []byte) amqp.Publishing {
@@ -152,43 +137,4 @@ func (d *delivery) copyWith(record []byte) amqp.Publishing {
 		msg.Headers[deadletter.RecordHeader] = string(record)
 	}
 	return msg
-}
-
-// replace acknowledges d once write has stored its copy.
-func (d *delivery) replace(ctx context.Context, write func(context.Context) error) error {
-	ours := d.claim()
-	if !ours || d.ctx.Err() != nil {
-		return context.Cause(d.ctx)
-	}
-	ctx, cancel := context.WithTimeout(ctx, conn.CallTimeout)
-	defer cancel()
-	defer context.AfterFunc(d.ctx, cancel)()
-
-	started := d.started.Swap(0)
-	err := write(ctx)
-	if err == nil {
-		d.Ack()
-	} else if errors.Is(err, driver.ErrTooLarge) {
-		d.started.Store(started)
-		d.waitsHere.Store(true)
-	}
-	return err
-}
-
-// write stores one copy, and first creates its queue again if that is needed and allowed.
-func (s *stream) write(ctx context.Context, to wire.Address, msg amqp.Publishing, headroom int) error {
-	b := publish.Batch{To: to, Msgs: []amqp.Publishing{msg}, Headroom: headroom}
-	err := s.broker.publisher.Publish(ctx, b)
-	if !publish.IsMissing(err) || !s.broker.provision {
-		return err
-	}
-	first := s.provisioning.TryLock()
-	if !first {
-		return err // another write is provisioning
-	}
-	defer s.provisioning.Unlock()
-	if provisionErr := s.broker.endpoint.Administer(ctx, s.provisionAgain); provisionErr != nil {
-		return errors.Join(err, provisionErr)
-	}
-	return s.broker.publisher.Publish(ctx, b)
 }

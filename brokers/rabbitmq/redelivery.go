@@ -51,9 +51,9 @@ func (d *delivery) resetDeliveryCount(ctx context.Context) error {
 			msg.Headers[name] = value
 		}
 	}
-	return d.replace(ctx, func(ctx context.Context) error {
-		return stream.write(ctx, wire.QueueAddress(stream.route.Queue), msg, wire.CountHeadroom)
-	})
+	result := make(chan error, 1)
+	d.replace(destination{ctx: ctx, queue: stream.route.Queue, headroom: wire.CountHeadroom}, msg, func(err error) { result <- err })
+	return <-result
 }
 
 // A handler call that outlasts consumer_timeout is, to the subscriber,

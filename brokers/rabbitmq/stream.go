@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/internal/outbox"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
 	"github.com/mulligan/mulligan/internal/wait"
@@ -22,6 +23,7 @@ type stream struct {
 	// acks is that of the latest session.
 	acks     atomic.Pointer[ackBatcher]
 	timeouts timeoutCounts
+	outbox   *outbox.Outbox[destination, pendingCopy]
 	// bounds are the subscription's on the prefetch, and rebounded says that they have changed.
 	bounds       atomic.Pointer[prefetchBounds]
 	rebounded    chan struct{}
@@ -45,6 +47,7 @@ type stream struct {
 
 func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
 	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route), rebounded: make(chan struct{}, 1), pauseChanged: make(chan struct{}, 1)}
+	s.outbox = outbox.New(s.writeCopies)
 	s.paused.Store(route.Paused)
 	s.bounds.Store(&prefetchBounds{most: route.MostPrefetched})
 	err := conn.UntilAvailable(ctx, func() error {
@@ -92,6 +95,7 @@ func (s *stream) Full() bool { return s.acks.Load().full() }
 
 func (s *stream) Close(ctx context.Context) error {
 	s.broker.streams.Delete(s)
+	defer s.outbox.Wait()
 	if s.session == nil {
 		return nil
 	}

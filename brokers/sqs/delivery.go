@@ -86,8 +86,17 @@ func (d *delivery) Ack() { d.lease.remove() }
 
 func (d *delivery) Release() { d.lease.release() }
 
-// Retry sends a delayed copy to the source queue, or else leaves the message hidden until due.
-func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) error {
+// Retry and DeadLetter take a goroutine each, which the small window bounds. The senders gather the batches.
+func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time, done func(error)) {
+	d.stream.group.Go(func() { done(d.retry(ctx, record, due)) })
+}
+
+func (d *delivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
+	d.stream.group.Go(func() { done(d.deadLetter(ctx, record)) })
+}
+
+// retry sends a delayed copy to the source queue, or else leaves the message hidden until due.
+func (d *delivery) retry(ctx context.Context, record []byte, due time.Time) error {
 	if d.byVisibility {
 		return d.lease.postpone(ctx, due)
 	}
@@ -99,7 +108,7 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) erro
 	return d.forward(ctx, d.stream.retries, msg)
 }
 
-func (d *delivery) DeadLetter(ctx context.Context, record []byte) error {
+func (d *delivery) deadLetter(ctx context.Context, record []byte) error {
 	limit := d.stream.existing.DeadLetters.MaxSize
 	if record == nil {
 		// The last resort is left to SQS, whose limit may have been raised since.

@@ -46,7 +46,7 @@ type stream struct {
 	// itself moves it into this queue, or 0.
 	inherited int
 
-	// group renews the leases, and makes the deletes and releases.
+	// group renews the leases, and makes the writes, deletes and releases.
 	group                *wait.Group
 	deletes              *conn.Batcher[string]
 	changes              *conn.Batcher[conn.VisibilityChange]

@@ -57,15 +57,16 @@ func (s ackFirstStream) Receive(ctx context.Context, limit int) ([]driver.Delive
 
 type ackFirstDelivery struct{ driver.Delivery }
 
-func (d ackFirstDelivery) Retry(ctx context.Context, _ []byte, _ time.Time) error {
-	return d.ackFirst(ctx)
+func (d ackFirstDelivery) Retry(ctx context.Context, _ []byte, _ time.Time, done func(error)) {
+	d.ackFirst(ctx, done)
 }
 
-func (d ackFirstDelivery) DeadLetter(ctx context.Context, _ []byte) error { return d.ackFirst(ctx) }
+func (d ackFirstDelivery) DeadLetter(ctx context.Context, _ []byte, done func(error)) {
+	d.ackFirst(ctx, done)
+}
 
 // ackFirst keeps the gap before the write open, so that the kill is sure to fall in it.
-func (d ackFirstDelivery) ackFirst(ctx context.Context) error {
+func (d ackFirstDelivery) ackFirst(ctx context.Context, done func(error)) {
 	d.Ack()
-	<-ctx.Done()
-	return ctx.Err()
+	context.AfterFunc(ctx, func() { done(ctx.Err()) })
 }

@@ -59,6 +59,12 @@ func (o *Ops) Clear(op *Op) {
 // Try makes one try at op. If that is blocked, op's error becomes [ErrUnanswered],
 // and report is called unless it lately was for another.
 func (o *Ops) Try(op *Op, try func() error, report func()) error {
+	defer o.Begin(op, report)()
+	return try()
+}
+
+// Begin is like Try, for a try that has ended when end is called. That reports whether it was blocked.
+func (o *Ops) Begin(op *Op, report func()) (end func() (wasBlocked bool)) {
 	over := false
 	blocked := time.AfterFunc(blockedAfter, func() {
 		o.mu.Lock()
@@ -76,14 +82,15 @@ func (o *Ops) Try(op *Op, try func() error, report func()) error {
 			report()
 		}
 	})
-	err := try()
-	inTime := blocked.Stop()
-	if !inTime {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		over = true
+	return func() bool {
+		inTime := blocked.Stop()
+		if !inTime {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			over = true
+		}
+		return !inTime
 	}
-	return err
 }
 
 // Err reports the latest error of each kind of operation, however many are stuck.

@@ -50,13 +50,13 @@ func (d *Delivery) Decode(*deadletter.Origin) (*message.Message, error) {
 	return message.NewMessage(d.Name, d.payload()), nil
 }
 
-func (d *Delivery) Retry(ctx context.Context, record []byte, due time.Time) error {
+func (d *Delivery) Retry(ctx context.Context, record []byte, due time.Time, done func(error)) {
 	d.Due = due
-	return d.store(ctx, record, Retried)
+	go func() { done(d.store(ctx, record, Retried)) }()
 }
 
-func (d *Delivery) DeadLetter(ctx context.Context, record []byte) error {
-	return d.store(ctx, record, DeadLettered)
+func (d *Delivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
+	go func() { done(d.store(ctx, record, DeadLettered)) }()
 }
 
 func (d *Delivery) store(ctx context.Context, record []byte, how string) error {

@@ -90,7 +90,8 @@ func (s *Subscription) makeRoom(j *job, pause *outage.Pause) outcome {
 		})
 	default:
 		s.prepareTracker(j).RetryAt = time.Now().Add(pause.BrokerWait()).UTC().Truncate(time.Millisecond)
-		s.writeInBackground(j, s.postpone)
+		s.leaveWorker(j, false)
+		s.postpone(j)
 		return waiting
 	}
 }

@@ -91,8 +91,8 @@ func (s *Subscription) deadLetterLate(acked *job, err error) {
 	}
 	j := s.newJob(ackedDelivery{acked.Delivery, s}, time.Now())
 	s.failForGood(j, attempt.AckedEarly(err), deadletter.ReasonPermanent)
-	written := s.writeDeadLetter(j)
-	if !written {
+	result := s.newWrite(j, toDeadLetter).untilDone(nil)
+	if result == givenUp {
 		s.log.Error("a message is lost: middleware such as InstantAck had acknowledged it, and its dead letter cannot be written")
 		return
 	}
@@ -100,7 +100,7 @@ func (s *Subscription) deadLetterLate(acked *job, err error) {
 	s.announceDeadLetter(j)
 }
 
-// ackedDelivery can only be dead-lettered, as a copy.
+// ackedDelivery can only be dead-lettered, as a copy. Its one caller waits for that.
 type ackedDelivery struct {
 	driver.Delivery
 	sub *Subscription
@@ -108,7 +108,7 @@ type ackedDelivery struct {
 
 func (ackedDelivery) Lost() <-chan struct{} { return nil }
 
-func (d ackedDelivery) DeadLetter(ctx context.Context, record []byte) error {
+func (d ackedDelivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
 	to, parcel := driver.Address{Queue: d.sub.cfg.Route.DeadLetterQueue}, driver.Parcel{Message: d.Original(), Record: record}
-	return d.sub.cfg.SendLate(context.WithoutCancel(ctx), to, []driver.Parcel{parcel})[0]
+	done(d.sub.cfg.SendLate(context.WithoutCancel(ctx), to, []driver.Parcel{parcel})[0])
 }

@@ -61,8 +61,7 @@ func (c *call) Yield(size int, wait time.Duration) {
 		return
 	}
 	j.leaveTurn()
-	j.worker.slot.Store(nil)
-	s.startWorker(j.worker.slot)
+	s.replaceWorker(j.worker)
 }
 
 func (c *call) PassKey() (keptWaiting bool) {

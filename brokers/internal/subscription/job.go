@@ -35,8 +35,6 @@ type job struct {
 	// worker has the job, and leaveTurn gives up its turn at the outlet.
 	worker    *worker
 	leaveTurn func()
-	// leavePool is set while the job has a place among the writers.
-	leavePool func()
 
 	// These are the schedule's. next is the job that waits behind this one for the same key.
 	state     jobState
@@ -120,14 +118,6 @@ func (j *job) lastFailed() time.Time {
 		return time.Time{}
 	default:
 		return j.tracker.FailedAt.Add(time.Millisecond) // stored times are rounded down
-	}
-}
-
-// yieldWriter gives j's place among the writers to another, since j is going to wait.
-func (j *job) yieldWriter() {
-	if leave := j.leavePool; leave != nil {
-		j.leavePool = nil
-		leave()
 	}
 }
 

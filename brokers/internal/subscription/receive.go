@@ -56,7 +56,7 @@ func (s *Subscription) addJobs(deliveries []driver.Delivery, reserved int) {
 	}
 	s.schedule.add(reserved, due, early)
 	for _, j := range early {
-		s.background.Go(func() { s.postponeEarlyRetry(j) })
+		s.postponeEarlyRetry(j)
 	}
 }
 

@@ -38,11 +38,15 @@ const (
 // Only active jobs count against the workers, so neither a busy key nor a
 // stuck write keeps other messages out until the whole window is used.
 type schedule struct {
-	// ready has room for every job, so a send never blocks.
+	// ready has room for every job, so a send never blocks. A worker that gets nil ends.
 	ready chan *job
+	// addWorker starts one. It is called under the lock.
+	addWorker func()
+	// arrived follows the first job after an idle time, and drained is closed after the last of all.
+	arrived, drained chan struct{}
 
-	ordered                    bool
-	batch, activeLimit, window int
+	ordered                                 bool
+	batch, concurrency, activeLimit, window int
 	// turn lets one receiver at a time reserve, and wake rouses it.
 	turn, wake chan struct{}
 
@@ -50,6 +54,8 @@ type schedule struct {
 	// lines has an entry for each key with an active or parked job.
 	lines                         map[string]line
 	jobs, bytes, active, reserved int
+	// workers grows with the active jobs, up to concurrency.
+	workers int
 	// batched counts the jobs that wait in batches, and take no part of the window.
 	batched int
 	// Under a rate limit, unstarted counts the new jobs that have yet to pass it. unstartedLimit is 0 without one.
@@ -67,10 +73,14 @@ type line struct {
 	length int
 }
 
-func newSchedule(route driver.Route, flow driver.Flow) *schedule {
+func newSchedule(route driver.Route, flow driver.Flow, addWorker func()) *schedule {
 	activeLimit := route.Concurrency + flow.ReadAhead
 	return &schedule{
-		ready:       make(chan *job, flow.Window+attempt.MaxBatched),
+		ready:       make(chan *job, flow.Window+attempt.MaxBatched+route.Concurrency),
+		addWorker:   addWorker,
+		arrived:     make(chan struct{}, 1),
+		drained:     make(chan struct{}),
+		concurrency: route.Concurrency,
 		ordered:     route.Ordering != driver.OrderNone,
 		batch:       min(flow.Batch, activeLimit, flow.Window, cmp.Or(route.MostPrefetched, flow.Batch)),
 		activeLimit: activeLimit,
@@ -145,6 +155,9 @@ func (s *schedule) add(reserved int, due, early []*job) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.reserved -= reserved
+	if s.jobs == 0 && len(due)+len(early) > 0 {
+		wait.Signal(s.arrived)
+	}
 	for _, j := range due {
 		s.count(j, 1)
 		if s.unstartedLimit > 0 {
@@ -266,11 +279,29 @@ func (s *schedule) load() load {
 	return now
 }
 
-// drain closes ready as soon as no job is left. Nothing may be added after it.
+// rest ends the workers, unless there is a job. arrived then tells of the next.
+func (s *schedule) rest() (resting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.jobs > 0 {
+		return false
+	}
+	for ; s.workers > 0; s.workers-- {
+		s.ready <- nil
+	}
+	select {
+	case <-s.arrived:
+	default:
+	}
+	return true
+}
+
+// drain waits until no job is left, and closes ready. Nothing may be added after it.
 func (s *schedule) drain() {
 	s.mu.Lock()
-	defer s.unlock()
 	s.draining = true
+	s.unlock()
+	<-s.drained
 }
 
 func (s *schedule) count(j *job, sign int) {
@@ -294,6 +325,10 @@ func (s *schedule) activate(j *job) {
 	s.active++
 	j.state = active
 	s.ready <- j
+	if s.workers < min(s.active, s.concurrency) {
+		s.workers++
+		s.addWorker()
+	}
 }
 
 // deactivate takes j out of the counts of those that want a worker. The caller sets its state.
@@ -333,5 +368,6 @@ func (s *schedule) unlock() {
 	if s.draining && s.jobs == 0 {
 		s.draining = false
 		close(s.ready)
+		close(s.drained)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 var (
@@ -21,6 +22,8 @@ var (
 
 const (
 	watchInterval = time.Second
+	// restAfter is how long a subscription with no messages keeps its workers and its watch.
+	restAfter = 5 * time.Second
 	// stallAfter is how long a consumer with work may finish none, and busyKeyAfter
 	// how long one key may fill its window, before it says so.
 	stallAfter, busyKeyAfter = time.Minute, 10 * time.Second
@@ -45,15 +48,15 @@ func (p *stalls) errs() (stall, busyKey error) {
 	return cmp.Or(p.stall.err, p.hung.err), p.busyKey.err
 }
 
-// watchForStalls looks at the subscription each second, until it stops.
+// watchForStalls looks at the subscription each second in which it is not at rest, until it stops.
 func (s *Subscription) watchForStalls(stream driver.Stream, calls []atomic.Pointer[call]) {
 	throttled, _ := stream.(driver.Throttled)
 	watch := callWatch{sub: s, slots: calls, began: make([]time.Time, len(calls))}
-	for steps := 0; s.sleep(watchInterval, nil); {
+	for steps := 0; s.awaitNextLook(); {
 		now, load := time.Now(), s.schedule.load()
 		load.full = load.full || load.jobs > 0 && throttled != nil && throttled.Full()
 		running := watch.review(now)
-		writing := s.writers.busy()
+		writing := int(s.writing.Load())
 		paused := s.isPaused() || s.outage != nil && s.outage.Err() != nil
 
 		hasWork := load.active+load.batched > 0 || writing > 0 || load.full
@@ -80,6 +83,15 @@ func (s *Subscription) watchForStalls(stream driver.Stream, calls []atomic.Point
 		})
 		s.stalls.mu.Unlock()
 	}
+}
+
+// awaitNextLook returns false if the subscription stops first.
+func (s *Subscription) awaitNextLook() bool {
+	resting := s.IdleFor() >= restAfter && s.schedule.rest()
+	if resting {
+		wait.Event(s.running, s.schedule.arrived, nil)
+	}
+	return s.sleep(watchInterval, nil)
 }
 
 func (s *Subscription) stallCause(running runningCalls, batched, writing int) string {

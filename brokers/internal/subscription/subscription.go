@@ -4,7 +4,7 @@
 // The files follow the way of a message:
 //
 //	receive → schedule → work → admit → attempt → dispatch
-//	                       └──→ retry or deadletter, if it has failed
+//	                       └──→ retry or deadletter → write, if it has failed
 package subscription
 
 import (
@@ -76,9 +76,11 @@ type Subscription struct {
 	graceCtx context.Context
 	endGrace context.CancelFunc
 
-	schedule   *schedule
-	prefetch   prefetchBounds
-	workers    sync.WaitGroup
+	schedule *schedule
+	prefetch prefetchBounds
+	workers  sync.WaitGroup
+	// freeSlots has the places in which the watch for stalls looks for calls, and that no worker has.
+	freeSlots  chan *atomic.Pointer[call]
 	quarantine *quarantine.Quarantine
 	// outage is nil unless the consumer pauses for outages.
 	outage  *outage.Detector
@@ -97,8 +99,10 @@ type Subscription struct {
 	observation attempt.Observation
 	// background has the goroutines that see to a job while it has no worker.
 	background sync.WaitGroup
-	// writers are those of them that write retries and dead letters.
-	writers writerPool
+	// followUps are those of them that announce the retries and dead letters which are stored.
+	followUps taskPool
+	// writing counts the writes in their first try or their follow-up.
+	writing atomic.Int64
 
 	ended chan struct{}
 	err   error
@@ -120,7 +124,7 @@ func New(ctx context.Context, cfg Config) *Subscription {
 	}
 	s.running, s.stop = context.WithCancel(ctx)
 	s.graceCtx, s.endGrace = context.WithCancel(s.baseCtx)
-	s.writers.goroutines = &s.background
+	s.followUps.goroutines = &s.background
 	s.quarantine = quarantine.New(quarantine.Config{
 		Process: cfg.Process, Broker: cfg.Broker, Route: route,
 		Running: s.running, Grace: s.graceCtx, Background: &s.background, Log: s.log,
@@ -149,16 +153,17 @@ func (s *Subscription) Run(stream driver.Stream) error {
 		defer s.observation.Close()
 	}
 	s.flow = stream.Flow()
-	s.schedule = newSchedule(s.cfg.Route, s.flow)
+	s.schedule = newSchedule(s.cfg.Route, s.flow, s.addWorker)
 	s.prefetch.stream, _ = stream.(driver.Prefetcher)
 	s.prefetch.most = s.cfg.Route.MostPrefetched
+	calls := make([]atomic.Pointer[call], s.cfg.Route.Concurrency)
+	s.freeSlots = make(chan *atomic.Pointer[call], len(calls))
+	for i := range calls {
+		s.freeSlots <- &calls[i]
+	}
 	var receivers sync.WaitGroup
 	for range s.flow.Receivers {
 		receivers.Go(func() { s.receive(stream) })
-	}
-	calls := make([]atomic.Pointer[call], s.cfg.Route.Concurrency)
-	for i := range calls {
-		s.startWorker(&calls[i])
 	}
 	receivers.Go(func() { s.watchForStalls(stream, calls) })
 	receivers.Go(func() { s.followOrders(stream) })

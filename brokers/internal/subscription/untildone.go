@@ -20,21 +20,6 @@ func (s *Subscription) OpenUntilDone(open func() (driver.Stream, error)) (stream
 	return stream
 }
 
-// writeUntilDone repeats the write that settles j until the broker confirms it.
-// It returns false if j is interrupted first.
-func (s *Subscription) writeUntilDone(j *job, doing string, write func() error) bool {
-	if j.isLost() {
-		return false
-	}
-	return s.repeatUntilDone(doing, j.Lost(), func() error {
-		err := write()
-		if err != nil {
-			j.yieldWriter()
-		}
-		return err
-	}, "id", j.tracker.ID)
-}
-
 // repeatUntilDone calls try until it works, and meanwhile shows its error in the log and
 // the health check. It returns false if the subscription stops or abort is closed first.
 func (s *Subscription) repeatUntilDone(doing string, abort <-chan struct{}, try func() error, attrs ...any) bool {

@@ -28,22 +28,29 @@ type worker struct {
 	replaced bool
 }
 
-func (s *Subscription) startWorker(slot *atomic.Pointer[call]) {
-	s.workers.Go(func() { s.work(&worker{slot: slot}) })
+// addWorker is for the schedule, which never has more workers than there are slots.
+func (s *Subscription) addWorker() {
+	s.workers.Go(func() { s.work(&worker{slot: <-s.freeSlots}) })
 }
 
-// work returns when the schedule is drained, or w has been replaced.
+// replaceWorker starts a worker in the place of one whose call goes on without it.
+func (s *Subscription) replaceWorker(old *worker) {
+	old.slot.Store(nil)
+	s.workers.Go(func() { s.work(&worker{slot: old.slot}) })
+}
+
+// work returns when the schedule is drained or idle, or w has been replaced.
 func (s *Subscription) work(w *worker) {
-	for j := range s.schedule.ready {
+	for j := <-s.schedule.ready; j != nil; j = <-s.schedule.ready {
 		j.worker = w
 		result := s.admitAndAttempt(j)
 		switch result {
 		case handled, discarded:
 			s.acknowledge(j)
 		case toRetry:
-			s.writeInBackground(j, s.scheduleRetry)
+			s.scheduleRetry(j)
 		case toDeadLetter:
-			s.writeInBackground(j, s.deadLetter)
+			s.deadLetter(j)
 		case interrupted:
 			s.release(j)
 		case waiting:
@@ -52,6 +59,7 @@ func (s *Subscription) work(w *worker) {
 			return
 		}
 	}
+	s.freeSlots <- w.slot
 }
 
 func (s *Subscription) acknowledge(j *job) {
@@ -70,28 +78,19 @@ func (s *Subscription) release(j *job) {
 	s.schedule.finish(j)
 }
 
-// writeInBackground frees j's worker and, unless j keeps it, its key.
-func (s *Subscription) writeInBackground(j *job, write func(*job)) {
-	if s.keepsKey(j) {
-		s.schedule.park(j)
-		s.background.Go(func() { write(j) })
-		return
-	}
-	s.schedule.stepAside(j)
-	s.writers.run(func(leave func()) {
-		j.leavePool = leave
-		write(j)
-	})
-}
-
-// waitInBackground frees j's worker and, unless keepKey is set, its key. When wait
-// returns, j gets a worker again, which finds it interrupted if the wait was cut short.
-func (s *Subscription) waitInBackground(j *job, keepKey bool, wait func()) outcome {
+// leaveWorker frees j's worker and, unless keepKey is set, its key.
+func (s *Subscription) leaveWorker(j *job, keepKey bool) {
 	if keepKey {
 		s.schedule.park(j)
 	} else {
 		s.schedule.stepAside(j)
 	}
+}
+
+// waitInBackground frees j's worker and, unless keepKey is set, its key. When wait
+// returns, j gets a worker again, which finds it interrupted if the wait was cut short.
+func (s *Subscription) waitInBackground(j *job, keepKey bool, wait func()) outcome {
+	s.leaveWorker(j, keepKey)
 	s.background.Go(func() {
 		wait()
 		s.schedule.resume(j)

@@ -64,6 +64,9 @@ func (c *CrashTracker) State(seen int64, last bool) OwnerState {
 	return stopped
 }
 
+// IsTimed reports whether State may change with the passing of time alone.
+func (c *CrashTracker) IsTimed() bool { return c.replaying && time.Now().Before(c.until) }
+
 // Inherited reports whether the last owner had begun the record at offset.
 func (c *CrashTracker) Inherited(offset int64) bool { return offset < c.inheritedEnd }
 

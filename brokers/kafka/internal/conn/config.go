@@ -31,7 +31,7 @@ func (c dialConfig) saramaConfig(life context.Context) *sarama.Config {
 	cfg.Net.DialTimeout = 10 * time.Second
 	cfg.Producer.Partitioner = c.partitioner
 	cfg.Consumer.Fetch.MaxBytes = 16 << 20
-	// A partition whose buffer has drained is fetched only once the poll in progress has returned.
+	// This is for a short poll, which the node's other partitions may have to wait for.
 	cfg.Consumer.MaxWaitTime = 100 * time.Millisecond
 	cfg.Net.TLS.Enable, cfg.Net.TLS.Config = c.tls != nil, c.tls.Clone()
 	c.login.apply(life, cfg)

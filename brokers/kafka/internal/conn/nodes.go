@@ -129,9 +129,14 @@ func firstAnswer[T any](ctx context.Context, c *Cluster, addrs []string, request
 // frozen or cut off closes no connection, so the wait ends when the cluster drops
 // it, which is also when others take over its work.
 func AskNode[T any](ctx context.Context, c *Cluster, addr string, to Purpose, request func(*sarama.Broker) (T, error)) (T, error) {
+	return PollNode(ctx, c, addr, to, 0, request)
+}
+
+// PollNode is like AskNode, for a request that a healthy node may hold for the given time.
+func PollNode[T any](ctx context.Context, c *Cluster, addr string, to Purpose, held time.Duration, request func(*sarama.Broker) (T, error)) (T, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watch := time.AfterFunc(2*checkListedEvery, func() {
+	watch := time.AfterFunc(held+2*checkListedEvery, func() {
 		for ctx.Err() == nil {
 			err := c.Refresh(ctx, checkListedEvery)
 			if err == nil && c.nodes.dropped(addr) {

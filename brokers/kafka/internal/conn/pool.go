@@ -12,8 +12,8 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// idleLimit is how long a connection is kept after a burst that needed it.
-const idleLimit = time.Minute
+// idleLimit is how long an unused connection is kept, and surplusLimit how long beside a like one that is in use.
+const idleLimit, surplusLimit = time.Minute, 5 * time.Second
 
 // pool gives each request a connection of its own. Kafka answers a
 // connection's requests in order, so a commit would otherwise wait for an idle fetch.
@@ -117,7 +117,10 @@ func (p *pool) take(addr string, to Purpose) *connection {
 func (p *pool) put(c *connection) {
 	p.proven.Store(true)
 	now := time.Now()
-	p.closeIdle(func(old *connection) bool { return now.Sub(old.idleSince) > idleLimit })
+	p.closeIdle(func(old *connection) bool {
+		idle := now.Sub(old.idleSince)
+		return idle > idleLimit || idle > surplusLimit && old.purpose == c.purpose && old.Addr() == c.Addr()
+	})
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c.idleSince, p.idle = now, append(p.idle, c)

@@ -21,6 +21,8 @@ func (c *topicCheck) existence() findings.Result {
 			"this user lacks Describe on it, so nothing about it is checked")
 	case missing && c.Role == topology.RoleRemovals:
 		return findings.Warning(findings.Provision, "it is missing: the consumer runs without it, but cannot be paused, and a redrive needs it for %s", c.Role)
+	case missing && c.Tier > topology.BaseTier:
+		return findings.Warning(findings.Provision, "it is missing: the consumer runs without it, but copies a retry again and again to make a long wait")
 	case missing && c.Optional():
 		return findings.Warning(findings.Provision, "it is missing: the consumer runs without it, but a redrive needs it for %s", c.Role)
 	case missing:

@@ -25,13 +25,18 @@ type Doctor struct {
 
 // Examine returns a finding for each check of the route's topics, and then of its group.
 func (d Doctor) Examine(ctx context.Context, route driver.Route) ([]driver.Finding, error) {
-	specs := topology.Specs(route, d.DeadLetterRetention)
+	specs := topology.Specs(route, topology.LongestTier, d.DeadLetterRetention)
 	existing, err := topology.DescribeRoute(ctx, d.Cluster, specs)
 	if err != nil {
 		return nil, err
 	}
 	var found findings.List
+	needed := topology.NeededTier(route)
 	for _, spec := range specs {
+		spare := spec.Tier > needed
+		if spare && existing.Partitions[spec.Name] == nil {
+			continue
+		}
 		c := &topicCheck{Spec: spec, ExistingRoute: existing, route: route, fixes: fixes{d.Cluster}, found: &found}
 		existence := c.existence()
 		c.report("topic", existence)
@@ -43,6 +48,13 @@ func (d Doctor) Examine(ctx context.Context, route driver.Route) ([]driver.Findi
 			return nil, err
 		}
 		c.run()
+		if spare {
+			result, err := d.unused(ctx, route, spec.Name)
+			if err != nil {
+				return nil, err
+			}
+			c.report("unused", result)
+		}
 	}
 	err = d.checkLeftRetries(ctx, route, &found)
 	return found, err

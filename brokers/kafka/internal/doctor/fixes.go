@@ -24,6 +24,10 @@ func (f fixes) show(topic string) string {
 	return fmt.Sprintf("kafka-configs.sh %s --describe --all --topic %s", f.cluster.ScriptFlags(), topic)
 }
 
+func (f fixes) remove(topic string) string {
+	return fmt.Sprintf("kafka-topics.sh %s --delete --topic %s", f.cluster.ScriptFlags(), topic)
+}
+
 // replicate is a sentence, since the command needs a file that places each replica.
 func (fixes) replicate(topic string, replicas int) string {
 	return fmt.Sprintf("give each partition of topic %s %d replicas, with kafka-reassign-partitions.sh", topic, replicas)

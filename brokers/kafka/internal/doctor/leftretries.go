@@ -10,9 +10,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/findings"
-	"github.com/mulligan/mulligan/brokers/kafka/internal/commitlog"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
-	"github.com/mulligan/mulligan/brokers/kafka/internal/fetch"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/group"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
 )
@@ -58,14 +56,11 @@ func (d Doctor) leftRetries(ctx context.Context, route driver.Route) (map[string
 		}
 		seen[name] = true
 		for _, topic := range topology.RetryTopics(driver.Route{Base: route.Topic + "-" + name}) {
-			ranges, err := fetch.Ranges(ctx, d.Cluster, topic)
+			count, err := d.unfinishedRetries(ctx, route.Queue, topic)
 			if err != nil && !conn.IsMissing(err) {
 				return nil, err
 			}
-			for _, r := range ranges {
-				progress, _ := commitlog.Restore(commits[r.TopicPartition])
-				left[name] += progress.UnfinishedBetween(r.Start, r.End)
-			}
+			left[name] += count
 		}
 	}
 	maps.DeleteFunc(left, func(_ string, count int64) bool { return count == 0 })

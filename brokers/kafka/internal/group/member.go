@@ -29,9 +29,9 @@ type Member struct {
 
 	cluster *conn.Cluster
 	route   driver.Route
-	// topics is sorted.
-	topics []string
-	id     string
+	// The member reads the required topics, and those of the optional ones that exist when it joins.
+	required, optional []string
+	id                 string
 	// instance is set for a static member.
 	instance *string
 	// forceRebalance is toggled when a static member is given an assignment that was made for another subscription.
@@ -39,8 +39,8 @@ type Member struct {
 }
 
 // NewMember returns a member of the route's group that has yet to join it.
-func NewMember(cluster *conn.Cluster, route driver.Route, topics []string) *Member {
-	m := &Member{Coordinator: CoordinatorOf(cluster, route.Queue), cluster: cluster, route: route, topics: slices.Sorted(slices.Values(topics))}
+func NewMember(cluster *conn.Cluster, route driver.Route, required, optional []string) *Member {
+	m := &Member{Coordinator: CoordinatorOf(cluster, route.Queue), cluster: cluster, route: route, required: required, optional: optional}
 	if id := cluster.Sarama.Consumer.Group.InstanceId; id != "" {
 		m.instance = &id
 	}
@@ -51,7 +51,9 @@ func NewMember(cluster *conn.Cluster, route driver.Route, topics []string) *Memb
 type Generation struct {
 	ID       int32
 	MemberID string
-	Claims   map[string][]int32
+	// Subscribed is the topics that this member has asked for, in order.
+	Subscribed []string
+	Claims     map[string][]int32
 	// Topics is what the assignment rests on, which is out of date once one changes.
 	Topics map[string]conn.TopicLeaders
 }
@@ -77,18 +79,27 @@ func (m *Member) Join(ctx context.Context) (Generation, error) {
 }
 
 func (m *Member) joinOnce(ctx context.Context) (g Generation, _ error) {
-	if err := m.cluster.Refresh(ctx, 0, m.topics...); err != nil {
+	present, err := m.cluster.Present(ctx, m.optional...)
+	if err != nil {
+		return g, err
+	}
+	topics := slices.Sorted(slices.Values(append(present, m.required...)))
+	if err := m.cluster.Refresh(ctx, 0, topics...); err != nil {
 		return g, err
 	}
 	g.Topics = map[string]conn.TopicLeaders{}
 	// A follower's join starts a rebalance only if its subscription has changed, so
 	// the counts are part of it, for a leader that does not look for new partitions.
 	var counts []byte
-	for _, topic := range m.topics {
+	for _, topic := range topics {
 		found := m.cluster.Leaders(topic)
+		if conn.IsMissing(found.Err) && slices.Contains(m.optional, topic) {
+			continue
+		}
 		if found.Err != nil {
 			return g, found.Err
 		}
+		g.Subscribed = append(g.Subscribed, topic)
 		g.Topics[topic], counts = found, fmt.Appendf(counts, "%s:%d ", topic, len(found.Partitions))
 	}
 	if m.forceRebalance {
@@ -106,7 +117,7 @@ func (m *Member) joinOnce(ctx context.Context) (g Generation, _ error) {
 			// Range is what stock Watermill offers, so the two can share a group during
 			// a rolling switch, either way. It also spreads each topic by itself, where a
 			// sticky assignor may give a member nothing but idle retry partitions.
-			subscription := &sarama.ConsumerGroupMemberMetadata{Topics: m.topics, UserData: counts}
+			subscription := &sarama.ConsumerGroupMemberMetadata{Topics: g.Subscribed, UserData: counts}
 			if err := request.AddGroupProtocolMetadata(sarama.RangeBalanceStrategyName, subscription); err != nil {
 				return nil, err
 			}

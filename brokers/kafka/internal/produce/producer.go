@@ -16,7 +16,6 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
-	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
@@ -51,69 +50,6 @@ func New(cluster *conn.Cluster, tasks *wait.Group) *Producer {
 	}
 }
 
-// Send stores records, in order, and returns a result for each.
-func (p *Producer) Send(ctx context.Context, topic string, records ...*sarama.ProducerMessage) []error {
-	return p.sendAs(ctx, topic, shared, records)
-}
-
-// SendCopies stores copies of records that a broker has taken before, so it
-// tries harder: an original may have fitted only because it was compressed.
-func (p *Producer) SendCopies(ctx context.Context, topic string, parcels ...driver.Parcel) []error {
-	records := make([]*sarama.ProducerMessage, len(parcels))
-	for i, parcel := range parcels {
-		records[i] = wire.FromParcel(topic, parcel)
-	}
-	results := p.Send(ctx, topic, records...)
-	for i, err := range results {
-		if !errors.Is(err, driver.ErrTooLarge) {
-			continue
-		}
-		err = p.sendAs(ctx, topic, compressedAlone, []*sarama.ProducerMessage{wire.FromParcel(topic, parcels[i])})[0]
-		// Where there is no zstd the copy is still too large, and the caller tries a smaller one.
-		if !conn.IsAny(err, sarama.ErrUnsupportedCompressionType, sarama.ErrUnsupportedForMessageFormat) {
-			results[i] = err
-		}
-	}
-	return results
-}
-
-func (p *Producer) sendAs(ctx context.Context, topic string, how packing, records []*sarama.ProducerMessage) []error {
-	found, err := p.lookUp(ctx, topic)
-	if err != nil {
-		return slices.Repeat([]error{explain(topic, err)}, len(records))
-	}
-	c := &caller{left: len(records), done: make(chan struct{})}
-	writes := make([]write, len(records))
-	for i, record := range records {
-		for _, interceptor := range p.cluster.Sarama.Producer.Interceptors {
-			p.cluster.Intercept(func() { interceptor.OnSend(record) })
-		}
-		writes[i] = newWrite(c, record, how, p.largestRecord)
-	}
-	p.enqueue(topic, partitionsOf(found), records, writes)
-	if len(records) > 0 {
-		select {
-		case <-c.done:
-		case <-ctx.Done():
-		case <-p.tasks.Context().Done():
-		}
-	}
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	c.gone = true
-	results := make([]error, len(records))
-	for i, w := range writes {
-		switch {
-		case !w.completed:
-			results[i] = conn.GaveUp(ctx, p.waitCause(w.queue))
-		case w.err != nil:
-			results[i] = explain(topic, w.err)
-		}
-	}
-	return results
-}
-
 // refreshTimeout is time enough to ask four nodes, if the first three are silent.
 const refreshTimeout = 4 * conn.AskNextAfter
 
@@ -134,31 +70,50 @@ func (p *Producer) lookUp(ctx context.Context, topic string) (conn.TopicLeaders,
 	return known, known.Err
 }
 
-func (p *Producer) enqueue(topic string, among partitions, records []*sarama.ProducerMessage, writes []write) {
+// enqueue gives each write its queue, or completes it with an error, and returns their shares.
+func (p *Producer) enqueue(topic string, among partitions, records []*sarama.ProducerMessage, writes []write) (shares []*share) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.partitioners[topic] == nil {
 		p.partitioners[topic] = p.cluster.Sarama.Producer.Partitioner(topic)
 	}
+	byQueue := map[*writeQueue]*share{}
 	for i, record := range records {
 		w, at := &writes[i], conn.TopicPartition{Topic: topic}
 		if w.err == nil {
 			at.Partition, w.err = among.choose(p.partitioners[topic], record)
 		}
-		if w.err != nil {
-			w.complete(w.err)
-			continue
+		var q *writeQueue
+		if w.err == nil {
+			q = p.activeQueue(at)
+			q.waiting = append(q.waiting, w)
 		}
-		if p.queues[at] == nil {
-			p.queues[at] = &writeQueue{TopicPartition: at, maxBytes: requestBytes}
+		if byQueue[q] == nil {
+			byQueue[q] = &share{queue: q, writes: writes, done: make(chan struct{})}
+			shares = append(shares, byQueue[q])
 		}
-		w.queue = p.queues[at]
-		if _, active := p.active[w.queue]; !active {
-			p.active[w.queue], w.queue.failures = struct{}{}, conn.Failures{}
+		w.share = byQueue[q]
+		w.share.indexes, w.share.left = append(w.share.indexes, i), w.share.left+1
+	}
+	if refused := byQueue[nil]; refused != nil {
+		for _, i := range refused.indexes {
+			writes[i].complete(writes[i].err)
 		}
-		w.queue.waiting = append(w.queue.waiting, w)
 	}
 	p.dispatch()
+	return shares
+}
+
+func (p *Producer) activeQueue(at conn.TopicPartition) *writeQueue {
+	q := p.queues[at]
+	if q == nil {
+		q = &writeQueue{TopicPartition: at, maxBytes: requestBytes}
+		p.queues[at] = q
+	}
+	if _, active := p.active[q]; !active {
+		p.active[q], q.failures = struct{}{}, conn.Failures{}
+	}
+	return q
 }
 
 // dispatch sends each free node a batch from the partitions that it leads. The caller holds the lock.

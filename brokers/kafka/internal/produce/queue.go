@@ -33,18 +33,9 @@ const (
 	compressedAlone
 )
 
-// caller is one call of Send, which waits for its writes.
-type caller struct {
-	left int
-	done chan struct{}
-	// gone is set once it has stopped waiting.
-	gone bool
-}
-
 // write is a record on its way. The producer's lock guards it.
 type write struct {
-	caller     *caller
-	queue      *writeQueue
+	share      *share
 	key, value []byte
 	headers    []sarama.RecordHeader
 	// queued is when the wait began, and timestamp is the record's.
@@ -57,8 +48,8 @@ type write struct {
 }
 
 // newWrite sets err for a record that cannot be sent.
-func newWrite(c *caller, record *sarama.ProducerMessage, how packing, largest int) write {
-	w := write{caller: c, headers: record.Headers, queued: time.Now(), size: record.ByteSize(recordFormat), packing: how}
+func newWrite(record *sarama.ProducerMessage, how packing, largest int) write {
+	w := write{headers: record.Headers, queued: time.Now(), size: record.ByteSize(recordFormat), packing: how}
 	w.timestamp = cmp.Or(record.Timestamp, w.queued).Truncate(time.Millisecond)
 	if w.size > largest {
 		w.err = fmt.Errorf("%w: about %d bytes, and a request may have %d", driver.ErrTooLarge, w.size, largest)
@@ -74,13 +65,13 @@ func newWrite(c *caller, record *sarama.ProducerMessage, how packing, largest in
 
 func (w *write) complete(err error) {
 	w.completed, w.err = true, err
-	w.caller.left--
-	if w.caller.left == 0 {
-		close(w.caller.done)
+	w.share.left--
+	if w.share.left == 0 {
+		close(w.share.done)
 	}
 }
 
-func (w *write) abandoned() bool { return w.caller.gone }
+func (w *write) abandoned() bool { return w.share.gone }
 
 // writeQueue is what waits for one partition. It has one batch at a time on its
 // way, which keeps the order, and repeats it unchanged, so that Kafka stores it once.

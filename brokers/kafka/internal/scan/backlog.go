@@ -19,14 +19,9 @@ import (
 // measureWork sets the backlog and the waiting retries. Any of a route's topics
 // may hold both, so a partition that has no leader leaves both unknown.
 func measureWork(ctx context.Context, cluster *conn.Cluster, route driver.Route, stats *driver.Stats) error {
-	existing, err := topology.Describe(ctx, cluster, append(topology.RetryTopics(route), route.Topic)...)
-	switch {
-	case err != nil:
+	existing, err := describeConsumed(ctx, cluster, route)
+	if err != nil || existing.Leaderless {
 		return err
-	case len(existing.Missing) > 0:
-		return conn.MissingTopics(existing.Missing...)
-	case existing.Leaderless:
-		return nil
 	}
 	claims := map[string][]int32{}
 	for topic, partitions := range existing.Partitions {
@@ -42,7 +37,9 @@ func measureWork(ctx context.Context, cluster *conn.Cluster, route driver.Route,
 
 	skips := route.Start == driver.StartNewest && commits[topology.StartFlag(route)].Offset == commitlog.NoOffset
 	var total work
-	for topic, tier := range topology.TiersByTopic(route) {
+	tiers := topology.TiersByTopic(route)
+	for topic := range existing.Partitions {
+		tier := tiers[topic]
 		ranges, err := fetch.Ranges(ctx, cluster, topic)
 		if err != nil {
 			return err
@@ -72,6 +69,20 @@ func measureWork(ctx context.Context, cluster *conn.Cluster, route driver.Route,
 		stats.Backlog = &total.backlog
 	}
 	return nil
+}
+
+// describeConsumed describes the topics that the route's group reads. Kafka does not say whether
+// a hidden topic exists, so one counts as missing unless a member is seen to read it.
+func describeConsumed(ctx context.Context, cluster *conn.Cluster, route driver.Route) (topology.Existing, error) {
+	existing, err := topology.DescribeConsumed(ctx, cluster, route)
+	if err != nil || len(existing.Hidden) == 0 {
+		return existing, err
+	}
+	reads, _, err := group.CoordinatorOf(cluster, route.Queue).TopicsInUse(ctx)
+	if inUse := slices.DeleteFunc(existing.Hidden, func(topic string) bool { return !reads[topic] }); len(inUse) > 0 {
+		return existing, conn.DeniedOnTopics(sarama.AclOperationDescribe, inUse...)
+	}
+	return existing, err
 }
 
 // work adds up the records that a group has yet to finish.
@@ -161,7 +172,7 @@ func addRetries(ctx context.Context, cluster *conn.Cluster, u unfinished, tier t
 	}
 	total.backlog += int(u.offsets.UnfinishedBetween(overdue.Start, overdue.End))
 	// Only the shortest tier takes redriven letters.
-	if tier > topology.Tiers[0] || !u.readable {
+	if tier > topology.ShortestTier || !u.readable {
 		total.waiting += int(u.offsets.UnfinishedBetween(overdue.End, all.End))
 		return nil
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/fetch"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/group"
-	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -33,11 +32,14 @@ type waitingRange struct {
 
 // OpenWaiting is [driver.WaitBrowser.BrowseWaiting].
 func (s *Scanner) OpenWaiting(ctx context.Context, route driver.Route) (driver.Cursor, error) {
-	tiers := topology.TiersByTopic(route)
+	existing, err := describeConsumed(ctx, s.cluster, route)
+	if err != nil {
+		return nil, err
+	}
 	claims := map[string][]int32{}
 	var ranges []fetch.Range
 	// The ends come before the commits, so that a retry which fails again meanwhile is not there twice.
-	for _, topic := range slices.Sorted(maps.Keys(tiers)) {
+	for _, topic := range slices.Sorted(maps.Keys(existing.Partitions)) {
 		own, err := fetch.Ranges(ctx, s.cluster, topic)
 		if err != nil {
 			return nil, err
@@ -53,7 +55,7 @@ func (s *Scanner) OpenWaiting(ctx context.Context, route driver.Route) (driver.C
 	c := &waitingCursor{cluster: s.cluster, began: time.Now()}
 	for _, r := range ranges {
 		offsets, _ := commitlog.Restore(commits[r.TopicPartition])
-		w := waitingRange{Range: r, offsets: offsets, isSource: tiers[r.Topic] == 0}
+		w := waitingRange{Range: r, offsets: offsets, isSource: r.Topic == route.Topic}
 		w.Start = w.nextFrom(r.Start)
 		if w.isSource {
 			c.Count += len(offsets.Holds)

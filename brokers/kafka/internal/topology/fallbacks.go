@@ -61,6 +61,8 @@ func refusalCure(spec Spec) string {
 	switch spec.Role {
 	case RoleSource:
 		return "set partitions and replication_factor to what the cluster allows, or create the topic yourself"
+	case RoleRetries:
+		return "check replication_factor and retry_partitions, or " + byHand
 	case RoleDeadLetters:
 		return "if the cluster limits retention, set dead_letter_retention to its longest; otherwise check replication_factor, or " + byHand
 	case RoleRemovals:

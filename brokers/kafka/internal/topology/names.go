@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
@@ -45,44 +44,12 @@ func StartFlag(route driver.Route) conn.TopicPartition {
 // delete one record, so a record there says that a letter is removed.
 func RemovalsTopic(deadLetterTopic string) string { return deadLetterTopic + "-resolved" }
 
-// Tiers has the longest wait of each retry topic. Waits of one order of
-// size share a topic, so that a short one is never far behind a long one.
-var Tiers = []time.Duration{5 * time.Second, time.Minute, 15 * time.Minute, 24 * time.Hour}
-
-// TierFor returns the shortest tier that covers delay, or else the longest.
-func TierFor(delay time.Duration) time.Duration {
-	for _, tier := range Tiers {
-		if delay <= tier {
-			return tier
-		}
-	}
-	return Tiers[len(Tiers)-1]
-}
-
-// RetryTopics lists the route's retry topics, the shortest tier first.
-func RetryTopics(route driver.Route) []string {
-	topics := make([]string, len(Tiers))
-	for i, tier := range Tiers {
-		topics[i] = route.RetryQueue(tier)
-	}
-	return topics
-}
-
-// TiersByTopic has each topic that the route's group reads, with 0 for the source.
-func TiersByTopic(route driver.Route) map[string]time.Duration {
-	tiers := map[string]time.Duration{route.Topic: 0}
-	for _, tier := range Tiers {
-		tiers[route.RetryQueue(tier)] = tier
-	}
-	return tiers
-}
-
 // Roles has the topics of a config's routes, other than their sources.
 type Roles map[string]Role
 
 // Add records the topics of one route.
 func (r Roles) Add(route driver.Route) {
-	for _, spec := range Specs(route, 0)[1:] {
+	for _, spec := range Specs(route, LongestTier, 0)[1:] {
 		r[spec.Name] = spec.Role
 	}
 }

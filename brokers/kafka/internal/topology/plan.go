@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,9 +10,9 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 )
 
-// Plan lists the route's topics as Prepare would create them, and says which exist.
+// Plan lists the route's topics as Prepare would create them, and says which exist. Those have their own number of partitions.
 func (p *Provisioner) Plan(ctx context.Context, route driver.Route) ([]driver.Resource, error) {
-	specs := Specs(route, p.config.DeadLetterRetention)
+	specs := Specs(route, NeededTier(route), p.config.DeadLetterRetention)
 	existing, err := DescribeRoute(ctx, p.cluster, specs)
 	if err != nil {
 		return nil, err
@@ -20,7 +21,7 @@ func (p *Provisioner) Plan(ctx context.Context, route driver.Route) ([]driver.Re
 	for i, spec := range specs {
 		detail := p.detail(spec, existing)
 		planned := map[string]string{
-			"partitions":         strconv.Itoa(int(detail.NumPartitions)),
+			"partitions":         strconv.Itoa(cmp.Or(len(existing.Partitions[spec.Name]), int(detail.NumPartitions))),
 			"replication_factor": strconv.Itoa(int(detail.ReplicationFactor)),
 		}
 		for name, value := range detail.ConfigEntries {
@@ -29,7 +30,7 @@ func (p *Provisioner) Plan(ctx context.Context, route driver.Route) ([]driver.Re
 		if planned[SizeLimitSetting] != "" && existing.SourceSettings == nil {
 			planned[SizeLimitSetting] = fmt.Sprintf("the source's + %d", Headroom)
 		}
-		resources[i] = driver.Resource{Kind: "topic", Name: spec.Name, Settings: planned}
+		resources[i] = driver.Resource{Kind: "topic", Name: spec.Name, Source: spec.Role == RoleSource, Settings: planned}
 		if !slices.Contains(existing.Hidden, spec.Name) {
 			resources[i].Exists = new(!slices.Contains(existing.Missing, spec.Name))
 		}

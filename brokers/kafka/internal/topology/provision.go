@@ -40,7 +40,12 @@ func (p *Provisioner) ProvisionTopic(ctx context.Context, topic string) error {
 
 // Provision creates the route's missing topics or, where it may not, names those that a consumer needs.
 func (p *Provisioner) Provision(ctx context.Context, route driver.Route) error {
-	specs := Specs(route, p.config.DeadLetterRetention)
+	return p.ProvisionUpTo(ctx, route, NeededTier(route))
+}
+
+// ProvisionUpTo is like Provision, with the retry topics up to the given tier.
+func (p *Provisioner) ProvisionUpTo(ctx context.Context, route driver.Route, tier time.Duration) error {
+	specs := Specs(route, tier, p.config.DeadLetterRetention)
 	if !p.config.Provision {
 		specs = slices.DeleteFunc(specs, Spec.Optional)
 	} else if err := p.ProvisionTopic(ctx, route.Topic); err != nil {

@@ -13,6 +13,7 @@ import (
 
 const (
 	defaultPartitions        = 4
+	defaultRetryPartitions   = 4
 	defaultReplicationFactor = 3
 	// retryRetention lets a waiting retry outlast a consumer that is down, as well as its delay.
 	retryRetention   = 14 * 24 * time.Hour
@@ -42,19 +43,23 @@ type Spec struct {
 	Role Role
 	// Retention is 0 for the source and the removals, which get no retention from here.
 	Retention time.Duration
+	// Tier is 0 but for a retry topic.
+	Tier time.Duration
 }
 
-// Specs lists the source first.
-func Specs(route driver.Route, deadLetterRetention time.Duration) []Spec {
-	all := []Spec{{route.Topic, RoleSource, 0}}
-	for _, topic := range RetryTopics(route) {
-		all = append(all, Spec{topic, RoleRetries, retryRetention})
+// Specs lists the source first, and the retry topics up to the given tier.
+func Specs(route driver.Route, upTo, deadLetterRetention time.Duration) []Spec {
+	all := []Spec{{Name: route.Topic, Role: RoleSource}}
+	for _, tier := range Tiers {
+		if tier <= upTo {
+			all = append(all, Spec{Name: route.RetryQueue(tier), Role: RoleRetries, Retention: retryRetention, Tier: tier})
+		}
 	}
 	return append(all,
-		Spec{route.DeadLetterQueue, RoleDeadLetters, cmp.Or(deadLetterRetention, NoLimit)},
+		Spec{Name: route.DeadLetterQueue, Role: RoleDeadLetters, Retention: cmp.Or(deadLetterRetention, NoLimit)},
 		removalsSpec(route.DeadLetterQueue),
-		Spec{route.ReceiptQueue, RoleReceipts, receiptRetention},
-		Spec{route.SuspectQueue, RoleSuspects, driver.SuspectRetention},
+		Spec{Name: route.ReceiptQueue, Role: RoleReceipts, Retention: receiptRetention},
+		Spec{Name: route.SuspectQueue, Role: RoleSuspects, Retention: driver.SuspectRetention},
 	)
 }
 
@@ -70,8 +75,10 @@ func namesOf(specs []Spec) []string {
 	return names
 }
 
-// Optional topics are needed by a redrive or a purge, and not by a consumer.
-func (spec Spec) Optional() bool { return spec.Role == RoleReceipts || spec.Role == RoleRemovals }
+// Optional topics are those that a consumer can do without.
+func (spec Spec) Optional() bool {
+	return spec.Role == RoleReceipts || spec.Role == RoleRemovals || spec.Tier > BaseTier
+}
 
 // HasOnlyCopies says that a record here is the only one left to act on.
 func (spec Spec) HasOnlyCopies() bool {
@@ -81,12 +88,19 @@ func (spec Spec) HasOnlyCopies() bool {
 // MustLast says that to lose a record here is to lose a message, or to send one twice.
 func (spec Spec) MustLast() bool { return spec.HasOnlyCopies() || spec.Role == RoleRemovals }
 
-func (p *Provisioner) detail(spec Spec, existing ExistingRoute) *sarama.TopicDetail {
-	partitions := 1
-	if spec.Role == RoleSource || spec.Role == RoleRetries {
-		// With the source's count, each member's retries come back to that member.
-		partitions = cmp.Or(len(existing.Partitions[existing.Source]), p.config.Partitions, defaultPartitions)
+func (p *Provisioner) partitions(spec Spec, existing ExistingRoute) int {
+	ofSource := cmp.Or(len(existing.Partitions[existing.Source]), p.config.Partitions, defaultPartitions)
+	switch spec.Role {
+	case RoleSource:
+		return ofSource
+	case RoleRetries:
+		return cmp.Or(p.config.RetryPartitions, min(ofSource, defaultRetryPartitions))
+	default:
+		return 1
 	}
+}
+
+func (p *Provisioner) detail(spec Spec, existing ExistingRoute) *sarama.TopicDetail {
 	replicas := cmp.Or(p.config.ReplicationFactor, existing.WantedReplicas())
 
 	entries := map[string]*string{}
@@ -109,7 +123,7 @@ func (p *Provisioner) detail(spec Spec, existing ExistingRoute) *sarama.TopicDet
 		entries[InSyncSetting] = new(strconv.Itoa(Majority(replicas)))
 	}
 	return &sarama.TopicDetail{
-		NumPartitions:     int32(min(partitions, math.MaxInt32)),
+		NumPartitions:     int32(min(p.partitions(spec, existing), math.MaxInt32)),
 		ReplicationFactor: int16(min(replicas, math.MaxInt16)),
 		ConfigEntries:     entries,
 	}

@@ -90,8 +90,8 @@ func (ch *confirmChannel) noteReturned(returned *amqp.Return) {
 	}
 }
 
-// send publishes b, and returns how many of its first messages are stored.
-func (ch *confirmChannel) send(ctx context.Context, b Batch) (stored int, _ error) {
+// send publishes b, and returns its first error.
+func (ch *confirmChannel) send(ctx context.Context, b Batch) (Stored, error) {
 	batch := &pendingBatch{Batch: b}
 	ch.mu.Lock()
 	ch.pending[batch] = struct{}{}
@@ -107,36 +107,37 @@ func (ch *confirmChannel) send(ctx context.Context, b Batch) (stored int, _ erro
 	defer ch.mu.Unlock()
 	delete(ch.pending, batch)
 	if batch.returned {
-		return 0, fmt.Errorf("%w sent to %v: create the queue or bind one, as mulligan provision does", errUnroutable, b.To)
+		return nil, fmt.Errorf("%w sent to %v: create the queue or bind one, as mulligan provision does", errUnroutable, b.To)
 	}
 	return stored, err
 }
 
-func (ch *confirmChannel) sendAndConfirm(ctx context.Context, b Batch) (int, error) {
+func (ch *confirmChannel) sendAndConfirm(ctx context.Context, b Batch) (stored Stored, _ error) {
 	confirms := make([]*amqp.DeferredConfirmation, 0, len(b.Msgs))
-	var unsent error
+	var failure error
 	for _, msg := range b.Msgs {
 		confirm, err := ch.channel.PublishWithDeferredConfirmWithContext(ctx, b.To.Exchange, b.To.Key, true, false, msg)
 		if err != nil {
-			unsent = err
+			failure = fmt.Errorf("send to %v: %w", b.To, err)
 			break
 		}
 		confirms = append(confirms, confirm)
 	}
-	for i, confirm := range confirms {
+	for _, confirm := range confirms {
 		acked, err := confirm.WaitContext(ctx)
 		if err != nil {
-			return i, conn.NoAnswer(ctx)
+			return stored, conn.NoAnswer(ctx)
 		}
 		ch.progress.Add(1)
-		if !acked {
-			return i, ch.explain(ctx, fmt.Errorf("the broker rejected the message sent to %v: a queue is full, or has no leader", b.To))
-		}
+		stored = append(stored, acked)
 	}
-	if unsent != nil {
-		return len(confirms), ch.explain(ctx, fmt.Errorf("send to %v: %w", b.To, unsent))
+	if slices.Contains(stored, false) {
+		failure = fmt.Errorf("the broker rejected the message sent to %v: a queue is full, or has no leader", b.To)
 	}
-	return len(confirms), nil
+	if failure != nil {
+		return stored, ch.explain(ctx, failure)
+	}
+	return stored, nil
 }
 
 // explain replaces err with the reason why the channel closed, if it has.

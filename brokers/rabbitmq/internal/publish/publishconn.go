@@ -63,21 +63,20 @@ func newPublishConn(c *conn.Conn, previous *publishConn) *publishConn {
 	return pc
 }
 
-// publish returns how many of b's first messages are stored.
-func (pc *publishConn) publish(ctx context.Context, b Batch) (stored int, _ error) {
+func (pc *publishConn) publish(ctx context.Context, b Batch) (stored Stored, _ error) {
 	for i := range b.Msgs {
 		if err := wire.CheckHeaders(&b.Msgs[i], pc.Config.FrameSize, b.Headroom); err != nil {
-			return 0, err
+			return nil, err
 		}
 	}
 	share, err := pc.canShare(b)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if share {
 		ch, err := pc.sharedChannel()
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		stored, err = ch.send(ctx, b)
 		if !errors.Is(err, errChannelClosed) || pc.IsClosed() {
@@ -85,10 +84,11 @@ func (pc *publishConn) publish(ctx context.Context, b Batch) (stored int, _ erro
 		}
 		// The refusal may have been meant for another batch.
 		pc.update(func() { clear(pc.accepted) })
-		b.Msgs = b.Msgs[stored:]
+		stored = stored[:stored.leading()]
+		b.Msgs = b.Msgs[len(stored):]
 	}
 	more, err := pc.sendAlone(ctx, b)
-	return stored + more, err
+	return append(stored, more...), err
 }
 
 func (pc *publishConn) canShare(b Batch) (share bool, _ error) {
@@ -128,16 +128,16 @@ func (pc *publishConn) openChannel() (*confirmChannel, error) {
 var sizeRefusal = regexp.MustCompile(`message size \d+ is larger than (?:configured )?max size (\d+)`)
 
 // sendAlone sends b on a channel of its own, and learns from the outcome.
-func (pc *publishConn) sendAlone(ctx context.Context, b Batch) (stored int, _ error) {
+func (pc *publishConn) sendAlone(ctx context.Context, b Batch) (stored Stored, _ error) {
 	select {
 	case pc.ownChannels <- struct{}{}:
 		defer func() { <-pc.ownChannels }()
 	case <-ctx.Done():
-		return 0, conn.NoAnswer(ctx)
+		return nil, conn.NoAnswer(ctx)
 	}
 	ch, err := pc.openChannel()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer ch.channel.Close()
 

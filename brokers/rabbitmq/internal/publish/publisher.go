@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -30,6 +31,20 @@ func (b Batch) largestBody() (size int) {
 	return size
 }
 
+// Stored has the broker's answer for each of a batch's first messages.
+type Stored []bool
+
+// Has reports whether the broker has confirmed the message at index i.
+func (s Stored) Has(i int) bool { return i < len(s) && s[i] }
+
+// leading counts those before the first that is not stored.
+func (s Stored) leading() int {
+	if i := slices.Index(s, false); i >= 0 {
+		return i
+	}
+	return len(s)
+}
+
 // Publisher writes on a connection of its own, since an alarm blocks all of a
 // connection that publishes, acknowledgements included.
 type Publisher struct {
@@ -47,8 +62,13 @@ func New(endpoint *conn.Endpoint) *Publisher {
 
 // Publish returns nil only when the broker has stored all of b.
 func (p *Publisher) Publish(ctx context.Context, b Batch) error {
-	_, err := p.run(ctx, func(pc *publishConn) (int, error) { return pc.publish(ctx, b) })
+	_, err := p.PublishEach(ctx, b)
 	return err
+}
+
+// PublishEach is like Publish, and also says which messages are stored in spite of an error.
+func (p *Publisher) PublishEach(ctx context.Context, b Batch) (Stored, error) {
+	return p.run(ctx, func(pc *publishConn) (Stored, error) { return pc.publish(ctx, b) })
 }
 
 // PublishThroughFailover is for a caller that does not try again. A message whose
@@ -56,8 +76,8 @@ func (p *Publisher) Publish(ctx context.Context, b Batch) error {
 func (p *Publisher) PublishThroughFailover(ctx context.Context, b Batch) error {
 	return conn.UntilAvailable(ctx, func() error {
 		rest := b
-		stored, err := p.run(ctx, func(pc *publishConn) (int, error) { return pc.publish(ctx, rest) })
-		b.Msgs = b.Msgs[stored:]
+		stored, err := p.run(ctx, func(pc *publishConn) (Stored, error) { return pc.publish(ctx, rest) })
+		b.Msgs = b.Msgs[stored.leading():]
 		return err
 	})
 }
@@ -65,12 +85,12 @@ func (p *Publisher) PublishThroughFailover(ctx context.Context, b Batch) error {
 // Ping fails if the broker does not answer, has an alarm, or leaves writes unconfirmed.
 func (p *Publisher) Ping(ctx context.Context) error {
 	var asked atomic.Bool
-	ask := func(pc *publishConn) (int, error) {
+	ask := func(pc *publishConn) (Stored, error) {
 		asked.Store(true)
 		if err := pc.stall(); err != nil {
-			return 0, err
+			return nil, err
 		}
-		return 0, pc.OnChannel(func(*amqp.Channel) error { return nil })
+		return nil, pc.OnChannel(func(*amqp.Channel) error { return nil })
 	}
 	_, err := p.run(ctx, ask)
 	if conn.IsTransient(err) && asked.Load() {
@@ -90,9 +110,9 @@ func (p *Publisher) FrameSize(ctx context.Context) (int, error) {
 
 // run calls fn in a goroutine, so that a caller can give up without aborting
 // the connection that the others are using.
-func (p *Publisher) run(ctx context.Context, fn func(*publishConn) (int, error)) (stored int, _ error) {
+func (p *Publisher) run(ctx context.Context, fn func(*publishConn) (Stored, error)) (stored Stored, _ error) {
 	type result struct {
-		stored int
+		stored Stored
 		err    error
 	}
 	done := make(chan result, 1)
@@ -101,7 +121,7 @@ func (p *Publisher) run(ctx context.Context, fn func(*publishConn) (int, error))
 		done <- result{stored, err}
 	})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	select {
 	case r := <-done:

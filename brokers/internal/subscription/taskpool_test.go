@@ -11,18 +11,18 @@ import (
 
 func TestThePoolRunsEveryTaskOnBoundedGoroutines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		pool, proceed := writerPool{goroutines: new(sync.WaitGroup)}, make(chan struct{})
+		pool, proceed := taskPool{goroutines: new(sync.WaitGroup)}, make(chan struct{})
 		var started atomic.Int64
-		for range 3 * writerLimit {
-			pool.run(func(func()) {
+		for range 3 * taskLimit {
+			pool.run(func() {
 				started.Add(1)
 				<-proceed
 			})
 		}
 		synctest.Wait()
-		assert.EqualValues(t, writerLimit, started.Load())
+		assert.EqualValues(t, taskLimit, started.Load())
 		close(proceed)
 		pool.goroutines.Wait()
-		assert.EqualValues(t, 3*writerLimit, started.Load())
+		assert.EqualValues(t, 3*taskLimit, started.Load())
 	})
 }

@@ -1,0 +1,90 @@
+package topology
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
+	"github.com/mulligan/mulligan/internal/wait"
+)
+
+// A tier is the longest wait of a retry topic. Waits of one order of size share
+// a topic, so that a short one is never far behind a long one.
+const (
+	ShortestTier = 5 * time.Second
+	// BaseTier is the longest that every consumer has. It makes any longer wait by hops.
+	BaseTier    = time.Minute
+	LongestTier = 24 * time.Hour
+)
+
+// Tiers has all that can exist, the shortest first. They name topics, and must not change.
+var Tiers = []time.Duration{ShortestTier, BaseTier, 15 * time.Minute, LongestTier}
+
+// TierFor returns the shortest tier that covers delay, or else the longest.
+func TierFor(delay time.Duration) time.Duration {
+	i, _ := slices.BinarySearch(Tiers, min(delay, LongestTier))
+	return Tiers[i]
+}
+
+// NeededTier is the longest that the route's policy and profiles reach. The route gets all up to it.
+func NeededTier(route driver.Route) time.Duration {
+	longest := BaseTier
+	for _, policy := range append(slices.Collect(maps.Values(route.Profiles)), route.Policy) {
+		for delay := range wait.Longest(policy) {
+			longest = max(longest, delay)
+		}
+	}
+	return TierFor(longest)
+}
+
+// RetryTopics lists all that the route can have, the shortest tier first.
+func RetryTopics(route driver.Route) []string {
+	topics := make([]string, len(Tiers))
+	for i, tier := range Tiers {
+		topics[i] = route.RetryQueue(tier)
+	}
+	return topics
+}
+
+// TiersByTopic has each topic that the route's group reads if it exists, with 0 for the source.
+func TiersByTopic(route driver.Route) map[string]time.Duration {
+	tiers := map[string]time.Duration{route.Topic: 0}
+	for _, tier := range Tiers {
+		tiers[route.RetryQueue(tier)] = tier
+	}
+	return tiers
+}
+
+// ConsumedTopics divides the topics of [TiersByTopic] by whether a consumer can do without them.
+func ConsumedTopics(route driver.Route) (required, optional []string) {
+	for topic, tier := range TiersByTopic(route) {
+		if tier <= BaseTier {
+			required = append(required, topic)
+		} else {
+			optional = append(optional, topic)
+		}
+	}
+	return required, optional
+}
+
+// DescribeConsumed fails where a topic that the route's group must read is missing or hidden.
+// So Missing and Hidden have only longer retry topics.
+func DescribeConsumed(ctx context.Context, cluster *conn.Cluster, route driver.Route) (Existing, error) {
+	required, optional := ConsumedTopics(route)
+	existing, err := describeVisible(ctx, cluster, append(optional, required...)...)
+	onlyRequired := func(topics []string) []string {
+		return slices.DeleteFunc(slices.Clone(topics), func(topic string) bool { return !slices.Contains(required, topic) })
+	}
+	if hidden := onlyRequired(existing.Hidden); len(hidden) > 0 {
+		return Existing{}, conn.DeniedOnTopics(sarama.AclOperationDescribe, hidden...)
+	}
+	if missing := onlyRequired(existing.Missing); len(missing) > 0 {
+		return Existing{}, conn.MissingTopics(missing...)
+	}
+	return existing, err
+}
