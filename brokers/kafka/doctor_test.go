@@ -69,7 +69,7 @@ func TestPrepareCreatesWhatIsPlannedAndThatPassesClean(t *testing.T) {
 	assert.Equal(t, "the source's + 65536", a.plan()[a.deadLetterTopic].Settings["max.message.bytes"])
 	a.createTopic(a.topic, 2, map[string]*string{"max.message.bytes": new("2000000"), "unclean.leader.election.enable": new("true")})
 	plan := a.plan()
-	require.Len(t, plan, 9)
+	require.Len(t, plan, 7)
 	assert.Equal(t, "false", plan[a.deadLetterTopic].Settings["unclean.leader.election.enable"])
 
 	a.operator()
@@ -89,7 +89,7 @@ func TestMissingTopicsAreFoundAndNotCreated(t *testing.T) {
 	a := newApp(t)
 	a.examine()
 	findings := a.examine()
-	require.Len(t, findings, 9)
+	require.Len(t, findings, 7)
 	for _, found := range findings {
 		want := driver.Fault
 		if found.Subject == subject(a.group+"-receipts") || found.Subject == subject(a.deadLetterTopic+"-resolved") {
@@ -102,7 +102,7 @@ func TestMissingTopicsAreFoundAndNotCreated(t *testing.T) {
 func TestEachUnsafeSettingIsFoundAndItsCureMendsIt(t *testing.T) {
 	a := newApp(t)
 	a.consumer.Ordering = brokers.OrderStrict
-	a.operator()
+	a.withEveryRetryTopic().operator()
 	a.set(a.deadLetterTopic+"-resolved", "retention.ms=1000")
 	a.set(a.group+"-retry-15m", "retention.ms=-1")
 	for _, test := range []struct {

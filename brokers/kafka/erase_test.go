@@ -230,6 +230,7 @@ func TestRemnantsCountPastRetriesAndReceiptsButNotWaitingRetries(t *testing.T) {
 	stop()
 
 	retries, receipts, longRetries := a.group+"-retry-5s", a.group+"-receipts", a.group+"-retry-24h"
+	a.createLongRetryTopics()
 	inTopic := func(topic string) (count int) {
 		for _, record := range a.records(topic) {
 			if bytes.Contains(record.Value, []byte("ada")) && !bytes.Contains(record.Value, []byte("bob")) {

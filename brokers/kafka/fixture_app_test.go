@@ -34,6 +34,7 @@ type app struct {
 
 	broker   brokers.BrokerConfig
 	consumer brokers.ConsumerConfig
+	profiles map[string]brokers.RetryConfig
 	driver   brokers.Driver
 	options  []brokers.Option
 	log      io.Writer
@@ -75,6 +76,7 @@ func (a *app) tryOpen() (*brokers.Client, error) {
 	client, err := brokers.Open(a.t.Context(), brokers.Config{
 		Brokers:   map[string]brokers.BrokerConfig{"main": a.broker},
 		Consumers: map[string]brokers.ConsumerConfig{"billing": a.consumer},
+		Profiles:  a.profiles,
 	}, append(slices.Clip(a.options), a.driver,
 		brokers.WithLogger(slog.New(slog.NewTextHandler(a.log, nil))),
 		brokers.OnRetry(func(_ context.Context, l deadletter.Letter) { a.retries <- l }),

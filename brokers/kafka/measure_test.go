@@ -52,7 +52,7 @@ func TestMeasuringReadsFewOfAFloodOfRetries(t *testing.T) {
 	var m meter
 	a := newApp(t)
 	a.driver = m.driver()
-	op := a.operator()
+	op := a.withEveryRetryTopic().operator()
 	payload := strings.Repeat("x", size)
 	smallBatches := func(cfg *sarama.Config) { cfg.Producer.Flush.MaxMessages = 200 }
 	op.produce(smallBatches, retriesDue(time.Time{}, op.group+"-retry-5s", each, payload)...)

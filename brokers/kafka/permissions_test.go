@@ -50,7 +50,8 @@ func (a *app) onGroup(operation sarama.AclOperation) []permission {
 	return []permission{{operation, sarama.AclResourceGroup, a.group}}
 }
 
-var retrySuffixes = []string{"-retry-5s", "-retry-1m", "-retry-15m", "-retry-24h"}
+// retrySuffixes leaves out the topics that the policy does not reach, which are then hidden from the user.
+var retrySuffixes = []string{"-retry-5s", "-retry-1m"}
 
 func (a *app) onEveryTopic(operation sarama.AclOperation) []permission {
 	return slices.Concat(onTopics(operation, a.topic), a.onCompanions(operation, retrySuffixes...),

@@ -58,7 +58,7 @@ func TestProvisionAsksForAsMuchRoomAsTheClusterAllows(t *testing.T) {
 			a.createTopic(a.topic, 1, map[string]*string{"max.message.bytes": new(strconv.Itoa(test.source)), "unclean.leader.election.enable": new("false")})
 			var log syncbuffer.Buffer
 			a.log = &log
-			a.operator()
+			a.withEveryRetryTopic().operator()
 			for topic, retention := range map[string]string{a.group + "-retry-24h": "1209600000", a.deadLetterTopic: "-1"} {
 				assert.Subset(t, a.settings(topic), map[string]string{"max.message.bytes": strconv.Itoa(test.want), "retention.ms": retention}, topic)
 			}

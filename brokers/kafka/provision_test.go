@@ -27,7 +27,7 @@ func (c *cluster) settings(topic string) map[string]string {
 func TestProvisionAdoptsTheSourceAndGivesItsCompanionsRoom(t *testing.T) {
 	a := newApp(t)
 	a.createTopic(a.topic, 1, map[string]*string{"max.message.bytes": new("2000000"), "cleanup.policy": new("compact")})
-	require.NoError(t, a.open().Prepare(t.Context()))
+	require.NoError(t, a.withEveryRetryTopic().open().Prepare(t.Context()))
 
 	assert.Equal(t, "compact", a.settings(a.topic)["cleanup.policy"])
 	const fortnight = "1209600000"

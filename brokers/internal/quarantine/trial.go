@@ -13,10 +13,11 @@ const (
 	// A trial logs its process's lifetime only if it begins within earlyLife, and only
 	// up to longLife. Otherwise a trial at the next start is another matter anyway.
 	earlyLife, longLife = time.Minute, 10 * time.Minute
-	// firstRenewal is when a trial first says again that its process lives. The gaps double.
+	// firstRenewal is when a trial first says again that its process lives.
 	firstRenewal = time.Second
-	// lifetimeMargin allows for the writing of an entry, and for a slower start.
-	lifetimeMargin = time.Second
+	// lifetimeMargin allows for the writing of an entry, and for a process that starts faster or is
+	// killed later than the last. It grows by the time that the trial has taken.
+	lifetimeMargin = 2 * time.Second
 )
 
 // trial is one attempt that the crash log knows of.
@@ -28,6 +29,7 @@ type trial struct {
 	alone bool
 	// early is set if the trial was first logged early in its process's life.
 	early bool
+	began time.Time
 	// leave gives up the trial's place in the client's gate.
 	leave func()
 
@@ -99,14 +101,17 @@ func (t *trial) enterAndBegin(soloTimeout time.Duration) (begun bool) {
 
 func (t *trial) begin(ctx context.Context) error {
 	t.early = t.q.cfg.Process.uptime() < earlyLife
-	return t.write(ctx, firstRenewal)
+	t.began = time.Now()
+	return t.write(ctx)
 }
 
-// write logs that the process lives, and will say so again within next.
-func (t *trial) write(ctx context.Context, next time.Duration) error {
+func (t *trial) margin() time.Duration { return lifetimeMargin + time.Since(t.began) }
+
+// write logs that the process lives.
+func (t *trial) write(ctx context.Context) error {
 	t.mu.Lock()
 	if t.early {
-		t.entry.LifetimeMillis = (t.q.cfg.Process.uptime() + next + lifetimeMargin).Milliseconds()
+		t.entry.LifetimeMillis = (t.q.cfg.Process.uptime() + t.margin()).Milliseconds()
 	}
 	e := t.entry
 	t.mu.Unlock()
@@ -121,8 +126,8 @@ func (t *trial) keepLogging(soloTimeout time.Duration) {
 	ctx, t.stop = context.WithCancel(q.cfg.Grace)
 	t.background.Go(func() {
 		for gap := firstRenewal; t.early && q.cfg.Process.uptime() < longLife && wait.Sleep(ctx, gap); {
-			gap *= 2
-			_ = t.write(ctx, gap) // a missing one only shortens a suspect's wait
+			gap = t.margin() / 3 // so that most of it is left whenever the process dies
+			_ = t.write(ctx)     // a missing one only shortens a suspect's wait
 		}
 	})
 	if t.alone {
@@ -139,7 +144,7 @@ func (t *trial) letOthersIn(ctx context.Context, limit time.Duration) {
 	t.mu.Lock()
 	t.entry.Joined = true
 	t.mu.Unlock()
-	logged := q.cfg.RepeatUntilDone("note a slow suspect", ctx.Done(), func() error { return t.write(q.cfg.Grace, 0) })
+	logged := q.cfg.RepeatUntilDone("note a slow suspect", ctx.Done(), func() error { return t.write(q.cfg.Grace) })
 	if logged {
 		q.cfg.Log.Warn("a message that runs alone is taking long; letting the others in", "after", limit)
 		t.leave()

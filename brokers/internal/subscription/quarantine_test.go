@@ -306,7 +306,7 @@ func TestTheLastEntryOfATrialBoundsHowLongItsProcessLived(t *testing.T) {
 			}
 			require.NoError(t, json.Unmarshal(entries[len(entries)-1].Payload, &last))
 			lived := time.Since(began).Milliseconds()
-			require.Greater(t, last.Lifetime, lived)
+			require.Greater(t, last.Lifetime, lived*3/2, "the next process may be killed a good deal later")
 			require.LessOrEqual(t, last.Lifetime, 2*lived+2000)
 		}
 		pass(time.Minute)

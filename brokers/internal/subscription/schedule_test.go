@@ -2,7 +2,11 @@ package subscription_test
 
 import (
 	"context"
+	"fmt"
+	"regexp"
+	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -170,4 +174,34 @@ func TestEachDeliveryIsSettledExactlyOnceWhateverHappens(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestASubscriptionAtRestHasNoWorkersAndGetsThemAllBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const concurrency = 50
+		s := (&service{handle: taking(time.Second), consumer: brokers.ConsumerConfig{Concurrency: concurrency}}).start(t)
+		for round := 1; round <= 3; round++ {
+			deliveries := many(2*concurrency, fmt.Sprint(round, "-"), driver.Envelope{})
+			s.deliver(deliveries...)
+			assert.Len(t, s.started.List(), (2*round-1)*concurrency)
+			assert.Equal(t, concurrency, workersInBubble())
+			pass(2 * time.Second)
+			assertSettled(t, fake.Acked, deliveries...)
+			pass(10 * time.Second)
+			assert.Zero(t, workersInBubble())
+		}
+	})
+}
+
+// workersInBubble counts those of the caller's bubble, whose name ends the first line of its stack.
+func workersInBubble() (count int) {
+	stacks := make([]byte, 16<<20)
+	goroutines := strings.Split(string(stacks[:runtime.Stack(stacks, true)]), "\n\n")
+	bubble := regexp.MustCompile(`synctest bubble \d+\b`).FindString(goroutines[0]) + "]"
+	for _, stack := range goroutines {
+		if strings.Contains(stack, bubble) && strings.Contains(stack, "(*Subscription).work(") {
+			count++
+		}
+	}
+	return count
 }
