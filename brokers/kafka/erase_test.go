@@ -296,9 +296,10 @@ func (s secured) erasingSaysWhatItMayNotDo(t *testing.T) {
 	assert.Contains(t, left[root.deadLetterTopic].Note, "lacks DescribeConfigs")
 	assert.Nil(t, left[root.group+"-retry-5s"].Count)
 	assert.Contains(t, left[root.group+"-retry-5s"].Note, "permission denied")
+	assert.Contains(t, left, root.group+"-retry-24h", "a hidden topic may exist")
 
 	deleter := s.as(root, toPurge, root.onCompanions(sarama.AclOperationDelete, "-dlq"),
-		root.onCompanions(read, retrySuffixes...), root.onCompanions(read, "-receipts")).operator()
+		root.onCompanions(read, retrySuffixes...), root.onCompanions(read, "-retry-15m", "-retry-24h", "-receipts")).operator()
 	deleter.erase()
 	assert.Empty(t, root.stored())
 	assert.Empty(t, deleter.remnants())

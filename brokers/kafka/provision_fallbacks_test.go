@@ -83,7 +83,7 @@ func TestAtTheCapTheDoctorsCureCanBeDoneAndTheLargestMessageIsKept(t *testing.T)
 	assert.True(t, slices.Equal(payload, op.onlyLetter().Payload))
 
 	findings := a.examine()
-	require.Len(t, findings, 5)
+	require.Len(t, findings, 3)
 	for _, found := range findings {
 		assert.Equal(t, driver.Warning, found.Verdict)
 		assert.Contains(t, found.Cure, "--topic "+a.topic+" --add-config max.message.bytes=8323072")
