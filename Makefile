@@ -63,7 +63,7 @@ clusters:
 bench:
 	$(TESTBROKERS) run -- sh -ec '\
 		$(BENCH) -bench "Peers|Batches" -benchtime $(ROUNDS)x $(ARGS); \
-		$(BENCH) -bench "Growth|LargePayloads|Sharing|Steering|Punctuality|Idle$$|SQS" -benchtime 1x'
+		$(BENCH) -bench "Growth|LargePayloads|Sharing|Steering|Punctuality|Idle$$|IdleFleet|SQS" -benchtime 1x'
 
 # ARGS=-update rewrites the golden files with what Spring writes.
 spring:

@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"runtime"
 	"runtime/pprof"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -30,6 +32,7 @@ const otherBuild = "other build"
 
 var contenders = map[string]contender{
 	mulligan:    consumeWithMulligan,
+	idleFleet:   consumeAsFleet,
 	singleRows:  insertEach,
 	batchedRows: insertBatches,
 	stock:       func(ctx context.Context, tr trial, t *tally) error { return tr.Queue.kind().stock(ctx, tr, t) },
@@ -67,8 +70,10 @@ func contend(spec string) error {
 	t := newTally(tr.Work)
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
+	var goroutines atomic.Int64
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
+		goroutines.Store(int64(runtime.NumGoroutine()))
 		stop()
 	}()
 	go func() {
@@ -81,7 +86,7 @@ func contend(spec string) error {
 
 	r := report{
 		Calls: make([]byte, t.Count), Strays: int(t.strays.Load()), Lateness: t.lateness, Slept: time.Duration(t.slept.Load()),
-		Rate: t.everyone.rate(), HealthyRate: t.healthy.rate(),
+		Rate: t.everyone.rate(), HealthyRate: t.healthy.rate(), OutOfOrder: int(t.outOfOrder.Load()), Goroutines: int(goroutines.Load()),
 	}
 	for i := range r.Calls {
 		r.Calls[i] = byte(t.counts[i].Load())

@@ -3,5 +3,5 @@
 // anything is.
 //
 // A benchmark fills a queue and runs trials on it. Each trial is one contender
-// in a process of its own, which is the test binary again.
+// in a process of its own, which is the test binary again or a Java program.
 package bench

@@ -57,6 +57,15 @@ func written(client sarama.Client, topic string) (count int, _ error) {
 	return count, err
 }
 
+func kafkaPartitions(q queue) (count int, _ error) {
+	err := administerKafka(q, func(client sarama.Client, _ sarama.ClusterAdmin) error {
+		partitions, err := client.Partitions(q.Topic)
+		count = len(partitions)
+		return err
+	})
+	return count, err
+}
+
 func discardKafka(q queue) error {
 	return administerKafka(q, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
 		topics, err := admin.ListTopics()

@@ -28,7 +28,7 @@ func (q queue) open(ctx context.Context, opts ...brokers.Option) (*brokers.Clien
 		Retry: brokers.RetryConfig{
 			MaxAttempts: new(maxAttempts), InitialDelay: new(q.Delay), MaxDelay: new(time.Hour), Multiplier: new(1.0), Jitter: new(0.0),
 		},
-		Consumers: map[string]brokers.ConsumerConfig{q.Consumer: {Topic: q.Topic, Concurrency: cmp.Or(q.Concurrency, concurrency), Ordering: brokers.OrderKey}},
+		Consumers: map[string]brokers.ConsumerConfig{q.Consumer: {Topic: q.Topic, Concurrency: cmp.Or(q.Concurrency, concurrency), Ordering: cmp.Or(q.Ordering, brokers.OrderKey)}},
 	}, append(opts, kafka.Driver(), rabbitmq.Driver(), sqs.Driver(), brokers.WithLogger(slog.New(slog.DiscardHandler)))...)
 }
 

@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/mulligan/mulligan/brokers"
 )
 
 var (
@@ -20,6 +23,8 @@ var (
 const (
 	handlerTime = 5 * time.Millisecond
 	retryDelay  = 150 * time.Millisecond
+	// callTolerance is the share by which the mean duration of a call may be off.
+	callTolerance = 0.02
 )
 
 // comparison is one kind of work, and who does it on each broker.
@@ -38,15 +43,28 @@ type entry struct {
 
 var comparisons = []comparison{
 	{"NoOp", "No-op handler", work{}, map[string][]entry{
-		"Kafka":    {{mulligan, 300_000}, {stock, 300_000}, {plain, 300_000}},
+		"Kafka":    {{mulligan, 300_000}, {parallelConsumer, 300_000}, {stock, 300_000}, {plain, 300_000}},
 		"RabbitMQ": {{mulligan, 50_000}, {stock, 50_000}, {plain, 50_000}},
 	}},
+	{"FromFirst", "No-op, from the first call", work{FromFirst: true}, map[string][]entry{
+		"Kafka": {{mulligan, 200_000}, {stock, 200_000}},
+	}},
 	{"Slow", "5 ms handler", work{Sleep: handlerTime}, map[string][]entry{
-		"Kafka":    {{mulligan, 40_000}, {stock, 2_000}, {plain, 40_000}},
+		"Kafka":    {{mulligan, 40_000}, {parallelConsumer, 40_000}, {stock, 2_000}, {plain, 40_000}},
 		"RabbitMQ": {{mulligan, 30_000}, {stock, 30_000}, {plain, 30_000}},
 	}},
+	{"FewKeys", "5 ms, 20 keys", work{Sleep: handlerTime, Keys: 20}, map[string][]entry{
+		"Kafka": {{mulligan, 12_000}, {parallelConsumer, 12_000}},
+	}},
+	// The hottest key has about 5% of the messages, which take 3 seconds in a row.
+	{"Skewed", "5 ms, 1,000 skewed keys", work{Sleep: handlerTime, Keys: 1000, Skew: 0.75}, map[string][]entry{
+		"Kafka": {{mulligan, 12_000}, {parallelConsumer, 12_000}},
+	}},
+	{"Strict", "5 ms, strict order, 1% fail once", work{Sleep: handlerTime, Keys: 1000, Strict: true, Every: 100, Fault: flaky, Delay: retryDelay}, map[string][]entry{
+		"Kafka": {{mulligan, 30_000}, {parallelConsumer, 30_000}},
+	}},
 	{"Poison", "No-op, 1% poison", work{Every: 100, Fault: poison, Delay: retryDelay}, map[string][]entry{
-		"Kafka":    {{mulligan, 300_000}, {stock, 8_000}},
+		"Kafka":    {{mulligan, 300_000}, {parallelConsumer, 300_000}, {stock, 8_000}},
 		"RabbitMQ": {{mulligan, 50_000}, {stock, 50_000}},
 	}},
 	{"Permanent", "All fail permanently", work{Every: 1, Fault: permanent, Delay: retryDelay}, map[string][]entry{
@@ -60,44 +78,75 @@ var comparisons = []comparison{
 
 // result is one trial's, or the median of several.
 type result struct {
+	contender string
+	// workers is how many handlers can run at once.
+	workers int
 	// rate counts the healthy messages alone where there is poison.
 	rate, megabytes float64
 	// busy is the share of the time that the workers spent in the handler.
 	busy float64
 	// cpu is the process's own, in microseconds for each message.
 	cpu float64
+	// call is the mean measured duration of a call that sleeps, in milliseconds.
+	call float64
 }
 
 // table is how the contenders of one comparison did on one broker.
 type table struct {
 	title   string
-	entries []entry
 	results []result
+}
+
+// ratio is Mulligan's rate as a multiple of r's, or 0 if -only left Mulligan out.
+func (s table) ratio(r result) float64 {
+	if s.results[0].contender != mulligan {
+		return 0
+	}
+	return s.results[0].rate / r.rate
+}
+
+// peer returns the first contender after Mulligan. The plain client is a ceiling, and no peer.
+func (s table) peer() (_ result, found bool) {
+	if len(s.results) < 2 || s.results[0].contender != mulligan || s.results[1].contender == plain {
+		return result{}, false
+	}
+	return s.results[1], true
 }
 
 // BenchmarkPeers runs the contenders of each comparison in turn, once for each
 // iteration, and prints their medians and Mulligan's ratio to each.
 func BenchmarkPeers(b *testing.B) {
+	wanted, err := regexp.Compile(*only)
+	require.NoError(b, err, "-only")
 	var tables []table
 	onEachBroker(b, func(b *testing.B, k kind) {
-		topics := &topicCache{b: b, kind: k, topics: map[int]queue{}}
+		topics := &topicCache{b: b, kind: k, topics: map[contents]queue{}}
 		for _, r := range comparisons {
-			if entries := r.entries[k.name]; entries != nil {
-				if *against != "" {
-					entries = []entry{entries[0], {otherBuild, entries[0].count}}
-				}
-				b.Run(r.name, func(b *testing.B) {
-					tables = append(tables, table{k.name + ": " + r.title, entries, r.run(b, topics, entries)})
-				})
+			entries := slices.Clone(r.entries[k.name])
+			if entries != nil && *against != "" {
+				entries = []entry{entries[0], {otherBuild, entries[0].count}}
 			}
+			entries = slices.DeleteFunc(entries, func(e entry) bool { return !wanted.MatchString(e.contender) })
+			if len(entries) == 0 {
+				continue
+			}
+			b.Run(r.name, func(b *testing.B) {
+				s := table{k.name + ": " + r.title, r.run(b, topics, entries)}
+				tables = append(tables, s)
+				b.ReportMetric(0, "ns/op")
+				if peer, found := s.peer(); found {
+					b.ReportMetric(s.ratio(peer), "ratio")
+				}
+			})
 		}
 	})
 
-	fmt.Println("\n| Work | Contender | Messages a second | Mulligan's ratio to it | CPU a message | Peak memory | Workers busy |\n|---|---|--:|--:|--:|--:|--:|")
+	fmt.Println("\n| Work | Contender | Workers | Messages a second | Mulligan's ratio to it | Mean call | CPU a message | Peak memory | Workers busy |")
+	fmt.Println("|---|---|--:|--:|--:|--:|--:|--:|--:|")
 	for _, s := range tables {
-		for i, r := range s.results {
-			fmt.Printf("| %s | %s | %.0f | %.2f | %s | %s | %s |\n", s.title, s.entries[i].contender, r.rate, s.results[0].rate/r.rate,
-				cell(r.cpu, " µs"), cell(r.megabytes, " MB"), cell(100*r.busy, "%"))
+		for _, r := range s.results {
+			fmt.Printf("| %s | %s | %d | %.0f | %s | %s | %s | %s | %s |\n", s.title, r.contender, r.workers, r.rate, cell("%.2f", s.ratio(r)),
+				cell("%.2f ms", r.call), cell("%.0f µs", r.cpu), cell("%.0f MB", r.megabytes), cell("%.0f%%", 100*r.busy))
 		}
 	}
 	if *chartFile != "" {
@@ -106,48 +155,56 @@ func BenchmarkPeers(b *testing.B) {
 }
 
 // cell leaves out what was not measured.
-func cell(value float64, unit string) string {
+func cell(format string, value float64) string {
 	if value == 0 {
 		return "–"
 	}
-	return fmt.Sprintf("%.0f%s", value, unit)
+	return fmt.Sprintf(format, value)
 }
 
 func (r comparison) run(b *testing.B, topics *topicCache, entries []entry) []result {
+	java := &javaPeer{}
 	rounds := make([][]result, len(entries))
 	for b.Loop() {
 		for i, e := range entries {
-			w, outcome := r.work, result{}
-			if w.Count = e.count; regexp.MustCompile(*only).MatchString(e.contender) {
-				outcome = measure(b, topics, e.contender, w)
-			}
-			rounds[i] = append(rounds[i], outcome)
+			w := r.work
+			w.Count = e.count
+			rounds[i] = append(rounds[i], measure(b, topics, java, e.contender, w))
 		}
 	}
 	medians := make([]result, len(entries))
 	for i, results := range rounds {
-		var rate, megabytes, busy, cpu []float64
+		var rate, megabytes, busy, cpu, call []float64
 		for _, r := range results {
-			rate, megabytes, busy, cpu = append(rate, r.rate), append(megabytes, r.megabytes), append(busy, r.busy), append(cpu, r.cpu)
+			rate, megabytes, busy = append(rate, r.rate), append(megabytes, r.megabytes), append(busy, r.busy)
+			cpu, call = append(cpu, r.cpu), append(call, r.call)
 		}
 		b.Logf("%s, messages a second: %.0f", entries[i].contender, rate)
-		medians[i] = result{median(rate), median(megabytes), median(busy), median(cpu)}
+		medians[i] = result{entries[i].contender, results[0].workers, median(rate), median(megabytes), median(busy), median(cpu), median(call)}
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(medians[0].rate/medians[1].rate, "ratio")
 	return medians
 }
 
-func measure(b *testing.B, topics *topicCache, contender string, w work) result {
+func measure(b *testing.B, topics *topicCache, java *javaPeer, contender string, w work) result {
 	if contender == springKafka {
 		return runSpring(b, topics.kind, w)
 	}
-	q := topics.filled(b, w)
-	defer q.discard(b)
-	r := trial{Contender: contender, Queue: q, Work: w}.run(b)
+	tr := trial{Contender: contender, Queue: topics.filled(b, w), Work: w}
+	defer tr.Queue.discard(b)
+	var r report
+	if contender == parallelConsumer {
+		r = java.run(b, tr)
+	} else {
+		r = tr.run(b)
+	}
+	call := r.meanCall()
+	if (call - w.Sleep).Abs().Seconds() > callTolerance*w.Sleep.Seconds() {
+		b.Errorf("%s: a call took %v on average, not %v, so its rate is not comparable: run on a quieter machine", contender, call, w.Sleep)
+	}
+	workers := tr.workers(b)
 	outcome := result{
-		rate: r.Rate, megabytes: r.megabytes(), busy: r.Rate * r.Slept.Seconds() / float64(concurrency*w.Count),
-		cpu: float64(r.CPU.Microseconds()) / float64(w.Count),
+		workers: workers, rate: r.Rate, megabytes: r.megabytes(), busy: r.Rate * r.Slept.Seconds() / float64(workers*w.Count),
+		cpu: float64(r.CPU.Microseconds()) / float64(w.Count), call: 1000 * call.Seconds(),
 	}
 	if w.Fault == poison {
 		outcome.rate = r.HealthyRate
@@ -155,19 +212,46 @@ func measure(b *testing.B, topics *topicCache, contender string, w work) result 
 	return outcome
 }
 
-// topicCache has a topic for each number of messages, which lasts as long as b.
+// workers is how many handlers the contender can run at once.
+func (tr trial) workers(b *testing.B) int {
+	pooled := tr.Contender != stock && (tr.Contender != plain || tr.Work.Sleep > 0)
+	switch {
+	case pooled:
+		return concurrency
+	case tr.Queue.kind().name == "Kafka":
+		partitions, err := kafkaPartitions(tr.Queue)
+		require.NoError(b, err)
+		return partitions
+	case tr.Contender == stock:
+		return stockRabbitMQHandlers(tr.Work)
+	default:
+		return 1
+	}
+}
+
+// contents is all that makes one topic's messages differ from another's.
+type contents struct {
+	count, keys int
+	skew        float64
+}
+
+// topicCache has a topic for each set of messages, which lasts as long as b.
 type topicCache struct {
 	b      *testing.B
 	kind   kind
-	topics map[int]queue
+	topics map[contents]queue
 }
 
 // filled returns a new consumer with the messages of w waiting for it.
 func (s *topicCache) filled(b *testing.B, w work) queue {
-	topic, used := s.topics[w.Count]
+	key := contents{w.Count, w.Keys, w.Skew}
+	topic, used := s.topics[key]
 	if !used {
 		topic = newTopic(s.b, s.kind)
-		s.topics[w.Count] = topic
+		s.topics[key] = topic
+	}
+	if w.Strict {
+		topic.Ordering = brokers.OrderStrict
 	}
 	q := topic.newConsumer(b, w.Delay)
 	if !used || !s.kind.keeps {

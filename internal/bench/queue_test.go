@@ -3,6 +3,7 @@ package bench_test
 import (
 	"context"
 	"crypto/rand"
+	"encoding/binary"
 	"strconv"
 	"strings"
 	"testing"
@@ -58,6 +59,8 @@ type queue struct {
 	Delay time.Duration
 	// Concurrency is Mulligan's, unless it is 0.
 	Concurrency int
+	// Ordering is Mulligan's. The default is by key.
+	Ordering brokers.Ordering
 }
 
 func newName() string { return "b" + strings.ToLower(rand.Text()[:8]) }
@@ -129,7 +132,7 @@ func (q queue) discard(b *testing.B) { patiently(b, func() error { return q.kind
 // fill publishes the messages of w as fast as it can.
 func (q queue) fill(b *testing.B, w work, size int) { q.feed(b, w, size, rate.Inf) }
 
-// feed publishes the messages of w, each with a key of its own, at the given pace.
+// feed publishes the messages of w at the given pace.
 func (q queue) feed(b *testing.B, w work, size int, pace rate.Limit) {
 	client, err := q.open(b.Context())
 	require.NoError(b, err)
@@ -138,13 +141,19 @@ func (q queue) feed(b *testing.B, w work, size int, pace rate.Limit) {
 	require.NoError(b, err)
 
 	batch := int(max(min(pace/50, rate.Limit(4<<20/size)), 1))
+	keys := w.drawKeys()
 	limiter := rate.NewLimiter(pace, batch)
 	for first := 0; first < w.Count; first += batch {
 		msgs := make([]*message.Message, min(batch, w.Count-first))
 		for i := range msgs {
 			number := w.From + first + i
 			msgs[i] = message.NewMessage(strconv.Itoa(number), payloadOf(number, size))
-			brokers.SetKey(msgs[i], msgs[i].UUID)
+			key := number
+			if keys != nil {
+				key = keys[first+i]
+				binary.BigEndian.PutUint32(msgs[i].Payload[keyOffset:], uint32(key))
+			}
+			brokers.SetKey(msgs[i], strconv.Itoa(key))
 			if w.Fault == flaky && w.fails(first+i) {
 				msgs[i].Metadata.Set("flaky", "yes") // for Spring's listener
 			}

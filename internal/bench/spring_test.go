@@ -13,9 +13,13 @@ import (
 	"github.com/mulligan/mulligan/internal/spring"
 )
 
+// springWorkers is the concurrency of the listener in Bench.java.
+const springWorkers = 4
+
 // runSpring times the Spring program, whose work is fixed, after it has warmed
 // up on the first half of the messages. Its retry topic is named for the topic,
 // so it needs a new one each time. Its heap is small, to be fair to its memory.
+// Its sleep is neither corrected nor measured.
 func runSpring(b *testing.B, k kind, w work) result {
 	jar, err := spring.Jar(b.Context())
 	require.NoError(b, err)
@@ -40,5 +44,5 @@ func runSpring(b *testing.B, k kind, w work) result {
 		require.Equal(b, w.failing(), retries, "Spring's retries")
 		return err
 	}))
-	return result{rate: r.Handled / r.Seconds, megabytes: r.PeakBytes / 1e6}
+	return result{workers: springWorkers, rate: r.Handled / r.Seconds, megabytes: r.PeakBytes / 1e6}
 }

@@ -51,12 +51,15 @@ func stockRabbitMQ(ctx context.Context, tr trial, t *tally) error {
 	if err != nil {
 		return err
 	}
-	// A handler takes one message at a time. Where none blocks, one is fastest.
-	handlers := 1
-	if t.Sleep > 0 || t.Every > 0 {
-		handlers = concurrency
+	return routeStock(ctx, t, subscriber, tr.Queue.name(), stockRabbitMQHandlers(t.work), publisher, tr.Queue.deadLetterQueue())
+}
+
+// stockRabbitMQHandlers each take one message at a time. Where none blocks, one is fastest.
+func stockRabbitMQHandlers(w work) int {
+	if w.Sleep > 0 || w.Every > 0 {
+		return concurrency
 	}
-	return routeStock(ctx, t, subscriber, tr.Queue.name(), handlers, publisher, tr.Queue.deadLetterQueue())
+	return 1
 }
 
 // provisioned leaves the quorum queues as they are.

@@ -33,6 +33,8 @@ type trial struct {
 	Profile string
 	// Database is the URL of a PostgreSQL with the table ledger, for the contenders that insert.
 	Database string
+	// Fleet is how many consumers the contender idleFleet has.
+	Fleet int
 }
 
 // report is what a contender says of its trial.
@@ -40,6 +42,8 @@ type report struct {
 	// Calls counts the handler's calls for each message.
 	Calls  []byte
 	Strays int
+	// OutOfOrder counts the successes that followed a later one of their key, where the work is ordered.
+	OutOfOrder int
 	// Rate and HealthyRate are outcomes a second, of all messages and of those that never fail.
 	Rate, HealthyRate float64
 	// Slept is the time in all the handler's calls.
@@ -47,9 +51,20 @@ type report struct {
 	Lateness  []time.Duration
 	CPU       time.Duration
 	PeakBytes int
+	// Goroutines is how many there were when standard input closed.
+	Goroutines int
 }
 
 func (r report) megabytes() float64 { return float64(r.PeakBytes) / 1e6 }
+
+// meanCall is the measured duration of a call, where all of them sleep.
+func (r report) meanCall() time.Duration {
+	var calls time.Duration
+	for _, n := range r.Calls {
+		calls += time.Duration(n)
+	}
+	return r.Slept / calls
+}
 
 // process is a trial that is running.
 type process struct {
@@ -110,17 +125,22 @@ func (tr trial) account(b *testing.B, reports ...report) {
 	}
 	for _, r := range reports {
 		require.Zero(b, r.Strays, "%s: messages from outside the trial", tr.Contender)
+		require.Zero(b, r.OutOfOrder, "%s: messages that succeeded out of their key's order", tr.Contender)
+	}
+	deadLetters := tr.Work.deadLetters()
+	if tr.Contender == parallelConsumer {
+		deadLetters = 0 // it writes none
 	}
 	// A quorum queue's count can lag its log.
 	var found depths
 	for range 100 {
-		if found = tr.Queue.depths(b); found == (depths{deadLetters: tr.Work.deadLetters()}) {
+		if found = tr.Queue.depths(b); found == (depths{deadLetters: deadLetters}) {
 			require.Equal(b, &tr.Waiting, tr.Queue.stats(b).Waiting, "%s: waiting retries", tr.Contender)
 			return
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	b.Fatalf("%s left %+v, and should have left only %d dead letters", tr.Contender, found, tr.Work.deadLetters())
+	b.Fatalf("%s left %+v, and should have left only %d dead letters", tr.Contender, found, deadLetters)
 }
 
 // percentile returns the value that the given share of values do not exceed.

@@ -3,6 +3,9 @@ package bench_test
 import (
 	"encoding/binary"
 	"errors"
+	"math"
+	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -33,7 +36,44 @@ type work struct {
 	Every int
 	Fault fault
 	Delay time.Duration
+	// Keys is how many keys the messages share. With 0, each has its own.
+	Keys int
+	// Skew is the exponent of the keys' Zipf distribution. With 0, they have even shares.
+	Skew float64
+	// Strict holds a key's later messages back while one waits for its retry.
+	Strict bool
+	// FromFirst times all that follows the first call, and leaves no tenth out.
+	FromFirst bool
 }
+
+// drawKeys returns each message's key, the same on every run, or nil if each has its own.
+func (w *work) drawKeys() (keys []int) {
+	if w.Keys == 0 {
+		return nil
+	}
+	random := rand.New(rand.NewPCG(1, 2))
+	if w.Skew == 0 {
+		// Keys in a fixed rotation would put every failure on the same few.
+		for len(keys) < w.Count {
+			keys = append(keys, random.Perm(w.Keys)...)
+		}
+		return keys[:w.Count]
+	}
+	// rand.Zipf takes no exponent below 1.
+	cumulative, total := make([]float64, w.Keys), 0.0
+	for key := range cumulative {
+		total += math.Pow(float64(key+1), -w.Skew)
+		cumulative[key] = total
+	}
+	for range w.Count {
+		key, _ := slices.BinarySearch(cumulative, total*random.Float64())
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+// ordered is whether each key's messages must succeed in order.
+func (w *work) ordered() bool { return w.Keys > 0 && (w.Every == 0 || w.Strict) }
 
 func (w *work) fails(i int) bool { return w.Every > 0 && i%w.Every == 0 }
 
@@ -63,6 +103,9 @@ func (w *work) deadLetters() int {
 	return 0
 }
 
+// keyOffset is where a payload holds its key, if that is shared. Its number comes first.
+const keyOffset = 4
+
 func payloadOf(number, size int) []byte {
 	payload := make([]byte, size)
 	binary.BigEndian.PutUint32(payload, uint32(number))
@@ -70,12 +113,17 @@ func payloadOf(number, size int) []byte {
 }
 
 // tally is the handler of every contender in Go. It counts what it is given,
-// and times the messages' outcomes.
+// and times the messages' outcomes. Tally.java in package parallelconsumer must do the same.
 type tally struct {
 	work
 	counts []atomic.Uint32
 	// strays counts the messages that are no part of the work.
-	strays, slept atomic.Int64
+	strays atomic.Int64
+	// overslept is by how much slept exceeds Sleep for each call.
+	slept, overslept atomic.Int64
+	// latest has the last message of each key to succeed, where the work is ordered.
+	latest     []atomic.Int64
+	outOfOrder atomic.Int64
 
 	healthy, everyone countdown
 
@@ -86,8 +134,11 @@ type tally struct {
 
 func newTally(w work) *tally {
 	t := &tally{work: w, counts: make([]atomic.Uint32, w.Count), failedAt: map[int]time.Time{}}
-	t.healthy.start(w.Count - w.failing())
-	t.everyone.start(w.Count)
+	if w.ordered() {
+		t.latest = make([]atomic.Int64, w.Keys)
+	}
+	t.healthy.start(w.Count-w.failing(), w.FromFirst)
+	t.everyone.start(w.Count, w.FromFirst)
 	return t
 }
 
@@ -98,8 +149,8 @@ func (t *tally) handle(payload []byte) error {
 		return nil
 	}
 	call := t.counts[i].Add(1)
-	if t.Sleep > 0 || t.fails(i) {
-		return t.sleep(i, call)
+	if t.Sleep > 0 || t.fails(i) || t.latest != nil {
+		return t.sleep(i, call, payload)
 	}
 	t.healthy.tick()
 	t.everyone.tick()
@@ -107,14 +158,12 @@ func (t *tally) handle(payload []byte) error {
 }
 
 // sleep is apart from handle, so that a no-op does not pay for its stack.
-func (t *tally) sleep(i int, call uint32) error {
+func (t *tally) sleep(i int, call uint32, payload []byte) error {
 	if t.fails(i) && t.Fault == flaky {
 		defer t.clock(i, call, time.Now())
 	}
 	if t.Sleep > 0 && i >= t.SleepFrom {
-		asleep := time.Now()
-		time.Sleep(t.Sleep)
-		t.slept.Add(int64(time.Since(asleep)))
+		t.sleepCorrected()
 	}
 	switch {
 	case !t.fails(i):
@@ -124,8 +173,25 @@ func (t *tally) sleep(i int, call uint32) error {
 	case t.Fault != flaky || call == 1:
 		return errPassing
 	}
+	if t.latest != nil {
+		previous := t.latest[binary.BigEndian.Uint32(payload[keyOffset:])].Swap(int64(i))
+		if previous > int64(i) {
+			t.outOfOrder.Add(1)
+		}
+	}
 	t.everyone.tick()
 	return nil
+}
+
+// sleepCorrected takes Sleep on average, however much the runtime's timers overshoot.
+// It makes up only one worker's share of the excess so far, because all may do so at once.
+func (t *tally) sleepCorrected() {
+	correction := min(time.Duration(t.overslept.Load())/concurrency, t.Sleep/2)
+	asleep := time.Now()
+	time.Sleep(t.Sleep - correction)
+	took := time.Since(asleep)
+	t.slept.Add(int64(took))
+	t.overslept.Add(int64(took - t.Sleep))
 }
 
 // clock notes when a flaky message's first call ended, and how late its second began.
@@ -151,8 +217,11 @@ type countdown struct {
 	warm, done   chan struct{}
 }
 
-func (c *countdown) start(from int) {
+func (c *countdown) start(from int, fromFirst bool) {
 	c.timed, c.warm, c.done = int64(from)*9/10, make(chan struct{}), make(chan struct{})
+	if fromFirst {
+		c.timed = int64(from) - 1
+	}
 	c.left.Store(int64(from))
 }
 
