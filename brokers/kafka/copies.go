@@ -3,19 +3,23 @@ package kafka
 import (
 	"context"
 
-	"github.com/mulligan/mulligan/brokers/driver"
+	"github.com/IBM/sarama"
+
+	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 )
 
 // destination is what the copies of one batch share.
 type destination struct {
 	ctx   context.Context
 	topic string
+	// group is the one that a retry names, if any.
+	group string
 }
 
 // pendingCopy is a retry or a dead letter that is to take a delivery's place.
 type pendingCopy struct {
 	original *delivery
-	parcel   driver.Parcel
+	failure  []byte
 	done     func(error)
 }
 
@@ -31,15 +35,14 @@ func (a *assignment) writeCopies(to destination, copies []pendingCopy) {
 	defer cancel()
 	defer context.AfterFunc(a.writing, cancel)()
 
-	parcels := make([]driver.Parcel, len(copies))
-	for i, c := range copies {
-		parcels[i] = c.parcel
+	record := func(i int) *sarama.ProducerMessage {
+		return wire.CopyOf(copies[i].original.record, to.topic, to.group, copies[i].failure)
 	}
-	a.stream.broker.producer.SendCopiesApart(ctx, to.topic, parcels, func(indexes []int, results []error) {
-		var stored []pendingCopy
+	a.stream.broker.producer.SendCopiesApart(ctx, to.topic, len(copies), record, func(indexes []int, results []error) {
+		stored := make([]*pendingCopy, 0, len(indexes))
 		for _, i := range indexes {
 			if results[i] == nil {
-				stored = append(stored, copies[i])
+				stored = append(stored, &copies[i])
 			} else {
 				copies[i].done(results[i])
 			}
@@ -49,7 +52,7 @@ func (a *assignment) writeCopies(to destination, copies []pendingCopy) {
 }
 
 // replaceOriginals finishes the deliveries whose copies are stored.
-func (a *assignment) replaceOriginals(ctx context.Context, stored []pendingCopy) {
+func (a *assignment) replaceOriginals(ctx context.Context, stored []*pendingCopy) {
 	if len(stored) == 0 {
 		return
 	}

@@ -103,12 +103,10 @@ func (d *delivery) Release() { d.assignment.unsettled.Done() }
 // Retry writes a copy to the retry topic for its delay, from which assignment.readAhead takes it.
 func (d *delivery) Retry(ctx context.Context, failure []byte, due time.Time, done func(error)) {
 	a := d.assignment
-	copied := driver.Parcel{Message: wire.WithGroup(wire.ToMessage(d.record), a.stream.route), Record: failure}
-	a.outbox.Add(destination{ctx, a.retryTopic(time.Until(due))}, pendingCopy{d, copied, done})
+	a.outbox.Add(destination{ctx, a.retryTopic(time.Until(due)), wire.NamedGroup(&a.stream.route)}, pendingCopy{d, failure, done})
 }
 
 func (d *delivery) DeadLetter(ctx context.Context, failure []byte, done func(error)) {
 	a := d.assignment
-	copied := driver.Parcel{Message: wire.ToMessage(d.record), Record: failure}
-	a.outbox.Add(destination{ctx, a.stream.route.DeadLetterQueue}, pendingCopy{d, copied, done})
+	a.outbox.Add(destination{ctx: ctx, topic: a.stream.route.DeadLetterQueue}, pendingCopy{d, failure, done})
 }

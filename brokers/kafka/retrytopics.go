@@ -19,10 +19,10 @@ const newTopicsEvery = time.Minute
 // retryTopic returns the topic for a wait, or for its first hop.
 func (a *assignment) retryTopic(delay time.Duration) string {
 	wanted := topology.TierFor(delay)
-	tier := topology.ShortestTier
-	for topic, other := range a.stream.tiers {
-		if other > tier && other <= wanted && slices.Contains(a.generation.Subscribed, topic) {
-			tier = other
+	chosen, tier := a.stream.route.RedriveQueue, topology.ShortestTier
+	for _, topic := range a.generation.Subscribed {
+		if other := a.stream.tiers[topic]; other > tier && other <= wanted {
+			chosen, tier = topic, other
 		}
 	}
 	if tier < wanted {
@@ -31,7 +31,7 @@ func (a *assignment) retryTopic(delay time.Duration) string {
 		default:
 		}
 	}
-	return a.stream.route.RetryQueue(tier)
+	return chosen
 }
 
 // watchRetryTopics ends the assignment when a retry topic has appeared, so that the next one reads it.

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -30,8 +31,8 @@ func (s *Subscription) announceRetry(j *job) {
 
 // logDeadLetter tells the log and the observer.
 func (s *Subscription) logDeadLetter(j *job) {
-	s.log.Warn("message dead-lettered", "id", j.tracker.ID, "attempt", j.tracker.Attempts, "error", j.tracker.Error,
-		"reason", j.tracker.Reason, "queue", s.cfg.Route.DeadLetterQueue)
+	s.log.LogAttrs(context.Background(), slog.LevelWarn, "message dead-lettered", slog.String("id", j.tracker.ID), slog.Int("attempt", j.tracker.Attempts),
+		slog.String("error", j.tracker.Error), slog.String("reason", string(j.tracker.Reason)), slog.String("queue", s.cfg.Route.DeadLetterQueue))
 	if s.observation != nil {
 		s.observation.DeadLettered(&j.tracker.Record)
 	}

@@ -102,8 +102,8 @@ func (s *Subscription) prepareTracker(j *job) *attempt.Tracker {
 		j.tracker = attempt.NewTracker(s.cfg.Route.Topic, s.cfg.Route.Consumer)
 	}
 	if j.tracker.ID == "" {
-		_, origin := j.Origin()
-		j.tracker.Identify(s.newID(j), origin)
+		identity, origin := j.Origin()
+		j.tracker.Identify(s.idFor(j, identity), origin)
 	}
 	j.tracker.ReturnTo, j.tracker.OwnBuild = s.cfg.ReturnTo(), s.cfg.Build
 	j.envelope.Spent = 0 // the tracker is about to count them
@@ -112,9 +112,11 @@ func (s *Subscription) prepareTracker(j *job) *attempt.Tracker {
 
 // newID is for a job whose failure record has none. It may be random, and a handler may ask for it, so it is made once.
 func (s *Subscription) newID(j *job) string {
-	j.identify.Do(func() {
-		identity, _ := j.Origin()
-		j.id = attempt.NewID(s.cfg.Route.Topic, s.cfg.Route.Consumer, identity)
-	})
+	identity, _ := j.Origin()
+	return s.idFor(j, identity)
+}
+
+func (s *Subscription) idFor(j *job, identity string) string {
+	j.identify.Do(func() { j.id = attempt.NewID(s.cfg.Route.Topic, s.cfg.Route.Consumer, identity) })
 	return j.id
 }

@@ -52,7 +52,10 @@ func (s *Subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 		return errInterrupted
 	}
 	c := &call{sub: s, job: j, number: number, msg: msg, uuid: msg.UUID}
-	c.ctx.Parent = retry.WithAttempt(ctx, number)
+	c.ctx.Parent = ctx
+	if number > 1 {
+		c.ctx.Parent = retry.WithAttempt(ctx, number)
+	}
 	defer c.ctx.Cancel()
 	c.Context, c.Rules, c.Host, c.Values = &c.ctx, s.rules, c, msg.Context()
 	c.describe()

@@ -24,6 +24,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/internal/quarantine"
 	"github.com/mulligan/mulligan/internal/attempt"
 	"github.com/mulligan/mulligan/internal/wait"
+	"github.com/mulligan/mulligan/retry"
 )
 
 // flushTimeout bounds the closing of a stream, after the shutdown grace.
@@ -116,7 +117,7 @@ func New(ctx context.Context, cfg Config) *Subscription {
 		cfg:     cfg,
 		rules:   cfg.Rules,
 		log:     cfg.Logger.With("consumer", route.Consumer, "topic", route.Topic),
-		baseCtx: context.WithoutCancel(ctx),
+		baseCtx: retry.WithAttempt(context.WithoutCancel(ctx), 1),
 		ended:   make(chan struct{}),
 	}
 	if cfg.DrainFrom != "" {

@@ -120,7 +120,12 @@ func (o *Offsets) Finish(offset int64) {
 	if hasBefore && hasAfter {
 		o.gapBytes += varintSize(o.Open[i+1] - o.Open[i-1])
 	}
-	o.Open = slices.Delete(o.Open, i, i+1)
+	if i < len(o.Open)/2 { // the oldest tend to finish first, and moving the rest would cost far more
+		copy(o.Open[1:], o.Open[:i])
+		o.Open = o.Open[1:]
+	} else {
+		o.Open = slices.Delete(o.Open, i, i+1)
+	}
 	delete(o.Holds, offset)
 }
 

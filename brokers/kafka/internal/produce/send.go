@@ -35,7 +35,8 @@ func (p *Producer) Send(ctx context.Context, topic string, records ...*sarama.Pr
 // tries harder: an original may have fitted only because it was compressed.
 func (p *Producer) SendCopies(ctx context.Context, topic string, parcels ...driver.Parcel) []error {
 	results := make([]error, len(parcels))
-	p.SendCopiesApart(ctx, topic, parcels, func(indexes []int, theirs []error) {
+	record := func(i int) *sarama.ProducerMessage { return wire.FromParcel(topic, parcels[i]) }
+	p.SendCopiesApart(ctx, topic, len(parcels), record, func(indexes []int, theirs []error) {
 		for _, i := range indexes {
 			results[i] = theirs[i]
 		}
@@ -43,12 +44,12 @@ func (p *Producer) SendCopies(ctx context.Context, topic string, parcels ...driv
 	return results
 }
 
-// SendCopiesApart is like SendCopies, and calls report for each partition as soon as that has
-// answered. Such calls may run at once, and may read only the results at their indexes.
-func (p *Producer) SendCopiesApart(ctx context.Context, topic string, parcels []driver.Parcel, report func(indexes []int, results []error)) {
-	records, results := make([]*sarama.ProducerMessage, len(parcels)), make([]error, len(parcels))
-	for i, parcel := range parcels {
-		records[i] = wire.FromParcel(topic, parcel)
+// SendCopiesApart is like SendCopies, for the count records that record makes, afresh for each try. It calls report for each
+// partition as soon as that has answered. Such calls may run at once, and may read only the results at their indexes.
+func (p *Producer) SendCopiesApart(ctx context.Context, topic string, count int, record func(int) *sarama.ProducerMessage, report func(indexes []int, results []error)) {
+	records, results := make([]*sarama.ProducerMessage, count), make([]error, count)
+	for i := range records {
+		records[i] = record(i)
 	}
 	var reports sync.WaitGroup
 	defer reports.Wait()
@@ -57,7 +58,7 @@ func (p *Producer) SendCopiesApart(ctx context.Context, topic string, parcels []
 			p.await(ctx, topic, s, results)
 			for _, i := range s.indexes {
 				if errors.Is(results[i], driver.ErrTooLarge) {
-					results[i] = p.sendCompressed(ctx, topic, parcels[i], results[i])
+					results[i] = p.sendCompressed(ctx, topic, record(i), results[i])
 				}
 			}
 			report(s.indexes, results)
@@ -66,8 +67,8 @@ func (p *Producer) SendCopiesApart(ctx context.Context, topic string, parcels []
 }
 
 // sendCompressed returns tooLarge where there is no zstd, so that the caller tries a smaller copy.
-func (p *Producer) sendCompressed(ctx context.Context, topic string, parcel driver.Parcel, tooLarge error) error {
-	err := p.sendAs(ctx, topic, compressedAlone, []*sarama.ProducerMessage{wire.FromParcel(topic, parcel)})[0]
+func (p *Producer) sendCompressed(ctx context.Context, topic string, record *sarama.ProducerMessage, tooLarge error) error {
+	err := p.sendAs(ctx, topic, compressedAlone, []*sarama.ProducerMessage{record})[0]
 	if conn.IsAny(err, sarama.ErrUnsupportedCompressionType, sarama.ErrUnsupportedForMessageFormat) {
 		return tooLarge
 	}

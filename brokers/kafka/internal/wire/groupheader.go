@@ -14,10 +14,18 @@ const groupHeader = "mulligan-group"
 
 func isGroupHeader(header *sarama.RecordHeader) bool { return string(header.Key) == groupHeader }
 
+// NamedGroup is the route's group if its retries must name that, and otherwise empty.
+func NamedGroup(route *driver.Route) string {
+	if route.Queue == route.Base {
+		return ""
+	}
+	return route.Queue
+}
+
 // WithGroup names the route's group as the owner of a retry.
 func WithGroup(msg deadletter.Message, route driver.Route) deadletter.Message {
-	if route.Queue != route.Base {
-		msg.Headers = append(slices.Clip(msg.Headers), deadletter.Header{Name: groupHeader, Value: []byte(route.Queue)})
+	if group := NamedGroup(&route); group != "" {
+		msg.Headers = append(slices.Clip(msg.Headers), deadletter.Header{Name: groupHeader, Value: []byte(group)})
 	}
 	return msg
 }

@@ -5,8 +5,8 @@ package wire
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -61,11 +61,35 @@ func Decode(unmarshaler stock.Unmarshaler, topic string, record *sarama.Consumer
 func ToMessage(record *sarama.ConsumerMessage) deadletter.Message {
 	msg := deadletter.Message{Key: record.Key, Payload: record.Value}
 	for _, header := range record.Headers {
-		if string(header.Key) != deadletter.RecordHeader && !isGroupHeader(header) {
+		if !isOwnHeader(header) {
 			msg.Headers = append(msg.Headers, deadletter.Header{Name: string(header.Key), Value: header.Value})
 		}
 	}
 	return msg
+}
+
+func isOwnHeader(header *sarama.RecordHeader) bool {
+	return string(header.Key) == deadletter.RecordHeader || isGroupHeader(header)
+}
+
+// CopyOf is what FromParcel makes of ToMessage's result, with the group and the failure record that are not empty.
+func CopyOf(record *sarama.ConsumerMessage, topic, group string, failure []byte) *sarama.ProducerMessage {
+	copied := &sarama.ProducerMessage{Topic: topic, Value: sarama.ByteEncoder(record.Value), Headers: make([]sarama.RecordHeader, 0, len(record.Headers)+2)}
+	if record.Key != nil {
+		copied.Key = sarama.ByteEncoder(record.Key)
+	}
+	for _, header := range record.Headers {
+		if !isOwnHeader(header) {
+			copied.Headers = append(copied.Headers, *header)
+		}
+	}
+	if group != "" {
+		copied.Headers = append(copied.Headers, sarama.RecordHeader{Key: []byte(groupHeader), Value: []byte(group)})
+	}
+	if failure != nil {
+		copied.Headers = append(copied.Headers, sarama.RecordHeader{Key: []byte(deadletter.RecordHeader), Value: failure})
+	}
+	return copied
 }
 
 // FromParcel is the inverse of ToMessage. The timestamp is left to be the time of
@@ -141,7 +165,11 @@ func Detach(record *sarama.ConsumerMessage) {
 
 // IdentityOf includes the time, since a topic that is made again reuses offsets.
 func IdentityOf(record *sarama.ConsumerMessage) string {
-	return fmt.Sprintf("%s/%d/%d/%d", record.Topic, record.Partition, record.Offset, record.Timestamp.UnixMilli())
+	identity := append(make([]byte, 0, 128), record.Topic...)
+	for _, number := range []int64{int64(record.Partition), record.Offset, record.Timestamp.UnixMilli()} {
+		identity = strconv.AppendInt(append(identity, '/'), number, 10)
+	}
+	return string(identity)
 }
 
 // FailureRecord returns the bytes of record's failure record, or nil.
