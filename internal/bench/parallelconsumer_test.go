@@ -20,7 +20,7 @@ const parallelConsumer = "Parallel Consumer"
 var (
 	peerBuffer = flag.Int("peer-buffer", 0, "Parallel Consumer's messageBufferSize, in place of the one chosen for the work")
 	peerPoll   = flag.Int("peer-poll", 0, "Parallel Consumer's max.poll.records, in place of the one chosen for the work")
-	peerWarmUp = flag.Duration("peer-warm-up", 10*time.Second, "for how long Parallel Consumer repeats a comparison's work before it is timed")
+	peerWarmUp = flag.Duration("peer-warm-up", 6*time.Second, "for how long Parallel Consumer repeats a comparison's work, after a first pass, before it is timed")
 )
 
 // javaPeer is Parallel Consumer in one JVM, which starts and warms up at its
@@ -67,12 +67,16 @@ func (p *javaPeer) start(b *testing.B, w work) {
 	p.process, p.trials, p.reports = java.Process, json.NewEncoder(stdin), json.NewDecoder(stdout)
 }
 
-// warmUp does the trial's work in consumer groups of its own, at least once.
+// warmUp does the trial's work in consumer groups of its own. The first pass is
+// not counted towards the time, because a cold JVM could use it all up.
 func (p *javaPeer) warmUp(b *testing.B, tr trial) {
-	var rates []float64
-	for began := time.Now(); rates == nil || time.Since(began) < *peerWarmUp; {
+	pass := func() float64 {
 		tr.Queue.Consumer = newName()
-		rates = append(rates, p.ask(b, tr).Rate)
+		return p.ask(b, tr).Rate
+	}
+	rates := []float64{pass()}
+	for began := time.Now(); time.Since(began) < *peerWarmUp; {
+		rates = append(rates, pass())
 	}
 	b.Logf("%s, messages a second while warming up: %.0f", parallelConsumer, rates)
 }
