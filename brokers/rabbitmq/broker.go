@@ -79,7 +79,7 @@ func (b *broker) warnIfAdopted(route driver.Route, missing []topology.Spec) {
 	const hazard = "its delivery limit cannot be read, and one under 20 can take a healthy message after repeated stops"
 	switch {
 	case topology.HasQueue(missing, route.Queue), route.ReadsDeadLetters && b.provision:
-	case topology.HasQueue(missing, route.RetryQueue(topology.BaseTiers[0])):
+	case topology.HasQueue(missing, route.RetryQueue(topology.RequiredTier)):
 		log.Warn("adopting a queue that was made elsewhere; " + hazard)
 	case !b.provision:
 		log.Info("using the queue as it is; " + hazard)

@@ -108,6 +108,7 @@ func TestCluster(t *testing.T) {
 
 func testFrozenLeaders(t *testing.T, c *cluster) {
 	c.through(0).provision()
+	c.through(0).addWaitQueues(3 * time.Second)
 	worker, beside := c.whole(), c.through(1)
 	var handled successes
 	workerClient, besideClient := worker.serve(handled.handle), beside.serve(handled.handle)

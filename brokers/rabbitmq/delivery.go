@@ -120,11 +120,15 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time) erro
 	if parsed, err := deadletter.ParseRecord(record); err == nil && !parsed.FailedAt.IsZero() {
 		delay = due.Sub(parsed.FailedAt)
 	}
-	tier, stay := stream.tiers.Choose(time.Until(due), delay)
+	queue, stay := stream.waitQueues.choose(time.Until(due), delay)
 	msg := d.copyWith(record)
 	msg.Expiration = strconv.FormatInt((stay + time.Millisecond - 1).Milliseconds(), 10)
 	return d.replace(ctx, func(ctx context.Context) error {
-		return stream.write(ctx, wire.QueueAddress(stream.route.RetryQueue(tier)), msg, wire.DeathHeadroom)
+		err := stream.write(ctx, wire.QueueAddress(queue), msg, wire.DeathHeadroom)
+		if publish.IsMissing(err) {
+			stream.waitQueues.noteMissing(queue)
+		}
+		return err
 	})
 }
 

@@ -135,7 +135,7 @@ func TestAWaitQueueThatIsDownByItselfStopsNoConsumer(t *testing.T) {
 	t.Parallel()
 	s := newSandbox(t)
 	s.provision()
-	s.mock(version42).downQueue.Store(new(queue + "-retry-2h"))
+	s.mock(version42).downQueue.Store(new(queue + "-retry-10m"))
 	var handled successes
 	client := s.serve(handled.handle)
 	s.publishRaw(topic, "", amqp.Publishing{Body: []byte("healthy")})

@@ -32,7 +32,7 @@ func TestRetriesInTheTiersOfAnEarlierPolicyAreCounted(t *testing.T) {
 	s.consumer.Retry.MaxDelay = s.consumer.Retry.InitialDelay
 	s.provision()
 	s.fill(queue+"-retry-30m", 4, 10)
-	s.fill(queue+"-retry-2h", 2, 10)
+	s.fill(queue+"-retry-10m", 2, 10)
 	client := newSandbox(t).open()
 	for range 2 {
 		s.requireCounts(client, brokers.Stats{Backlog: new(0), Waiting: new(6), DeadLetters: new(0)})

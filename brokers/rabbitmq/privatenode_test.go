@@ -20,6 +20,7 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq"
+	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
 	"github.com/mulligan/mulligan/deadletter"
 	"github.com/mulligan/mulligan/internal/testbrokers"
 	"github.com/mulligan/mulligan/internal/testbrokers/certs"
@@ -138,6 +139,7 @@ func (node privateNode) testSlowLeaders(t *testing.T) {
 	s := sandboxAt(t, node.Env[testbrokers.EnvRabbitMQ])
 	s.consumer.Topic = "slow"
 	s.provision()
+	s.addWaitQueues(topology.SpareTiers...)
 	s.fill("slow-billing-retry-2h", 4, 10)
 	client := s.open()
 

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/topology"
@@ -29,8 +31,7 @@ type stream struct {
 	pauseChanged chan struct{}
 	majority     *conn.MajorityCheck
 
-	// tiers are those that exist.
-	tiers topology.Tiers
+	waitQueues *waitQueues
 	// noExchange is set while the dead-letter queue is known to have no exchange.
 	noExchange   atomic.Bool
 	provisioning sync.Mutex
@@ -45,6 +46,7 @@ type stream struct {
 
 func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream, error) {
 	s := &stream{broker: b, route: route, majority: topology.NewMajorityCheck(route), rebounded: make(chan struct{}, 1), pauseChanged: make(chan struct{}, 1)}
+	s.waitQueues = newWaitQueues(b, route)
 	s.paused.Store(route.Paused)
 	s.bounds.Store(&prefetchBounds{most: route.MostPrefetched})
 	err := conn.UntilAvailable(ctx, func() error {
@@ -58,6 +60,7 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 	if err != nil {
 		return nil, err
 	}
+	s.waitQueues.start()
 	b.streams.Store(s, struct{}{})
 	return s, nil
 }
@@ -92,6 +95,7 @@ func (s *stream) Full() bool { return s.acks.Load().full() }
 
 func (s *stream) Close(ctx context.Context) error {
 	s.broker.streams.Delete(s)
+	s.waitQueues.stop()
 	if s.session == nil {
 		return nil
 	}
@@ -131,27 +135,14 @@ func (s *stream) connect(ctx context.Context, first func(*conn.Conn) error) erro
 	return nil
 }
 
-// findOptional finds out which of the optional exchanges and queues exist.
+// findOptional finds out whether the dead-letter exchange exists, and which wait queues do.
 func (s *stream) findOptional(c *conn.Conn) error {
-	var optional []topology.Spec
-	for _, spec := range s.broker.names.RouteSpecs(s.route, c.MajorVersion()) {
-		if spec.Optional {
-			optional = append(optional, spec)
-		}
+	missing, err := topology.FindMissing(c, []topology.Spec{{Name: s.route.DeadLetterQueue, ExchangeKind: amqp.ExchangeFanout}})
+	if err != nil {
+		return err
 	}
-	missing, err := topology.FindMissing(c, optional)
-	s.tiers = nil
-	for _, tier := range topology.TiersFor(s.route.Policy) {
-		if !topology.HasQueue(missing, s.route.RetryQueue(tier)) {
-			s.tiers = append(s.tiers, tier)
-		}
-	}
-	for _, spec := range missing {
-		if spec.ExchangeKind != "" && spec.Name == s.route.DeadLetterQueue {
-			s.noExchange.Store(true)
-		}
-	}
-	return err
+	s.noExchange.Store(len(missing) > 0)
+	return s.waitQueues.find(c)
 }
 
 // provisionAgain creates again what has been deleted, where that is allowed.

@@ -56,7 +56,7 @@ func TestAllThatIsMissingIsNamed(t *testing.T) {
 	s := newSandbox(t)
 	s.broker.Provision = false
 	err := s.open().Prepare(t.Context())
-	for _, thing := range []string{`exchange "orders"`, `queue "orders-billing"`, `queue "orders-billing-dlq"`, `queue "orders-billing-suspects"`, `queue "orders-billing-retry-250ms"`, `queue "orders-billing-retry-2h"`} {
+	for _, thing := range []string{`exchange "orders"`, `queue "orders-billing"`, `queue "orders-billing-dlq"`, `queue "orders-billing-suspects"`, `queue "orders-billing-retry-250ms"`, `queue "orders-billing-retry-10m"`} {
 		assert.ErrorContains(t, err, thing)
 	}
 }
@@ -174,7 +174,8 @@ func TestAnyDelayIsMadeFromTheBaseTiers(t *testing.T) {
 		assert.GreaterOrEqual(t, record.FailedAt.Sub(record.FirstFailedAt), delay)
 		assert.Equal(t, 2, record.Attempts)
 	}
-	assert.Equal(t, 1, s.inspect(queue+"-retry-2h").Messages)
+	assert.Equal(t, 1, s.inspect(queue+"-retry-10m").Messages)
+	assert.Equal(t, []string{"250ms", "10m"}, s.waitQueues())
 }
 
 func TestRetriesFollowAConsumerToItsNewQueue(t *testing.T) {

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,15 +38,28 @@ type MajorityCheck struct {
 	WaitQueues []string
 
 	failures atomic.Uint32
+	// absent has the time at which each missing wait queue was looked for.
+	absent sync.Map
 }
 
-// CheckMajority is [Conn.ConfirmMajority] on a wait queue that is empty, at first the
-// longest. It returns nil if there is none, or the user may not read it.
+// SearchInterval is how long a queue is taken to be still missing. It is
+// long, because the broker logs each look for a missing queue.
+const SearchInterval = 5 * time.Minute
+
+// CheckMajority is [Conn.ConfirmMajority] on a wait queue that exists and is empty, at first
+// the longest. It returns nil if there is none, or the user may not read it.
 func (c *Conn) CheckMajority(check *MajorityCheck) error {
 	queues := check.WaitQueues
 	first := len(queues) - int(check.failures.Load())%len(queues)
 	for _, queue := range slices.Backward(slices.Concat(queues[first:], queues[:first])) {
+		if sought, missing := check.absent.Load(queue); missing && time.Since(sought.(time.Time)) < SearchInterval {
+			continue
+		}
 		state, err := c.CountOrAbandon(queue, time.Now().Add(RecountWait))
+		if IsNotFound(err) {
+			check.absent.Store(queue, time.Now())
+			continue
+		}
 		if err == nil && state.Messages > 0 {
 			continue
 		}

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// tierSearchInterval is long, because the broker logs each look for a missing queue.
-	tierSearchInterval = 5 * time.Minute
+	// spareSearchInterval is shorter than [conn.SearchInterval], since a consumer may create a spare tier at any time.
+	spareSearchInterval = 30 * time.Second
 	// largeBacklog is ten times what a fast consumer prefetches, which can then be left out.
 	largeBacklog = 10 << 10
 )
@@ -91,14 +91,21 @@ func (s *Scanner) Measure(ctx context.Context, route driver.Route) (stats driver
 	return stats, err
 }
 
+// NoteQueue has the next [Scanner.Measure] count a wait queue that was missing.
+func (s *Scanner) NoteQueue(queue string) { s.history.absent.Delete(queue) }
+
 // waitQueues lists the wait queues that may exist. Retries go on waiting in those of
 // an earlier policy.
 func (m *measurement) waitQueues(route driver.Route) (queues []string) {
-	current := topology.TiersFor(route.Policy)
+	current := topology.TiersFor(route)
 	for _, tier := range topology.AllTiers {
 		queue := route.RetryQueue(tier)
 		sought, missing := m.absent.Load(queue)
-		if current.Has(tier) || !missing || time.Since(sought.(time.Time)) > tierSearchInterval {
+		interval := conn.SearchInterval
+		if topology.SpareTiers.Has(tier) {
+			interval = spareSearchInterval
+		}
+		if current.Has(tier) || !missing || time.Since(sought.(time.Time)) > interval {
 			queues = append(queues, queue)
 		}
 	}

@@ -65,7 +65,8 @@ func (s *Scanner) openWaiting(ctx context.Context, route driver.Route) (driver.C
 	return c, nil
 }
 
-// count puts the shortest tier first. A retry only hops to shorter ones, so none is met twice.
+// count puts the shortest tier first. A retry hops to a longer one only if that has
+// just been created, so as a rule none is met twice.
 func (c *waitingCursor) count(route driver.Route) error {
 	if err := c.conn.CheckAvailable(topology.NewMajorityCheck(route)); err != nil {
 		return err
@@ -73,7 +74,7 @@ func (c *waitingCursor) count(route driver.Route) error {
 	for _, tier := range topology.AllTiers {
 		state, err := c.conn.Count(route.RetryQueue(tier), time.Now().Add(conn.RecountWait))
 		switch {
-		case conn.IsNotFound(err) && topology.BaseTiers.Has(tier):
+		case conn.IsNotFound(err) && tier == topology.RequiredTier:
 			return driver.Missing(fmt.Sprintf("queue %q", route.RetryQueue(tier)))
 		case conn.IsNotFound(err):
 		case err != nil:

@@ -51,10 +51,8 @@ func (n *Names) RouteSpecs(route driver.Route, majorVersion int) []Spec {
 	specs := deadLetterSpecs(route.DeadLetterQueue, majorVersion)
 	specs = append(append(specs, receiptSpecs(route.ReceiptQueue)...), SuspectSpec(route.SuspectQueue, majorVersion))
 	specs = append(specs, Spec{Name: ReturnExchange(route), ExchangeKind: amqp.ExchangeFanout})
-	for _, tier := range TiersFor(route.Policy) {
-		args := forwardingTo(ReturnExchange(route))
-		args[amqp.QueueMessageTTLArg] = tier.Milliseconds()
-		specs = append(specs, Spec{Name: route.RetryQueue(tier), Args: args, Optional: !BaseTiers.Has(tier)})
+	for _, tier := range TiersFor(route) {
+		specs = append(specs, WaitSpec(route, tier))
 	}
 
 	source := Spec{Name: route.Queue, Args: forwardingTo(route.DeadLetterQueue), BoundTo: []wire.Address{{Exchange: ReturnExchange(route)}}}
@@ -72,6 +70,13 @@ func (n *Names) RouteSpecs(route driver.Route, majorVersion int) []Spec {
 		specs = append(specs, n.TopicSpecs(route.Topic, majorVersion)...)
 	}
 	return append(specs, source)
+}
+
+// WaitSpec is the wait queue of one tier.
+func WaitSpec(route driver.Route, tier time.Duration) Spec {
+	args := forwardingTo(ReturnExchange(route))
+	args[amqp.QueueMessageTTLArg] = tier.Milliseconds()
+	return Spec{Name: route.RetryQueue(tier), Args: args, Optional: tier != RequiredTier}
 }
 
 // ReturnExchange leads from the wait queues to the consumer's queue. Their

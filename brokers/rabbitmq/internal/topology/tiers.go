@@ -1,13 +1,13 @@
 package topology
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/rabbitmq/internal/conn"
 	"github.com/mulligan/mulligan/internal/wait"
-	"github.com/mulligan/mulligan/retry"
 )
 
 // Tiers lists the delays of wait queues, shortest first. Each tier is one queue.
@@ -27,20 +27,35 @@ var AllTiers = Tiers{
 	2 * time.Hour, 3 * time.Hour, 4 * time.Hour, 6 * time.Hour, 8 * time.Hour, 12 * time.Hour, 16 * time.Hour, 24 * time.Hour,
 }
 
-// BaseTiers exist for every consumer. They make any delay in a few hops.
-var BaseTiers = Tiers{250 * time.Millisecond, 3 * time.Second, 45 * time.Second, 10 * time.Minute, 2 * time.Hour}
+// RequiredTier is the one that a consumer cannot do without. Hops through it alone make any delay on time.
+const RequiredTier = 250 * time.Millisecond
 
-// TiersFor adds to the base the tiers that make the policy's own delays, as a
-// rule in one hop.
-func TiersFor(policy retry.Policy) Tiers {
-	tiers := slices.Clone(BaseTiers)
-	for longest := range wait.Longest(policy) {
-		i, _ := slices.BinarySearch(AllTiers, min(longest, AllTiers[len(AllTiers)-1]))
-		if !tiers.Has(AllTiers[i]) {
-			tiers = append(tiers, AllTiers[i])
+// BaseTiers are provisioned for every consumer.
+var BaseTiers = Tiers{RequiredTier, 10 * time.Minute}
+
+// SpareTiers shorten the way for delays that no policy foresees, such as those of retry.After.
+// A consumer uses those that exist, and creates one only when a retry needs it.
+var SpareTiers = Tiers{3 * time.Second, 45 * time.Second, 2 * time.Hour}
+
+// manyHops is the most that a retry makes before a spare tier is worth its queue.
+const manyHops = 8
+
+// TiersFor returns the tiers that are provisioned for a route. To the base it adds one for
+// each delay of the policy and the profiles, unless two hops through a shorter one will do.
+func TiersFor(route driver.Route) Tiers {
+	var fitting Tiers
+	for _, policy := range append(slices.Collect(maps.Values(route.Profiles)), route.Policy) {
+		for longest := range wait.Longest(policy) {
+			i, _ := slices.BinarySearch(AllTiers, min(longest, AllTiers[len(AllTiers)-1]))
+			fitting = fitting.With(AllTiers[i])
 		}
 	}
-	slices.Sort(tiers)
+	tiers := slices.Clone(BaseTiers)
+	for _, tier := range fitting {
+		if !slices.ContainsFunc(tiers, func(other time.Duration) bool { return tier/2 <= other && other <= tier }) {
+			tiers = tiers.With(tier)
+		}
+	}
 	return tiers
 }
 
@@ -58,13 +73,55 @@ func (t Tiers) Choose(remaining, delay time.Duration) (tier, wait time.Duration)
 	return t[i-1], t[i-1]
 }
 
+// Hops counts the stays that [Tiers.Choose] makes of what remains of a delay.
+func (t Tiers) Hops(remaining, delay time.Duration) (hops int) {
+	for {
+		tier, stay := t.Choose(remaining, delay)
+		if stay >= remaining {
+			return hops + 1
+		}
+		whole := (remaining - 1) / tier
+		hops, remaining = hops+int(whole), remaining-whole*tier
+	}
+}
+
+// SpareFor returns the spare tier that t lacks and that would save a retry the
+// most hops, if the retry has many to make and that tier at least halves them.
+func (t Tiers) SpareFor(remaining, delay time.Duration) (best time.Duration, found bool) {
+	hops := t.Hops(remaining, delay)
+	if hops <= manyHops {
+		return 0, false
+	}
+	fewest := hops/2 + 1
+	for _, spare := range SpareTiers {
+		if with := t.With(spare).Hops(remaining, delay); with < fewest {
+			best, found, fewest = spare, true, with
+		}
+	}
+	return best, found
+}
+
 // Has reports whether tier is one of t.
 func (t Tiers) Has(tier time.Duration) bool { return slices.Contains(t, tier) }
 
-// NewMajorityCheck returns one that asks the wait queues which every consumer has.
+// With returns t and tier, and leaves t as it is.
+func (t Tiers) With(tier time.Duration) Tiers {
+	i, found := slices.BinarySearch(t, tier)
+	if found {
+		return t
+	}
+	return slices.Concat(t[:i], Tiers{tier}, t[i:])
+}
+
+// Without returns t less tier, and leaves t as it is.
+func (t Tiers) Without(tier time.Duration) Tiers {
+	return slices.DeleteFunc(slices.Clone(t), func(other time.Duration) bool { return other == tier })
+}
+
+// NewMajorityCheck returns one that asks the wait queues which are provisioned for the route.
 func NewMajorityCheck(route driver.Route) *conn.MajorityCheck {
 	check := &conn.MajorityCheck{Queue: route.Queue}
-	for _, tier := range BaseTiers {
+	for _, tier := range TiersFor(route) {
 		check.WaitQueues = append(check.WaitQueues, route.RetryQueue(tier))
 	}
 	return check
