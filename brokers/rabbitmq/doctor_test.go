@@ -72,7 +72,7 @@ func TestPlanAndDoctorFollowProvisioning(t *testing.T) {
 		"warning stream stream mulligan-control",
 	})
 	before := plan()
-	require.Len(t, before, 18)
+	require.Len(t, before, 15)
 	s.provision()
 	for name, state := range plan() {
 		assert.Equal(t, [2]string{"false", "true"}, [2]string{before[name], state}, name)
@@ -90,7 +90,7 @@ func TestPlanAndDoctorFollowProvisioning(t *testing.T) {
 	assert.Subset(t, summaries(s.problems()), []string{
 		"fault binding binding events (orders) -> orders-billing", "fault binding binding orders-billing-retry -> orders-billing",
 		"fault binding binding orders-billing-dlq -> orders-billing-dlq",
-		"fault dead_lettering queue orders-billing", "fault dead_lettering queue orders-billing-retry-3s",
+		"fault dead_lettering queue orders-billing", "fault dead_lettering queue orders-billing-retry-10m",
 	})
 	s.raw(func(channel *amqp.Channel) error {
 		return channel.ExchangeBind("relay", "#.orders.#", "events", false, nil)
@@ -132,6 +132,7 @@ func TestArgumentsThatLoseMessagesAreFound(t *testing.T) {
 		"fault dead_lettering queue orders-billing-retry-250ms", "fault dead_lettering queue orders-billing-retry-3s",
 		"fault dead_lettering queue orders-billing-retry-45s", "fault dead_lettering queue orders-billing-retry-10m",
 		"warning length_limit queue orders-billing-retry-3s",
+		"warning unused queue orders-billing-retry-3s", "warning unused queue orders-billing-retry-45s",
 	}
 	if !isVersion3(t) {
 		want = append(want, "fault delivery_limit queue orders-billing-dlq")
@@ -143,13 +144,13 @@ func TestArgumentsThatLoseMessagesAreFound(t *testing.T) {
 func TestPoliciesThatLoseMessagesAreFoundAndCured(t *testing.T) {
 	t.Parallel()
 	s := managedSandbox(t)
-	s.setPolicy("tidy", "(dlq|2h)$", 0, `{"message-ttl":60000,"delivery-limit":5,"max-length":10,"expires":3600000,"overflow":"drop-head"}`)
+	s.setPolicy("tidy", "(dlq|10m)$", 0, `{"message-ttl":60000,"delivery-limit":5,"max-length":10,"expires":3600000,"overflow":"drop-head"}`)
 	s.provision()
 	problems := s.problems()
 	assert.ElementsMatch(t, []string{
 		"fault ttl queue orders-billing-dlq", "fault length_limit queue orders-billing-dlq", "fault expiry queue orders-billing-dlq",
-		"fault delivery_limit queue orders-billing-dlq", "warning ttl queue orders-billing-retry-2h", "fault expiry queue orders-billing-retry-2h",
-		"fault length_limit queue orders-billing-retry-2h", "fault dead_lettering queue orders-billing-retry-2h",
+		"fault delivery_limit queue orders-billing-dlq", "warning ttl queue orders-billing-retry-10m", "fault expiry queue orders-billing-retry-10m",
+		"fault length_limit queue orders-billing-retry-10m", "fault dead_lettering queue orders-billing-retry-10m",
 	}, summaries(problems))
 
 	setPolicy := regexp.MustCompile(`^run: rabbitmqctl set_policy -p \S+ --apply-to queues --priority 1000 (\S+) '(.*?)' '(.*)'$`)

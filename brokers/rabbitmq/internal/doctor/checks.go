@@ -51,9 +51,9 @@ var checks = []struct {
 	{"dead_lettering", []role{sourceQueue, waitQueue}, (*queueCheck).checkDeadLettering},
 }
 
-func (r *routeCheck) checkQueues(ctx context.Context) {
+func (r *routeCheck) checkQueues(ctx context.Context, specs []topology.Spec) {
 	deadline := time.Now().Add(management.StatisticsWait)
-	for _, spec := range r.Specs {
+	for _, spec := range specs {
 		if spec.Kind() != "queue" || spec.Name == r.Route.ReceiptQueue || r.Lacks(spec) {
 			continue
 		}

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -36,7 +37,9 @@ func Examine(ctx context.Context, endpoint *conn.Endpoint, existing *topology.Ex
 		}
 	}
 	r.nodes = cmp.Or(r.API.CountNodes(ctx), len(endpoint.Hosts()))
-	r.checkQueues(ctx)
+	extra := r.findExtraWaitQueues(ctx, endpoint)
+	r.checkQueues(ctx, slices.Concat(r.Specs, extra))
+	r.checkUnused(ctx, endpoint, extra)
 	return r.findings
 }
 
