@@ -17,6 +17,8 @@ type Resource struct {
 	// Kind is the broker's own word, in lower case: "topic", "queue", "binding".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
+	// Source is set for the topic that the consumer reads, which Mulligan does not add.
+	Source bool `json:"source,omitempty"`
 	// Settings are those that it would be created with.
 	Settings map[string]string `json:"settings,omitempty"`
 	// Exists is nil where the broker cannot tell.

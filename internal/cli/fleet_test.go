@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -72,4 +73,16 @@ func TestATypingErrorInTheOnlyFileWithAccessOpensNothing(t *testing.T) {
 		v := newFolder(t, map[string]string{"mail.yaml": service, "shop.yaml": service + shop}).serve(proxyFlags...)
 		assert.Empty(t, v.consumersOf("staff"), shop)
 	}
+}
+
+func TestADryRunEndsWithTheTotalsOfAllServices(t *testing.T) {
+	t.Parallel()
+	service := fmt.Sprintf("brokers: {main: {url: %q}}\n", testbrokers.RabbitMQ(t))
+	s := newFolder(t, map[string]string{
+		"billing.yaml": service + "consumers: {billing: {topic: %[1]s}}\n",
+		"audit.yaml":   service + "consumers: {audit: {topic: %[1]s}}\n",
+	})
+	out := s.mulligan(0, "provision", "--dry-run")
+	assert.Regexp(t, `\nDry run: .*\nTotal on main: 16 queues, 1 stream, 7 exchanges, 8 bindings\.\n$`, out)
+	assert.Equal(t, 1, strings.Count(out, "Total on"))
 }

@@ -44,13 +44,18 @@ services can run with provision: false. No setting of what exists is replaced.
 			if format != "" {
 				return a.printTemplate(format)
 			}
-			_, err := forServices(a, args, 1, func(c *choice) ([]struct{}, error) {
-				return nil, a.provisionConsumers(cmd.Context(), c.Config, c.consumers, dryRun)
+			needs, err := forServices(a, args, 1, func(c *choice) ([]need, error) {
+				return a.provisionConsumers(cmd.Context(), c.Config, c.consumers, dryRun)
 			})
+			if dryRun && !a.json {
+				for _, line := range totalLines(needs, err != nil) {
+					a.out.Line("%s", line)
+				}
+			}
 			return err
 		},
 	}
-	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "show the plan, and create nothing")
+	cmd.Flags().BoolVarP(&dryRun, "dry-run", "n", false, "show the plan and its totals, and create nothing")
 	cmd.Flags().StringVar(&format, "print", "", "print a template in this `FORMAT`: cloudformation, rabbitmq or terraform")
 	cmd.Flags().StringVar(&a.target.broker, "broker", "", "print for this `BROKER` of the config, where it has several")
 	must(cmd.RegisterFlagCompletionFunc("print", cobra.FixedCompletions(templateFormats, cobra.ShellCompDirectiveNoFileComp)))
@@ -85,7 +90,8 @@ type step struct {
 	brokers.Resource
 }
 
-func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consumers []string, dryRun bool) error {
+// provisionConsumers returns what each consumer needs, so that a shared thing is there more than once.
+func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consumers []string, dryRun bool) (needs []need, _ error) {
 	for name, broker := range cfg.Brokers {
 		broker.Provision = !dryRun
 		cfg.Brokers[name] = broker
@@ -93,11 +99,11 @@ func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consum
 	// All are planned before any is created, so that a shared topic is seen as it was.
 	results, err := forConsumers(ctx, a, cfg, consumers, (*brokers.Client).Plan)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	failed := failures(results)
 	if failed != nil && !dryRun {
-		return errors.Join(failed, errors.New("nothing was created"))
+		return nil, errors.Join(failed, errors.New("nothing was created"))
 	}
 	if !dryRun {
 		prepared, err := forConsumers(ctx, a, cfg, consumers, func(client *brokers.Client, ctx context.Context, name string) (struct{}, error) {
@@ -107,7 +113,7 @@ func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consum
 			return struct{}{}, checkOptional(ctx, client, name, results)
 		})
 		if err = errors.Join(err, failures(prepared)); err != nil {
-			return errors.Join(err, errors.New("some may have been created: --dry-run shows what is left"))
+			return nil, errors.Join(err, errors.New("some may have been created: --dry-run shows what is left"))
 		}
 	}
 
@@ -116,12 +122,13 @@ func (a *app) provisionConsumers(ctx context.Context, cfg brokers.Config, consum
 	for _, v := range results {
 		for _, resource := range v.value {
 			broker := cmp.Or(resource.DrainFrom, v.broker)
+			needs = append(needs, need{cfg.Service, keyOfBroker(cfg, broker), resource})
 			if key := [...]string{broker, resource.Kind, resource.Name}; !seen[key] {
 				steps, seen[key] = append(steps, step{cfg.Service, v.consumer, broker, actionFor(resource), dryRun, resource}), true
 			}
 		}
 	}
-	return errors.Join(failed, a.printPlan(cfg, steps, dryRun))
+	return needs, errors.Join(failed, a.printPlan(cfg, steps, dryRun))
 }
 
 // optionalCures is by the kinds that Prepare may fail to create and only log, since a service can start without them.
