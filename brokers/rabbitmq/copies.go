@@ -56,6 +56,9 @@ func (s *stream) writeCopies(to destination, copies []pendingCopy) {
 	defer context.AfterFunc(to.session.ctx, cancel)()
 
 	left, err := s.storeByExchange(ctx, to, copies)
+	if publish.IsMissing(err) {
+		s.waitQueues.noteMissing(to.queue)
+	}
 	tooLarge := errors.Is(err, driver.ErrTooLarge)
 	if tooLarge && len(left) > 1 {
 		var halves sync.WaitGroup

@@ -117,10 +117,10 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time, done
 	if parsed, err := deadletter.ParseRecord(record); err == nil && !parsed.FailedAt.IsZero() {
 		delay = due.Sub(parsed.FailedAt)
 	}
-	tier, stay := stream.tiers.Choose(time.Until(due), delay)
+	queue, stay := stream.waitQueues.choose(time.Until(due), delay)
 	msg := d.copyWith(record)
 	msg.Expiration = strconv.FormatInt((stay + time.Millisecond - 1).Milliseconds(), 10)
-	d.replace(destination{ctx: ctx, queue: stream.route.RetryQueue(tier), headroom: wire.DeathHeadroom}, msg, done)
+	d.replace(destination{ctx: ctx, queue: queue, headroom: wire.DeathHeadroom}, msg, done)
 }
 
 func (d *delivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
