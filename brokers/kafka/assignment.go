@@ -261,7 +261,7 @@ func (a *assignment) end() error {
 
 // watchTopics ends the assignment when a topic gains partitions, or is deleted.
 func (a *assignment) watchTopics() {
-	for wait.Sleep(a.ctx, conn.LeadersMaxAge) {
+	for wait.Sleep(a.ctx, conn.OnBeat(conn.LeadersMaxAge)) {
 		a.checkTopics(conn.LeadersMaxAge / 2)
 	}
 }

@@ -72,7 +72,7 @@ func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch, long bool
 	s := a.stream
 	held := s.broker.cluster.Sarama.Consumer.MaxWaitTime
 	if long {
-		held = max(held, longPoll)
+		held = max(held, conn.OnBeat(longPoll))
 	}
 	a.locate(addr, fetches)
 	// A partition's failure, or its end, is noted only once this returns.

@@ -26,7 +26,7 @@ func (a *assignment) keepLease(ctx context.Context) {
 	defer expiry.Stop()
 	// A member hears of a rebalance by its heartbeat, and the group waits for it.
 	interval := min(lease/4, time.Second)
-	for pause := interval; wait.Sleep(ctx, pause); {
+	for pause := interval; wait.Sleep(ctx, conn.OnBeat(pause)); {
 		sent := time.Now()
 		try, cancel := context.WithTimeout(ctx, lease/2)
 		err := s.member.Heartbeat(try, a.generation)

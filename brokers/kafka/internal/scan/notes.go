@@ -47,7 +47,7 @@ func (s *Scanner) ReadNotes(ctx context.Context, route driver.Route) (driver.Not
 	if err := l.catchUp(ctx, s.cluster, route); err != nil {
 		return driver.Notes{}, explainNotes(err)
 	}
-	return driver.Notes{Values: maps.Clone(l.notes), Poll: notesPoll}, nil
+	return driver.Notes{Values: maps.Clone(l.notes), Poll: conn.OnBeat(notesPoll)}, nil
 }
 
 func (l *noteLog) catchUp(ctx context.Context, cluster *conn.Cluster, route driver.Route) error {
