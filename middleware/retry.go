@@ -42,6 +42,7 @@ func Retry(opts ...Option) message.HandlerMiddleware {
 	return func(handler message.HandlerFunc) message.HandlerFunc {
 		c := newCaller(handler, opts)
 		return func(msg *message.Message) ([]*message.Message, error) {
+			growStack(0)
 			handle := attempt.From(msg.Context())
 			if handle == nil {
 				return nil, ErrForeignSubscriber
@@ -67,4 +68,13 @@ func Retry(opts ...Option) message.HandlerMiddleware {
 			return output, nil
 		}
 	}
+}
+
+// growStack is for the goroutine that the router starts for each message, whose first stack
+// is too small. Growing it costs by the frames that are on it, which now are few.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [1024]byte
+	return frame[i]
 }

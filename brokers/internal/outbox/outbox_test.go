@@ -33,11 +33,15 @@ func TestAWriteAloneGoesAtOnceAndThoseBehindItShareABatch(t *testing.T) {
 		box.Add("retries", 2)
 		box.Add("letters", 3)
 		box.Add("retries", 4)
-		time.Sleep(time.Millisecond)
+		time.Sleep(10 * time.Millisecond)
 		assert.Equal(t, map[string][][]int{"retries": {{1}, {2, 4}}, "letters": {{3}}}, sent())
 		time.Sleep(time.Second)
 		box.Add("letters", 5)
 		assert.Equal(t, [][]int{{3}, {5}}, sent()["letters"])
+		for i := range 128 {
+			box.Add("flood", i)
+		}
+		assert.Len(t, sent()["flood"], 1, "a full round does not wait")
 
 		close(unstuck)
 		box.Wait()

@@ -3,6 +3,7 @@ package subscription
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -71,6 +72,11 @@ func (s *Subscription) dispatch(ctx context.Context, j *job, msg *message.Messag
 
 	s.cfg.Outlet.messages <- msg
 	answered := s.awaitCall(j, c, msg.Acked(), msg.Nacked())
+	// The router passes on one message at a time, and Go would run this worker next on the
+	// router's core. Stepping back leaves the rest of its work to a core that is free.
+	if s.cfg.Outlet.unread() {
+		runtime.Gosched()
+	}
 	switch {
 	case !answered:
 		return errInterrupted
