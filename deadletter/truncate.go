@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -69,8 +70,15 @@ func (r Record) encodeWithin(limit int) ([]byte, bool) {
 	return data, len(data) <= limit
 }
 
+// spareRecords keeps each record that is encoded from being copied to a new place on the heap.
+var spareRecords = sync.Pool{New: func() any { return new(Record) }}
+
 func (r Record) encode() []byte {
-	data := recordObject.Marshal(&r)
+	spare := spareRecords.Get().(*Record)
+	*spare = r
+	data := recordObject.Marshal(spare)
+	*spare = Record{}
+	spareRecords.Put(spare)
 	if !bytes.Contains(data, []byte("\xef\xbf")) {
 		return data
 	}

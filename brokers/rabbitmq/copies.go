@@ -29,14 +29,14 @@ type destination struct {
 // pendingCopy is a message that is to take a delivery's place.
 type pendingCopy struct {
 	original *delivery
-	msg      amqp.Publishing
+	msg      *amqp.Publishing
 	// started is what the original had before it waited for this write.
 	started int64
 	done    func(error)
 }
 
 // replace acknowledges d once msg is stored.
-func (d *delivery) replace(to destination, msg amqp.Publishing, done func(error)) {
+func (d *delivery) replace(to destination, msg *amqp.Publishing, done func(error)) {
 	ours := d.claim()
 	if !ours || d.ctx.Err() != nil {
 		done(context.Cause(d.ctx))
@@ -109,7 +109,7 @@ func (s *stream) storeOrProvision(ctx context.Context, to wire.Address, headroom
 func (s *stream) store(ctx context.Context, to wire.Address, headroom int, copies []pendingCopy) (left []pendingCopy, _ error) {
 	msgs := make([]amqp.Publishing, len(copies))
 	for i := range copies {
-		msgs[i] = copies[i].msg
+		msgs[i] = *copies[i].msg
 	}
 	stored, err := s.broker.publisher.PublishEach(ctx, publish.Batch{To: to, Msgs: msgs, Headroom: headroom})
 	for i := range copies {

@@ -131,10 +131,10 @@ func (d *delivery) DeadLetter(ctx context.Context, record []byte, done func(erro
 	d.replace(to, d.copyWith(record), done)
 }
 
-func (d *delivery) copyWith(record []byte) amqp.Publishing {
+func (d *delivery) copyWith(record []byte) *amqp.Publishing {
 	msg := wire.Sendable(&d.raw)
 	if record != nil {
 		msg.Headers[deadletter.RecordHeader] = string(record)
 	}
-	return msg
+	return &msg
 }

@@ -26,7 +26,8 @@ const closeTimeout = time.Second
 // context once they have begun, and closing the socket is what ends them.
 type Conn struct {
 	*amqp.Connection
-	socket net.Conn
+	socket   net.Conn
+	gatherer *gatherer
 	// Host is the place of Addr among the endpoint's, and Avoid makes it the last to be tried.
 	Host  int
 	Addr  string

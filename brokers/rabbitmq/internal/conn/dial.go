@@ -128,7 +128,8 @@ func (e *Endpoint) DialHost(ctx context.Context, host int, name string) (*Conn, 
 			return nil, err
 		}
 		disarm = context.AfterFunc(ctx, c.Abort)
-		seen.Conn = pausable{c.socket, &c.reading}
+		c.gatherer = &gatherer{Conn: c.socket}
+		seen.Conn = pausable{c.gatherer, &c.reading}
 		return seen, nil
 	}
 

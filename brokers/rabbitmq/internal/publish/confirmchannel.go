@@ -26,6 +26,7 @@ var (
 // The return for an unroutable message arrives before its confirm, so a confirm
 // alone does not prove that the message was stored.
 type confirmChannel struct {
+	conn    *conn.Conn
 	channel *amqp.Channel
 	// barrier takes a value only while no return is half dealt with.
 	barrier chan struct{}
@@ -53,7 +54,7 @@ func openConfirmChannel(c *conn.Conn, tasks *sync.WaitGroup) (*confirmChannel, e
 	if err != nil {
 		return nil, fmt.Errorf("open a channel: %w", err)
 	}
-	ch := &confirmChannel{channel: channel, barrier: make(chan struct{}), closed: make(chan struct{}), pending: map[*pendingBatch]struct{}{}}
+	ch := &confirmChannel{conn: c, channel: channel, barrier: make(chan struct{}), closed: make(chan struct{}), pending: map[*pendingBatch]struct{}{}}
 	// With no buffer, amqp091 reads no confirm until the return before it is taken.
 	returns, closes := channel.NotifyReturn(make(chan amqp.Return)), channel.NotifyClose(make(chan *amqp.Error, 1))
 	if err := channel.Confirm(false); err != nil {
@@ -115,14 +116,16 @@ func (ch *confirmChannel) send(ctx context.Context, b Batch) (Stored, error) {
 func (ch *confirmChannel) sendAndConfirm(ctx context.Context, b Batch) (stored Stored, _ error) {
 	confirms := make([]*amqp.DeferredConfirmation, 0, len(b.Msgs))
 	var failure error
-	for _, msg := range b.Msgs {
-		confirm, err := ch.channel.PublishWithDeferredConfirmWithContext(ctx, b.To.Exchange, b.To.Key, true, false, msg)
-		if err != nil {
-			failure = fmt.Errorf("send to %v: %w", b.To, err)
-			break
+	ch.conn.Gather(func() {
+		for _, msg := range b.Msgs {
+			confirm, err := ch.channel.PublishWithDeferredConfirmWithContext(ctx, b.To.Exchange, b.To.Key, true, false, msg)
+			if err != nil {
+				failure = fmt.Errorf("send to %v: %w", b.To, err)
+				return
+			}
+			confirms = append(confirms, confirm)
 		}
-		confirms = append(confirms, confirm)
-	}
+	})
 	for _, confirm := range confirms {
 		acked, err := confirm.WaitContext(ctx)
 		if err != nil {
