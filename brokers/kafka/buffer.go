@@ -8,8 +8,8 @@ import (
 const (
 	// leastBuffer and mostBuffer bound the bytes that a stream keeps of its source topic.
 	leastBuffer, mostBuffer = 2 << 20, 16 << 20
-	// bufferSpan covers the wait for an idle fetch to return, and for the next.
-	bufferSpan = 250 * time.Millisecond
+	// bufferSpan covers the wait for a fetch to return, and for the next.
+	bufferSpan = 60 * time.Millisecond
 )
 
 // bufferSizer sizes the buffer of the source topic to what the handlers get through.

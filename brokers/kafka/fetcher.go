@@ -58,8 +58,8 @@ func (a *assignment) fetch() {
 	}
 	a.fetchLater(leaderless)
 	for addr, fetches := range requests {
-		long := !a.polls[addr].long && mayPollLong(cluster.Sarama)
-		a.polls[addr] = nodePolls{long: long || a.polls[addr].long, short: !long}
+		long := !a.polls[addr].long
+		a.polls[addr] = nodePolls{long: true, short: !long}
 		a.workers.Go(func() { a.fetchFrom(addr, fetches, long) })
 	}
 }
@@ -71,7 +71,7 @@ func mayPollLong(cfg *sarama.Config) bool { return cfg.Consumer.Fetch.Min <= 1 &
 func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch, long bool) {
 	s := a.stream
 	held := s.broker.cluster.Sarama.Consumer.MaxWaitTime
-	if long {
+	if long && mayPollLong(s.broker.cluster.Sarama) {
 		held = max(held, conn.OnBeat(longPoll))
 	}
 	a.locate(addr, fetches)

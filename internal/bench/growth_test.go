@@ -32,6 +32,7 @@ func BenchmarkGrowth(b *testing.B) {
 					<-allDue
 					draining := trial{Contender: mulligan, Queue: q, Work: work{Count: waiting}}.run(b)
 
+					b.Logf("peak MB: %.0f failing, %.0f beside the retries, %.0f draining", failing.megabytes(), megabytes, draining.megabytes())
 					b.ReportMetric(max(failing.megabytes(), megabytes, draining.megabytes()), "peak-MB")
 					b.ReportMetric(ratio, "healthy-ratio")
 					b.ReportMetric(failing.Rate, "failed/s")
