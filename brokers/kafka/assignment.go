@@ -61,6 +61,8 @@ type assignment struct {
 	othersDue     chan struct{}
 	// lackedTier has the tier that a retry would have taken, had its topic been read.
 	lackedTier chan time.Duration
+	// unconfirmed counts copies towards manyCopies.
+	unconfirmed int
 	// sinceCommit counts deliveries towards commitEvery.
 	sinceCommit int
 	// ending is set for the last commit.

@@ -2,11 +2,17 @@ package kafka
 
 import (
 	"context"
+	"math"
+	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/mulligan/mulligan/brokers/kafka/internal/wire"
 )
+
+// Handlers can fail faster than Kafka stores their copies, and a queue of those would only take memory.
+// So nothing is delivered while manyCopies await their confirm. One that is stuck counts for only promptConfirm.
+const manyCopies, promptConfirm = 1536, 100 * time.Millisecond
 
 // destination is what the copies of one batch share.
 type destination struct {
@@ -35,10 +41,12 @@ func (a *assignment) writeCopies(to destination, copies []pendingCopy) {
 	defer cancel()
 	defer context.AfterFunc(a.writing, cancel)()
 
+	confirmed := a.countUnconfirmed(len(copies))
 	record := func(i int) *sarama.ProducerMessage {
 		return wire.CopyOf(copies[i].original.record, to.topic, to.group, copies[i].failure)
 	}
 	a.stream.broker.producer.SendCopiesApart(ctx, to.topic, len(copies), record, func(indexes []int, results []error) {
+		confirmed(len(indexes))
 		stored := make([]*pendingCopy, 0, len(indexes))
 		for _, i := range indexes {
 			if results[i] == nil {
@@ -49,6 +57,30 @@ func (a *assignment) writeCopies(to destination, copies []pendingCopy) {
 		}
 		a.replaceOriginals(ctx, stored)
 	})
+}
+
+// countUnconfirmed counts some copies towards manyCopies, until they are confirmed or are late.
+func (a *assignment) countUnconfirmed(count int) (confirmed func(int)) {
+	s := a.stream
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a.unconfirmed += count
+	if a.unconfirmed >= manyCopies {
+		a.sizer = bufferSizer{} // the writes set the pace now
+	}
+	var late *time.Timer
+	confirmed = func(some int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		some = min(some, count)
+		count, a.unconfirmed = count-some, a.unconfirmed-some
+		if count == 0 {
+			late.Stop()
+		}
+		s.wake()
+	}
+	late = time.AfterFunc(promptConfirm, func() { confirmed(math.MaxInt) })
+	return confirmed
 }
 
 // replaceOriginals finishes the deliveries whose copies are stored.

@@ -212,7 +212,7 @@ func (s *stream) Receive(ctx context.Context, limit int) ([]driver.Delivery, err
 		s.mu.Lock()
 		a, fault, reported := s.assignment, s.fault, s.reported
 		s.reported = fault != nil
-		if a != nil && a.ctx.Err() == nil {
+		if a != nil && a.ctx.Err() == nil && a.unconfirmed < manyCopies {
 			deliveries, commitFirst = a.take(limit)
 			if len(deliveries) == 0 {
 				alarm = a.waiting.Alarm()
