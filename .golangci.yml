@@ -77,6 +77,7 @@ linters:
             - github.com/mulligan/mulligan/brokers/internal/findings
             - github.com/mulligan/mulligan/brokers/kafka
             - github.com/mulligan/mulligan/brokers/internal/tlsdiag
+            - github.com/mulligan/mulligan/brokers/internal/outbox
           deny: &above-a-driver
             - pkg: github.com/mulligan/mulligan/brokers
               desc: a driver knows the contract, and neither the client nor another driver
@@ -90,6 +91,7 @@ linters:
             - github.com/mulligan/mulligan/brokers/internal/findings
             - github.com/mulligan/mulligan/brokers/rabbitmq
             - github.com/mulligan/mulligan/brokers/internal/tlsdiag
+            - github.com/mulligan/mulligan/brokers/internal/outbox
           deny: *above-a-driver
         sqs-driver:
           list-mode: lax
