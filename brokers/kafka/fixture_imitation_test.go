@@ -30,6 +30,8 @@ type imitation struct {
 	largestRequest int
 	// only, if set, is dialled for every address.
 	only string
+	// before, if set, sees each fetch and each write before the node does, and may hold it back.
+	before func(kmsg.Request)
 
 	t    *testing.T
 	life context.Context
@@ -94,6 +96,10 @@ func (l *imitation) answer(node net.Conn, frame []byte) []byte {
 		requestHeader, responseHeader = requestHeader+1, responseHeader+1 // no tagged fields
 	}
 
+	if l.before != nil && (key == kmsg.Fetch || key == kmsg.Produce) {
+		assert.NoError(l.t, request.ReadFrom(frame[requestHeader:]))
+		l.before(request)
+	}
 	if produce, ok := request.(*kmsg.ProduceRequest); ok && l.noZstd {
 		assert.NoError(l.t, produce.ReadFrom(frame[requestHeader:]))
 		assert.GreaterOrEqual(l.t, version, int16(7), "sarama has lowered its Version")
