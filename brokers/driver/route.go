@@ -92,6 +92,9 @@ func (r Route) Policies() []retry.Policy {
 	return policies
 }
 
+// LongestOutageWait is the most that a route with a MaxPause has a message wait, whatever its policy.
+const LongestOutageWait = 5 * time.Minute
+
 // SuspectRetention is how long an entry stays in a [Route.SuspectQueue].
 const SuspectRetention = 24 * time.Hour
 

@@ -63,6 +63,7 @@ func TestOnASecuredBroker(t *testing.T) {
 		"each mistake is named":                      s.eachMistakeIsNamed,
 		"the least permissions suffice":              s.leastPermissionsSuffice,
 		"a consumer is told what it lacks":           s.aConsumerIsToldWhatItLacks,
+		"a retry topic out of reach":                 s.aLongerRetryTopicThatIsOutOfReachHoldsUpNothing,
 		"others are told what they lack":             s.othersAreToldWhatTheyLack,
 		"a check without permission is not made":     s.aCheckWithoutPermissionIsNotMade,
 		"under IAM a cure names the policy":          s.underIAMACureNamesThePolicy,

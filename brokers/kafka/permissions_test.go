@@ -16,6 +16,7 @@ import (
 	"github.com/mulligan/mulligan/brokers"
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/retry"
 )
 
 const (
@@ -184,6 +185,36 @@ func (s secured) aConsumerIsToldWhatItLacks(t *testing.T) {
 		require.ErrorContains(t, s.as(root, others, visible).subscribe(), lacks(needed.operation.String(), kind, needed.name))
 	}
 	assert.ErrorContains(t, s.as(root, root.onGroup(read)).subscribe(), lacks("Describe", "topic", root.topic))
+}
+
+func (s secured) aLongerRetryTopicThatIsOutOfReachHoldsUpNothing(t *testing.T) {
+	for _, granted := range []sarama.AclOperation{describe, read, write} {
+		root := newAppOn(s.root(t))
+		root.operator()
+		a := s.as(root, root.toConsume(), root.onEveryTopic(describe), root.onCompanions(create, "-retry-15m"),
+			root.onCompanions(granted, "-retry-15m"), onTopics(describeConfigs, root.topic))
+		a.broker.Provision = true
+		log := a.keepLog()
+		var seen calls
+		handler := func(msg *message.Message) error { return retry.After(seen.handle(msg), 10*time.Minute) }
+		stop := a.start(handler)
+		root.publish(text("flaky"))
+		receive(t, root.retries)
+		root.awaitTopic(root.group+"-retry-15m", true)
+		root.publish(text("flaky too"), text("healthy"))
+		receive(t, root.retries)
+		require.Eventually(t, func() bool { return strings.Contains(log.String(), "lacks="+root.group+"-retry-15m") }, timeLimit, 20*time.Millisecond)
+		a.awaitCalls(&seen, "healthy/1")
+		stop()
+		assert.Len(t, root.records(root.group+"-retry-1m"), 2)
+		stop = a.start(handler)
+		stop()
+
+		if granted != read {
+			root.produce(nil, root.waitingRetry(root.group+"-retry-15m", "stranded", 0, time.Now()))
+			assert.ErrorContains(t, a.subscribe(), lacks("Read", "topic", root.group+"-retry-15m"))
+		}
+	}
 }
 
 func (s secured) othersAreToldWhatTheyLack(t *testing.T) {

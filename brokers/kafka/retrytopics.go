@@ -2,12 +2,10 @@ package kafka
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
-	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // A consumer has the retry topics that its policy reaches, and reads any others that exist.
@@ -20,8 +18,9 @@ const newTopicsEvery = time.Minute
 func (a *assignment) retryTopic(delay time.Duration) string {
 	wanted := topology.TierFor(delay)
 	chosen, tier := a.stream.route.RedriveQueue, topology.ShortestTier
-	for _, topic := range a.generation.Subscribed {
-		if other := a.stream.tiers[topic]; other > tier && other <= wanted {
+	for topic, other := range a.stream.tiers {
+		usable := other <= topology.BaseTier || a.generation.Optional[topic] == topology.WriteAccess
+		if usable && other > tier && other <= wanted {
 			chosen, tier = topic, other
 		}
 	}
@@ -34,16 +33,16 @@ func (a *assignment) retryTopic(delay time.Duration) string {
 	return chosen
 }
 
-// watchRetryTopics ends the assignment when a retry topic has appeared, so that the next one reads it.
+// watchRetryTopics ends the assignment when a retry topic has come within reach, so that the next one uses it.
 func (a *assignment) watchRetryTopics() {
 	s := a.stream
-	_, optional := topology.ConsumedTopics(s.route)
-	lacking := slices.DeleteFunc(optional, func(topic string) bool { return slices.Contains(a.generation.Subscribed, topic) })
-	for len(lacking) > 0 {
+	for lacked := a.lackedTier; ; {
 		var asked time.Duration
 		select {
-		case asked = <-a.lackedTier:
-		case <-time.After(newTopicsEvery):
+		case asked = <-lacked:
+			lacked = nil
+		case <-time.After(conn.OnBeat(newTopicsEvery)):
+			lacked = a.lackedTier
 		case <-a.ctx.Done():
 			return
 		}
@@ -51,14 +50,14 @@ func (a *assignment) watchRetryTopics() {
 		if asked > 0 && s.broker.provision {
 			refusal = a.createRetryTopics(asked)
 		}
-		found, _ := s.broker.cluster.Present(a.ctx, lacking...) // the next look makes up for a failure
-		if len(found) > 0 {
-			a.cancel(errRejoin)
-			return
+		found, _ := topology.FindOptional(a.ctx, s.broker.cluster, s.route) // the next look makes up for a failure
+		for topic, access := range found {
+			if access > a.generation.Optional[topic] {
+				a.cancel(errRejoin)
+			}
 		}
 		if asked > 0 && a.ctx.Err() == nil {
 			s.warnOfHops(asked, refusal)
-			wait.Sleep(a.ctx, newTopicsEvery)
 		}
 	}
 }
@@ -71,10 +70,11 @@ func (a *assignment) createRetryTopics(upTo time.Duration) error {
 
 func (s *stream) warnOfHops(lacked time.Duration, refusal error) {
 	s.warnedOfHops.Do(func() {
-		log := s.broker.logger.With("consumer", s.route.Consumer, "missing", s.route.RetryQueue(lacked))
+		log := s.broker.logger.With("consumer", s.route.Consumer, "lacks", s.route.RetryQueue(lacked))
 		if refusal != nil {
 			log = log.With("error", refusal)
 		}
-		log.Warn("a long wait is made by copying the retry again and again; to spare that, give a profile so long a delay, and run mulligan provision")
+		log.Warn("a long wait is made by copying the retry again and again; " +
+			"to spare that, give a profile so long a delay, run mulligan provision, and let the consumer read and write the topic")
 	})
 }

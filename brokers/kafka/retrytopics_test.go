@@ -69,6 +69,14 @@ func TestTheRetryTopicsFollowThePolicyAndRetryPartitions(t *testing.T) {
 	assert.NotContains(t, a.footprint(), "-retry-24h")
 }
 
+func TestAConsumerThatPausesForOutagesGetsATopicForTheirWaits(t *testing.T) {
+	a := newApp(t)
+	a.consumer.Outage = &brokers.OutageConfig{}
+	a.operator()
+	assert.Contains(t, a.footprint(), "-retry-15m")
+	assert.Empty(t, a.examine())
+}
+
 func TestAPolicyThatGrowsNeedsNoProvisioning(t *testing.T) {
 	op := newApp(t).operator()
 	op.broker.Provision, op.consumer.Retry.InitialDelay = false, new(2*time.Minute)
@@ -78,7 +86,7 @@ func TestAPolicyThatGrowsNeedsNoProvisioning(t *testing.T) {
 
 	receive(t, op.retries)
 	assert.Len(t, op.records(op.group+"-retry-1m"), 1)
-	require.Eventually(t, func() bool { return strings.Contains(log.String(), "missing="+op.group+"-retry-15m") }, timeLimit, 20*time.Millisecond)
+	require.Eventually(t, func() bool { return strings.Contains(log.String(), "lacks="+op.group+"-retry-15m") }, timeLimit, 20*time.Millisecond)
 	assert.NotContains(t, op.footprint(), "-retry-15m")
 	findings := op.examine()
 	require.Len(t, findings, 1)

@@ -77,8 +77,7 @@ func (b *broker) Consume(ctx context.Context, route driver.Route) (driver.Stream
 		left:    make(chan struct{}),
 		woken:   make(chan struct{}, 1),
 	}
-	required, optional := topology.ConsumedTopics(route)
-	s.member = group.NewMember(b.cluster, route, required, optional)
+	s.member = group.NewMember(b.cluster, route)
 	if route.Start == driver.StartNewest {
 		var err error
 		if s.starts, err = b.startingOffsets(ctx, route); err != nil {

@@ -51,7 +51,7 @@ func peerSettings(w work) (buffer, poll int) {
 	return cmp.Or(*peerBuffer, buffer), cmp.Or(*peerPoll, poll)
 }
 
-// start gives the JVM a heap for speed, so its peak memory is not the least that it needs.
+// start gives the JVM a heap for speed, so its memory says nothing of what it needs, and is not reported.
 func (p *javaPeer) start(b *testing.B, w work) {
 	jar, err := parallelconsumer.Jar(b.Context())
 	require.NoError(b, err)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/internal/wait"
 	"github.com/mulligan/mulligan/retry"
 )
@@ -31,7 +32,7 @@ const (
 	// Those that have failed make room for the search by waiting on the broker. The
 	// wait grows with the pause, and by waitPerMessage so as to bound the writes.
 	shortestWait, longestWait = 2 * time.Second, 20 * time.Second
-	waitPerMessage, waitLimit = 5 * time.Millisecond, 5 * time.Minute
+	waitPerMessage, waitLimit = 5 * time.Millisecond, driver.LongestOutageWait
 )
 
 // Pause is a time in which a consumer makes only the calls that may end it.

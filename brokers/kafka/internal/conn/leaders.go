@@ -114,20 +114,6 @@ func (c *Cluster) Refresh(ctx context.Context, maxAge time.Duration, topics ...s
 	return err
 }
 
-// Present returns those of the topics that one node knows, and shows to this user.
-func (c *Cluster) Present(ctx context.Context, topics ...string) (present []string, _ error) {
-	metadata, err := c.MetadataOnce(ctx, topics...)
-	if err != nil {
-		return nil, err
-	}
-	for _, topic := range metadata.Topics {
-		if !isUnknown(topic) && topic.Err != sarama.ErrTopicAuthorizationFailed {
-			present = append(present, topic.Name)
-		}
-	}
-	return present, nil
-}
-
 func isUnknown(topic *sarama.TopicMetadata) bool {
 	return topic.Err == sarama.ErrUnknownTopicOrPartition
 }

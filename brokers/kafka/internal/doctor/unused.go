@@ -13,7 +13,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/kafka/internal/group"
 )
 
-// unused is for a retry topic that is longer than any delay of the route's policy and profiles.
+// unused is for a retry topic that is longer than [topology.NeededTier].
 func (d Doctor) unused(ctx context.Context, route driver.Route, topic string) (findings.Result, error) {
 	waiting, err := d.unfinishedRetries(ctx, route.Queue, topic)
 	switch {
@@ -25,7 +25,7 @@ func (d Doctor) unused(ctx context.Context, route driver.Route, topic string) (f
 		return findings.Passed("the policy no longer needs it, but retries still wait in it (%d)", waiting), nil
 	default:
 		return findings.Warning("stop the consumer, see that the doctor still says this, and run: "+fixes{d.Cluster}.remove(topic),
-			"it is empty, and no longer needed, unless a handler asks for so long a wait by retry.After or retry.Defer"), nil
+			"it is empty of waiting retries, and no longer needed, unless a handler asks for so long a wait by retry.After or retry.Defer"), nil
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/topology"
 )
 
 const (
@@ -29,9 +30,7 @@ type Member struct {
 
 	cluster *conn.Cluster
 	route   driver.Route
-	// The member reads the required topics, and those of the optional ones that exist when it joins.
-	required, optional []string
-	id                 string
+	id      string
 	// instance is set for a static member.
 	instance *string
 	// forceRebalance is toggled when a static member is given an assignment that was made for another subscription.
@@ -39,8 +38,8 @@ type Member struct {
 }
 
 // NewMember returns a member of the route's group that has yet to join it.
-func NewMember(cluster *conn.Cluster, route driver.Route, required, optional []string) *Member {
-	m := &Member{Coordinator: CoordinatorOf(cluster, route.Queue), cluster: cluster, route: route, required: required, optional: optional}
+func NewMember(cluster *conn.Cluster, route driver.Route) *Member {
+	m := &Member{Coordinator: CoordinatorOf(cluster, route.Queue), cluster: cluster, route: route}
 	if id := cluster.Sarama.Consumer.Group.InstanceId; id != "" {
 		m.instance = &id
 	}
@@ -51,9 +50,9 @@ func NewMember(cluster *conn.Cluster, route driver.Route, required, optional []s
 type Generation struct {
 	ID       int32
 	MemberID string
-	// Subscribed is the topics that this member has asked for, in order.
-	Subscribed []string
-	Claims     map[string][]int32
+	// Optional is what the member found of its longer retry topics, and has subscribed to.
+	Optional map[string]topology.Access
+	Claims   map[string][]int32
 	// Topics is what the assignment rests on, which is out of date once one changes.
 	Topics map[string]conn.TopicLeaders
 }
@@ -78,12 +77,13 @@ func (m *Member) Join(ctx context.Context) (Generation, error) {
 	})
 }
 
-func (m *Member) joinOnce(ctx context.Context) (g Generation, _ error) {
-	present, err := m.cluster.Present(ctx, m.optional...)
-	if err != nil {
+func (m *Member) joinOnce(ctx context.Context) (g Generation, err error) {
+	if g.Optional, err = topology.FindOptional(ctx, m.cluster, m.route); err != nil {
 		return g, err
 	}
-	topics := slices.Sorted(slices.Values(append(present, m.required...)))
+	required, _ := topology.ConsumedTopics(m.route)
+	topics := slices.AppendSeq(required, maps.Keys(g.Optional))
+	slices.Sort(topics)
 	if err := m.cluster.Refresh(ctx, 0, topics...); err != nil {
 		return g, err
 	}
@@ -93,13 +93,13 @@ func (m *Member) joinOnce(ctx context.Context) (g Generation, _ error) {
 	var counts []byte
 	for _, topic := range topics {
 		found := m.cluster.Leaders(topic)
-		if conn.IsMissing(found.Err) && slices.Contains(m.optional, topic) {
+		if conn.IsMissing(found.Err) && g.Optional[topic] != topology.NoAccess {
+			delete(g.Optional, topic)
 			continue
 		}
 		if found.Err != nil {
 			return g, found.Err
 		}
-		g.Subscribed = append(g.Subscribed, topic)
 		g.Topics[topic], counts = found, fmt.Appendf(counts, "%s:%d ", topic, len(found.Partitions))
 	}
 	if m.forceRebalance {
@@ -117,7 +117,7 @@ func (m *Member) joinOnce(ctx context.Context) (g Generation, _ error) {
 			// Range is what stock Watermill offers, so the two can share a group during
 			// a rolling switch, either way. It also spreads each topic by itself, where a
 			// sticky assignor may give a member nothing but idle retry partitions.
-			subscription := &sarama.ConsumerGroupMemberMetadata{Topics: g.Subscribed, UserData: counts}
+			subscription := &sarama.ConsumerGroupMemberMetadata{Topics: slices.Sorted(maps.Keys(g.Topics)), UserData: counts}
 			if err := request.AddGroupProtocolMetadata(sarama.RangeBalanceStrategyName, subscription); err != nil {
 				return nil, err
 			}

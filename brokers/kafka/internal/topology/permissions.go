@@ -2,11 +2,13 @@ package topology
 
 import (
 	"context"
+	"slices"
 
 	"github.com/IBM/sarama"
 
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/kafka/internal/conn"
+	"github.com/mulligan/mulligan/brokers/kafka/internal/fetch"
 )
 
 // Operations has a bit for each thing that this user may do with a topic.
@@ -22,10 +24,17 @@ func (o Operations) Forbid(operation sarama.AclOperation) bool {
 // otherwise learn that it may not write a dead letter when it has one to write.
 // A cluster that does not answer is left for the stream to report.
 func CheckPermissions(ctx context.Context, cluster *conn.Cluster, route driver.Route) error {
-	read := append(RetryTopics(route), route.SuspectQueue, route.Topic)
-	written := append(RetryTopics(route), route.SuspectQueue, route.DeadLetterQueue)
+	read, written := []string{route.SuspectQueue, route.Topic}, []string{route.SuspectQueue, route.DeadLetterQueue}
 	var lacking conn.DeniedError
-	existing, err := describeVisible(ctx, cluster, append(read, route.DeadLetterQueue)...)
+	existing, err := describeVisible(ctx, cluster, slices.Concat(RetryTopics(route), read, []string{route.DeadLetterQueue})...)
+	for _, tier := range Tiers {
+		switch topic := route.RetryQueue(tier); {
+		case tier <= NeededTier(route):
+			read, written = append(read, topic), append(written, topic)
+		case existing.Allowed[topic].Forbid(sarama.AclOperationRead) && mayHaveRecords(ctx, cluster, topic):
+			read = append(read, topic)
+		}
+	}
 	if err == nil {
 		lacking = append(existing.lacking(sarama.AclOperationRead, read), existing.lacking(sarama.AclOperationWrite, written)...)
 	}
@@ -41,6 +50,11 @@ func CheckPermissions(ctx context.Context, cluster *conn.Cluster, route driver.R
 		return lacking
 	}
 	return nil
+}
+
+func mayHaveRecords(ctx context.Context, cluster *conn.Cluster, topic string) bool {
+	ranges, err := fetch.Ranges(ctx, cluster, topic)
+	return err != nil || slices.ContainsFunc(ranges, func(r fetch.Range) bool { return r.Start < r.End })
 }
 
 func (existing Existing) lacking(operation sarama.AclOperation, topics []string) (lacking conn.DeniedError) {

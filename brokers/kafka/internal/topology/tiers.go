@@ -31,9 +31,12 @@ func TierFor(delay time.Duration) time.Duration {
 	return Tiers[i]
 }
 
-// NeededTier is the longest that the route's policy and profiles reach. The route gets all up to it.
+// NeededTier is the longest that the route's policy, its profiles and its outage pause reach. The route gets all up to it.
 func NeededTier(route driver.Route) time.Duration {
 	longest := BaseTier
+	if route.MaxPause > 0 {
+		longest = driver.LongestOutageWait
+	}
 	for _, policy := range append(slices.Collect(maps.Values(route.Profiles)), route.Policy) {
 		for delay := range wait.Longest(policy) {
 			longest = max(longest, delay)
@@ -70,6 +73,37 @@ func ConsumedTopics(route driver.Route) (required, optional []string) {
 		}
 	}
 	return required, optional
+}
+
+// Access is what a consumer may do with one of its longer retry topics.
+type Access int
+
+// Each access includes the one before. A topic that is missing has none.
+const (
+	NoAccess Access = iota
+	ReadAccess
+	WriteAccess
+)
+
+// FindOptional asks one node which of the route's longer retry topics this user can read. One
+// that it cannot must stay out of the group's subscription, or every commit would be refused.
+func FindOptional(ctx context.Context, cluster *conn.Cluster, route driver.Route) (map[string]Access, error) {
+	_, optional := ConsumedTopics(route)
+	metadata, err := cluster.MetadataOnce(ctx, optional...)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]Access{}
+	for _, topic := range metadata.Topics {
+		switch allowed := Operations(topic.TopicAuthorizedOperations); {
+		case topic.Err == sarama.ErrUnknownTopicOrPartition, topic.Err == sarama.ErrTopicAuthorizationFailed, allowed.Forbid(sarama.AclOperationRead):
+		case allowed.Forbid(sarama.AclOperationWrite):
+			found[topic.Name] = ReadAccess
+		default:
+			found[topic.Name] = WriteAccess
+		}
+	}
+	return found, nil
 }
 
 // DescribeConsumed fails where a topic that the route's group must read is missing or hidden.

@@ -37,6 +37,9 @@ var BaseTiers = Tiers{RequiredTier, 10 * time.Minute}
 // A consumer uses those that exist, and creates one only when a retry needs it.
 var SpareTiers = Tiers{3 * time.Second, 45 * time.Second, 2 * time.Hour}
 
+// outageTier makes any wait up to [driver.LongestOutageWait] in a few hops.
+const outageTier = 45 * time.Second
+
 // manyHops is the most that a retry makes before a spare tier is worth its queue.
 const manyHops = 8
 
@@ -51,6 +54,9 @@ func TiersFor(route driver.Route) Tiers {
 		}
 	}
 	tiers := slices.Clone(BaseTiers)
+	if route.MaxPause > 0 {
+		tiers = tiers.With(outageTier)
+	}
 	for _, tier := range fitting {
 		if !slices.ContainsFunc(tiers, func(other time.Duration) bool { return tier/2 <= other && other <= tier }) {
 			tiers = tiers.With(tier)

@@ -135,3 +135,10 @@ func TestADelayAddsATierUnlessOneIsHalfAsLong(t *testing.T) {
 	route.Policy.InitialDelay = 0
 	assert.Equal(t, BaseTiers, TiersFor(route))
 }
+
+func TestTheWaitsOfAnOutageTakeFewHops(t *testing.T) {
+	tiers := TiersFor(driver.Route{Policy: retry.DefaultPolicy(), MaxPause: time.Hour})
+	for delay := 2 * time.Second; delay <= driver.LongestOutageWait; delay += time.Second {
+		require.LessOrEqual(t, tiers.Hops(delay, delay), manyHops, delay)
+	}
+}

@@ -5,15 +5,11 @@ import com.fasterxml.jackson.databind.ObjectMapper;
 import io.confluent.parallelconsumer.ParallelConsumerOptions;
 import io.confluent.parallelconsumer.ParallelStreamProcessor;
 import java.io.BufferedReader;
-import java.io.IOException;
 import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
-import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
-import java.util.regex.Pattern;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 
@@ -70,17 +66,10 @@ public final class Main {
 
         Map<String, Object> report = tally.report();
         report.put("CPU", cpu().minus(cpuBefore).toNanos());
-        report.put("PeakBytes", peakBytes());
         return report;
     }
 
     private static Duration cpu() {
         return ProcessHandle.current().info().totalCpuDuration().orElseThrow();
-    }
-
-    /** The peak is that of the JVM's whole life, with its warm-up. */
-    private static long peakBytes() throws IOException {
-        String status = Files.readString(Path.of("/proc/self/status"));
-        return Long.parseLong(Pattern.compile("VmHWM:\\s*(\\d+)").matcher(status).results().findFirst().orElseThrow().group(1)) << 10;
     }
 }
