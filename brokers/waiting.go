@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/driver"
@@ -17,8 +18,9 @@ import (
 // WaitingRetries is a [deadletter.Store] of a consumer's retries that are not yet due,
 // for [deadletter.Walk] and [deadletter.Groups]. Looking makes none late.
 type WaitingRetries struct {
-	client *Client
-	owner  *consumer
+	client        *Client
+	owner         *consumer
+	unreadBacklog atomic.Int64
 }
 
 var errWaitingReadOnly = errors.New("waiting retries can be looked at or made due, but not added or removed")
@@ -29,7 +31,7 @@ func (c *Client) Waiting(consumer string) (*WaitingRetries, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &WaitingRetries{c, owner}, nil
+	return &WaitingRetries{client: c, owner: owner}, nil
 }
 
 // Scan implements [deadletter.Store], for [deadletter.ReadOnly] alone.
@@ -61,9 +63,12 @@ func needsFailure(filter deadletter.Filter) bool {
 func (*WaitingRetries) Add(context.Context, []deadletter.Letter) error { return errWaitingReadOnly }
 
 func (w *WaitingRetries) scan(ctx context.Context, access deadletter.Access) (*waitingCursor, error) {
-	all := &waitingCursor{}
+	all, backlog := &waitingCursor{}, 0
 	for _, cons := range w.owner.withOld() {
 		part, err := w.browse(ctx, cons, access)
+		if hopper, ok := part.(driver.Hopper); ok && err == nil {
+			backlog += hopper.UnreadBacklog()
+		}
 		switch {
 		case err == nil:
 			all.parts = append(all.parts, waitingPart{part, cons.route})
@@ -73,8 +78,13 @@ func (w *WaitingRetries) scan(ctx context.Context, access deadletter.Access) (*w
 			return nil, fmt.Errorf("the waiting retries of consumer %s: %w", cons.route.Consumer, err)
 		}
 	}
+	w.unreadBacklog.Store(int64(backlog))
 	return all, nil
 }
+
+// UnreadBacklog is how many messages the latest scan found in the queue of a RabbitMQ consumer that is paused
+// or stopped. Retries that are between two hops of a wait are among them: no scan shows those, but RetryNow reaches them.
+func (w *WaitingRetries) UnreadBacklog() int { return int(w.unreadBacklog.Load()) }
 
 func (w *WaitingRetries) browse(ctx context.Context, cons *consumer, access deadletter.Access) (cursor driver.Cursor, err error) {
 	browser, ok := cons.broker.Broker.(driver.WaitBrowser)

@@ -56,6 +56,12 @@ type Returner interface {
 	Return(ctx context.Context, handles []string) error
 }
 
+// Hopper is a [Cursor] of waiting retries that pass through the consumer's queue between two hops.
+type Hopper interface {
+	// UnreadBacklog counts the messages in that queue if nothing reads it, and is otherwise 0.
+	UnreadBacklog() int
+}
+
 // Hastener is a [Stream] that reads its waiting retries itself.
 type Hastener interface {
 	// Hasten has those that were stored before the given time delivered now. The subscriber

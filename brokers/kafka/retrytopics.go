@@ -53,6 +53,7 @@ func (a *assignment) watchRetryTopics() {
 		found, _ := topology.FindOptional(a.ctx, s.broker.cluster, s.route) // the next look makes up for a failure
 		for topic, access := range found {
 			if access > a.generation.Optional[topic] {
+				s.broker.logger.Info("rebalancing, to use a longer retry topic", "consumer", s.route.Consumer, "topic", topic)
 				a.cancel(errRejoin)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/mulligan/mulligan/brokers/driver"
-	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
 	"github.com/mulligan/mulligan/brokers/sqs/internal/wire"
 	"github.com/mulligan/mulligan/deadletter"
 )
@@ -93,43 +92,4 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time, done
 
 func (d *delivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
 	d.stream.group.Go(func() { done(d.deadLetter(ctx, record)) })
-}
-
-// retry sends a delayed copy to the source queue, or else leaves the message hidden until due.
-func (d *delivery) retry(ctx context.Context, record []byte, due time.Time) error {
-	if d.byVisibility {
-		return d.lease.postpone(ctx, due)
-	}
-	msg, err := d.stream.retries.encode(d.Message, record, d.stream.existing.Source.MaxSize)
-	if err != nil {
-		return err
-	}
-	msg.due = due
-	return d.forward(ctx, d.stream.retries, msg)
-}
-
-func (d *delivery) deadLetter(ctx context.Context, record []byte) error {
-	limit := d.stream.existing.DeadLetters.MaxSize
-	if record == nil {
-		// The last resort is left to SQS, whose limit may have been raised since.
-		limit = conn.MaxMessageSize
-	}
-	msg, err := d.stream.deadLetters.encode(d.Message, record, limit)
-	if err != nil {
-		return err
-	}
-	if d.deduplicationID == "" {
-		d.deduplicationID = msg.deduplicationID
-	}
-	msg.deduplicationID = d.deduplicationID
-	return d.forward(ctx, d.stream.deadLetters, msg)
-}
-
-// forward removes the original once SQS has confirmed the copy.
-func (d *delivery) forward(ctx context.Context, to *sender, msg outgoing) error {
-	if err := to.send(ctx, msg); err != nil {
-		return d.stream.reprovision(ctx, err)
-	}
-	d.lease.remove()
-	return nil
 }

@@ -13,6 +13,7 @@ import (
 // that missed letters needs [shortfallErr] too.
 func (a *app) reportCoverage(store letterStore, filter deadletter.Filter, c deadletter.Coverage) {
 	_ = a.out.Flush() // the note belongs below the listing; Run reports a failure
+	defer a.warnOfHops(store)
 	switch {
 	case c.Shortfall != "":
 	case c.Scanned == 0:

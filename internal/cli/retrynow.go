@@ -52,6 +52,10 @@ func (c *retryNowCommand) run(ctx context.Context, store letterStore) error {
 			return err
 		}
 	}
+	retries.BetweenHops = c.warnOfHops(store)
+	if retries.BetweenHops && coverage.Matched == 0 {
+		chosen = "the waiting retries that match"
+	}
 	if unseen := store.shortfallErr(coverage); unseen != nil {
 		c.stderr.Warn("%v", unseen)
 		chosen = "the waiting retries that match"
@@ -83,7 +87,7 @@ func (c *retryNowCommand) report(ctx context.Context, retries operate.Retries, c
 		c.out.Line("Nothing to retry.")
 	case c.dryRun:
 		c.out.Line("Dry run: would make %s due. Nothing was changed.", chosen)
-	case retries.Coverage.Shortfall != "":
+	case retries.Coverage.Shortfall != "", retries.Coverage.Matched == 0:
 		c.out.Line("The order is stored. A retry that matches it runs as soon as the broker delivers it.")
 	default:
 		c.out.Line("Made %s due.", chosen)

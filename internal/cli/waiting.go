@@ -57,6 +57,16 @@ func (a *app) withWaiting(ctx context.Context, filter deadletter.Filter, work fu
 	})
 }
 
+// warnOfHops reports whether the last look at waiting retries may have missed some that are between two hops.
+func (a *app) warnOfHops(store letterStore) (warned bool) {
+	if store.waiting == nil || store.waiting.UnreadBacklog() == 0 {
+		return false
+	}
+	a.stderr.Warn("the consumer is paused or stopped, with %s in its queue. Retries that are between two hops of a wait may be among them: "+
+		"they cannot be shown, but retry-now reaches them", words.Counted(store.waiting.UnreadBacklog(), "message"))
+	return true
+}
+
 func (a *app) listWaiting(ctx context.Context, store letterStore, filter deadletter.Filter) error {
 	t := term.Table{Out: a.out, Columns: []term.Column{
 		{Title: "ID"}, {Title: "DUE"}, {Title: "ATTEMPTS", Numeric: true}, {Title: "KEY", Limit: 40}, {Title: "ERROR"},

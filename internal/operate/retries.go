@@ -18,13 +18,20 @@ type Retries struct {
 	// Filter matches them, and none that fails later. [Retries.Order] makes it fit for RetryNow, where [Retries.MayExist].
 	Filter deadletter.Filter
 
+	// BetweenHops is for a caller that knows of a backlog which may hold others.
+	BetweenHops bool
+
 	chosenBy deadletter.Filter
+	// byID is set if Filter names just those that were seen.
+	byID bool
 	// storedGroups has the first few groups that a consumer knows them by.
 	storedGroups []string
 }
 
 // MayExist reports whether there is any to make due, seen or not.
-func (r Retries) MayExist() bool { return r.Coverage.Matched > 0 || r.Coverage.Shortfall != "" }
+func (r Retries) MayExist() bool {
+	return r.Coverage.Matched > 0 || r.Coverage.Shortfall != "" || r.BetweenHops && !r.byID
+}
 
 // mostRetryIDs is more than a control note holds.
 const mostRetryIDs = 1000
@@ -69,7 +76,7 @@ func SelectRetries(ctx context.Context, waiting deadletter.Store, filter deadlet
 	if err == nil && byID && len(ids) == 0 && coverage.Shortfall != "" {
 		err = fmt.Errorf("a limit needs retries that can be seen, and so does a search of decoded payloads: %s", coverage.Shortfall)
 	}
-	return Retries{groups, coverage, stored, filter, storedGroups}, err
+	return Retries{Groups: groups, Coverage: coverage, Filter: stored, chosenBy: filter, byID: byID, storedGroups: storedGroups}, err
 }
 
 // fewRetryIDs fit in a control note.

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/internal/findings"
@@ -78,6 +79,9 @@ func (r *routeCheck) unused(spec topology.Spec, seesForwarding bool) findings.Re
 	detail := "it is empty, and neither the policy nor a profile needs it"
 	if !seesForwarding {
 		detail = "no retry waits in it, and neither the policy nor a profile needs it; only management_url shows due retries that are still on their way out"
+	}
+	if slices.ContainsFunc(topology.SpareTiers, func(tier time.Duration) bool { return r.Route.RetryQueue(tier) == spec.Name }) {
+		detail += " (it saves hops if a handler asks for a long wait, and with provision: true is then created again)"
 	}
 	cure := fmt.Sprintf("keep it, or stop every process of the consumer, see that %s shows 0 for it, and only then run: %s",
 		shell.Command("rabbitmqctl", "list_queues", "-p", r.API.VHost, "name", "messages"),

@@ -29,16 +29,20 @@ const (
 	expiredMeanwhile = 200 * time.Millisecond
 )
 
-var _ driver.Returner = (*waitingCursor)(nil)
+var (
+	_ driver.Returner = (*waitingCursor)(nil)
+	_ driver.Hopper   = (*waitingCursor)(nil)
+)
 
 // waitingCursor takes the retries of one wait queue after another, and puts each queue's back
 // when it has seen them all. A retry does not expire while it is taken, so the cursor rejects one
 // that falls due. The broker then moves it on just as if it had expired, and makes no copy.
 type waitingCursor struct {
 	driver.WaitingCursor
-	conn   *conn.Conn
-	unread []amqp.Queue
-	length int
+	conn          *conn.Conn
+	unread        []amqp.Queue
+	length        int
+	unreadBacklog int
 	// taken is nil between two queues.
 	taken *takenRetries
 }
@@ -86,8 +90,14 @@ func (c *waitingCursor) count(route driver.Route) error {
 			c.unread, c.Count = append(c.unread, state), c.Count+state.Messages
 		}
 	}
-	return nil
+	source, err := c.conn.Count(route.Queue, time.Now().Add(conn.RecountWait))
+	if source.Consumers == 0 {
+		c.unreadBacklog = source.Messages
+	}
+	return c.conn.OnlyUnavailable(err)
 }
+
+func (c *waitingCursor) UnreadBacklog() int { return c.unreadBacklog }
 
 func (c *waitingCursor) Next(ctx context.Context) (found []driver.Found, _ error) {
 	for len(found) == 0 {
