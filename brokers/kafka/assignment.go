@@ -45,7 +45,7 @@ type assignment struct {
 	workers sync.WaitGroup
 
 	// polls is by the node's address.
-	polls    map[string]nodePolls
+	polls    map[string]polls
 	loggedAt time.Time
 
 	sources, retries []*partition
@@ -74,7 +74,7 @@ type assignment struct {
 // runAssignment runs one assignment, and returns why it ended. joined ends it in good order, and life at once.
 func (s *stream) runAssignment(life, joined context.Context, g group.Generation) error {
 	a := &assignment{
-		stream: s, generation: g, partitions: map[conn.TopicPartition]*partition{}, polls: map[string]nodePolls{},
+		stream: s, generation: g, partitions: map[conn.TopicPartition]*partition{}, polls: map[string]polls{},
 		othersRetries: map[string][]*delivery{}, othersDue: make(chan struct{}, 1), lackedTier: make(chan time.Duration, 1),
 	}
 	a.confirmedAt.Store(new(time.Now()))

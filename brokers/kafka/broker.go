@@ -23,7 +23,7 @@ var _ driver.Degradable = (*broker)(nil)
 // broker is an open cluster. The way of a message is in this package:
 //
 //   - stream.go stays in the group, and assignment.go owns partitions between two rebalances.
-//   - fetcher.go fills the buffers in partition.go, from which assignment.go hands out deliveries.
+//   - fetcher.go, by the rules in polls.go, fills the buffers in partition.go, from which assignment.go hands out deliveries.
 //   - delivery.go settles one. copies.go writes its retry or dead letter, and retrytopics.go says where a retry waits.
 //   - commit.go commits the offsets of what is settled.
 //

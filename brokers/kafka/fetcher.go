@@ -17,13 +17,6 @@ import (
 // logEvery spaces the reports of a partition that cannot be read.
 const logEvery = 10 * time.Second
 
-// longPoll is how long a node holds a fetch that finds nothing. It answers as soon as there is a record.
-const longPoll = 3 * time.Second
-
-// nodePolls is what an assignment is waiting for from one node. A partition that comes to have
-// room during a long poll gets a short one beside it, and the next long poll takes it in.
-type nodePolls struct{ long, short bool }
-
 // partitionFetch is a partition in the hands of one goroutine, which alone moves its position.
 type partitionFetch struct {
 	*partition
@@ -31,7 +24,7 @@ type partitionFetch struct {
 	err         error
 }
 
-// fetch asks each free node for those of its partitions whose buffers have room.
+// fetch asks each node, unless it has too many polls, for those of its partitions whose buffers have room.
 // The caller holds the stream's lock.
 func (a *assignment) fetch() {
 	if a.ctx.Err() != nil {
@@ -48,32 +41,30 @@ func (a *assignment) fetch() {
 		if replica := cluster.NodeAddr(p.replica); replica != "" && epoch == p.locatedIn {
 			addr = replica
 		}
-		f := &partitionFetch{p, epoch, err}
-		switch {
-		case err != nil:
+		if f := (&partitionFetch{p, epoch, err}); err != nil {
 			leaderless, p.inUse = append(leaderless, f), true
-		case !a.polls[addr].short:
-			requests[addr], p.inUse = append(requests[addr], f), true
+		} else {
+			requests[addr] = append(requests[addr], f)
 		}
 	}
 	a.fetchLater(leaderless)
 	for addr, fetches := range requests {
-		long := !a.polls[addr].long
-		a.polls[addr] = nodePolls{long: true, short: !long}
-		a.workers.Go(func() { a.fetchFrom(addr, fetches, long) })
+		behind := slices.ContainsFunc(fetches, func(f *partitionFetch) bool { return !f.caughtUp })
+		kind := a.polls[addr].next(behind)
+		if kind == noPoll {
+			continue
+		}
+		for _, f := range fetches {
+			f.inUse = true
+		}
+		a.polls[addr] |= kind
+		a.workers.Go(func() { a.fetchFrom(addr, fetches, kind) })
 	}
 }
 
-// mayPollLong is false where a node would hold back records that it has: until there are
-// enough or, on a follower before Kafka 3.4, until the poll's end.
-func mayPollLong(cfg *sarama.Config) bool { return cfg.Consumer.Fetch.Min <= 1 && cfg.RackID == "" }
-
-func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch, long bool) {
+func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch, kind polls) {
 	s := a.stream
-	held := s.broker.cluster.Sarama.Consumer.MaxWaitTime
-	if long && mayPollLong(s.broker.cluster.Sarama) {
-		held = max(held, conn.OnBeat(longPoll))
-	}
+	held := kind.heldFor(s.broker.cluster.Sarama)
 	a.locate(addr, fetches)
 	// A partition's failure, or its end, is noted only once this returns.
 	if slices.ContainsFunc(fetches, func(f *partitionFetch) bool { return f.err != nil || f.failures.Cause != nil }) {
@@ -83,8 +74,7 @@ func (a *assignment) fetchFrom(addr string, fetches []*partitionFetch, long bool
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	polls := a.polls[addr]
-	a.polls[addr] = nodePolls{long: polls.long && !long, short: polls.short && long}
+	a.polls[addr] &^= kind
 	var failed []*partitionFetch
 	for _, f := range fetches {
 		if f.err != nil {
@@ -208,6 +198,7 @@ func (a *assignment) store(f *partitionFetch, response *sarama.FetchResponse) er
 		a.committer.noteChange()
 	}
 	p.position, p.offsets.NextEpoch = unread.Start, f.leaderEpoch+1
+	p.caughtUp = p.position >= block.LastStableOffset
 	if block.PreferredReadReplica >= 0 {
 		p.replica = block.PreferredReadReplica
 	}

@@ -37,6 +37,8 @@ type partition struct {
 	// replica is the node that the leader has named for this rack, or -1.
 	replica  int32
 	failures conn.Failures
+	// caughtUp is set if the last fetch left no record on the node.
+	caughtUp bool
 	// begun is set once this assignment has fetched a record.
 	begun bool
 
