@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 	"time"
@@ -214,7 +215,7 @@ func (t *Tracker) addFailure(number int, err error, profile string) {
 // typeOf names the first type in err's chain that is more than a wrapper.
 func typeOf(err error) string {
 	for {
-		name := fmt.Sprintf("%T", err)
+		name := reflect.TypeOf(err).String()
 		wrapper := strings.HasPrefix(name, "*fmt.") || strings.HasPrefix(name, "*retry.") || strings.HasPrefix(name, "*backoff.")
 		if !wrapper || errors.Unwrap(err) == nil {
 			return name

@@ -83,6 +83,9 @@ func MapOf[V any](c Codec[V]) Codec[map[string]V] {
 	}
 }
 
+// The first and the last second of the years 2 to 9999.
+var firstSecond, lastSecond = time.Date(2, 1, 1, 0, 0, 0, 0, time.UTC).Unix(), time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).Unix() - 1
+
 // maxTimeSize is more than any time takes.
 const maxTimeSize = 64
 
@@ -113,6 +116,6 @@ var (
 		},
 		// A producer's wild timestamp, in a year that RFC 3339 cannot write, must
 		// not make the whole object unreadable. Year 1 is the zero time's.
-		IsZero: func(t time.Time) bool { year := t.UTC().Year(); return year <= 1 || year > 9999 },
+		IsZero: func(t time.Time) bool { return t.Unix() < firstSecond || t.Unix() > lastSecond },
 	}
 )
