@@ -12,7 +12,7 @@ import (
 
 // Handlers can fail faster than Kafka stores their copies, and a queue of those would only take memory.
 // So nothing is delivered while manyCopies await their confirm. One that is stuck counts for only promptConfirm.
-const manyCopies, promptConfirm = 1536, 100 * time.Millisecond
+const manyCopies, promptConfirm = 1024, 100 * time.Millisecond
 
 // destination is what the copies of one batch share.
 type destination struct {
@@ -59,14 +59,17 @@ func (a *assignment) writeCopies(to destination, copies []pendingCopy) {
 	})
 }
 
+// isFlooded needs the stream's lock.
+func (a *assignment) isFlooded() bool { return a.unconfirmed >= manyCopies/8 }
+
 // countUnconfirmed counts some copies towards manyCopies, until they are confirmed or are late.
 func (a *assignment) countUnconfirmed(count int) (confirmed func(int)) {
 	s := a.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	a.unconfirmed += count
-	if a.unconfirmed >= manyCopies {
-		a.sizer = bufferSizer{} // the writes set the pace now
+	if a.isFlooded() {
+		a.sizer = bufferSizer{} // the writes set the pace now, and take a large buffer's memory
 	}
 	var late *time.Timer
 	confirmed = func(some int) {
@@ -92,11 +95,12 @@ func (a *assignment) replaceOriginals(ctx context.Context, stored []*pendingCopy
 	for _, c := range stored {
 		c.original.finish()
 	}
+	urgent := a.isFlooded() // all that wait for the commit take memory
 	a.stream.mu.Unlock()
 	a.unsettled.Add(-len(stored))
 	// Until the commit, a crash leaves both a record and its copy to be tried.
 	// If it fails, the committer goes on trying.
-	_ = a.committer.flush(ctx, false)
+	_ = a.committer.flush(ctx, urgent)
 	for _, c := range stored {
 		c.done(nil)
 	}
