@@ -63,7 +63,7 @@ func (c *caller) attempt(ctx context.Context, msg *message.Message, t attemptOpt
 			msg.Metadata, msg.Payload = message.Metadata{}, nil
 		}
 		_, policy := t.PolicyFor(err)
-		if running || ctx.Err() != nil || !policy.RetryAtOnce(call, err) {
+		if running || !policy.RetryAtOnce(call, err) || ctx.Err() != nil {
 			return nil, err
 		}
 		allowed := t.AwaitRate(ctx, nil)

@@ -33,7 +33,7 @@ func (b *bufferSizer) fast() bool { return b.buffer() >= mostBuffer/2 }
 
 // A record's bytes point into the whole response to a fetch, which one record that
 // waits long would keep in memory. Copying them out costs a quick handler a tenth
-// of its rate, so a fast consumer's records may borrow them, up to a limit.
+// of its rate, so the records of a fast or flooded consumer may borrow them, up to a limit.
 const (
 	runBytes, mostRuns = 8 << 20, 5
 	// largestBorrower leaves out the records that make memory scarcer than time.

@@ -221,6 +221,6 @@ func (a *assignment) mayBorrow(p *partition, batch []*sarama.ConsumerMessage) bo
 	s := a.stream
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	wanted := p.tier == 0 && a.sizer.fast() && bytes/len(batch) <= largestBorrower
+	wanted := p.tier == 0 && (a.sizer.fast() || a.isFlooded()) && bytes/len(batch) <= largestBorrower
 	return a.borrowed.allow(p, batch[len(batch)-1].Offset, bytes, wanted)
 }
