@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mulligan/mulligan/deadletter/console"
@@ -73,6 +74,21 @@ func redriveAndDelete(s *fixture) {
 	rest := run.follow("Back").follow("Letters").text()
 	require.Contains(s, rest, "Redrive all 1 ")
 	require.Contains(s, rest, "timeout for order 9")
+}
+
+func TestAStoppedConsumersQueueMayHideRetries(t *testing.T) {
+	t.Parallel()
+	s, _ := onRabbitMQ(t, false)
+	require.NoError(t, s.client.Prepare(t.Context(), s.consumer))
+	waiting := s.get("waiting?consumer=" + s.consumer)
+	require.Contains(t, waiting.text(), "No retry waits")
+
+	publisher, err := s.client.Publisher("real")
+	require.NoError(t, err)
+	require.NoError(t, publisher.Publish(s.consumer, message.NewMessage("1", nil)))
+	waiting = waiting.await(saying("paused or stopped, with 1 message in its queue"))
+	require.NotContains(t, waiting.text(), "No retry waits")
+	require.Contains(t, waiting.follow("Retry all now").press("Retry now", nil).text(), "runs as soon as the broker delivers it")
 }
 
 func TestBrokerThatIsDownSparesTheRest(t *testing.T) {

@@ -62,8 +62,7 @@ func (a *app) warnOfHops(store letterStore) (warned bool) {
 	if store.waiting == nil || store.waiting.UnreadBacklog() == 0 {
 		return false
 	}
-	a.stderr.Warn("the consumer is paused or stopped, with %s in its queue. Retries that are between two hops of a wait may be among them: "+
-		"they cannot be shown, but retry-now reaches them", words.Counted(store.waiting.UnreadBacklog(), "message"))
+	a.stderr.Warn("%s", operate.HiddenByBacklog(store.waiting.UnreadBacklog()))
 	return true
 }
 

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -83,6 +84,7 @@ func scanRetries(ctx context.Context, q query) (*waitingRetries, error) {
 	}}
 	err := q.of.withRetries(bounded, func(retries *brokers.WaitingRetries) (err error) {
 		found.Retries, err = operate.SelectRetries(bounded, operate.Observe(retries, observer), filter)
+		found.Coverage.Shortfall = cmp.Or(found.Coverage.Shortfall, operate.HiddenByBacklog(retries.UnreadBacklog()))
 		return err
 	})
 	switch {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/words"
 )
 
 // Retries are waiting retries that a person can be shown before they are made due.
@@ -31,6 +32,15 @@ type Retries struct {
 // MayExist reports whether there is any to make due, seen or not.
 func (r Retries) MayExist() bool {
 	return r.Coverage.Matched > 0 || r.Coverage.Shortfall != "" || r.BetweenHops && !r.byID
+}
+
+// HiddenByBacklog says why a scan may have missed retries, where nothing reads the consumer's backlog. It is "" for no backlog.
+func HiddenByBacklog(backlog int) string {
+	if backlog == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the consumer is paused or stopped, with %s in its queue. Retries that are between two hops of a wait may be among them: "+
+		"they cannot be shown, but they can be made due", words.Counted(backlog, "message"))
 }
 
 // mostRetryIDs is more than a control note holds.
