@@ -80,15 +80,15 @@ func TestAStoppedConsumersQueueMayHideRetries(t *testing.T) {
 	t.Parallel()
 	s, _ := onRabbitMQ(t, false)
 	require.NoError(t, s.client.Prepare(t.Context(), s.consumer))
-	waiting := s.get("waiting?consumer=" + s.consumer)
-	require.Contains(t, waiting.text(), "No retry waits")
+	waiting := s.get("waiting?consumer=" + s.consumer).await(saying("No retry waits"))
 
 	publisher, err := s.client.Publisher("real")
 	require.NoError(t, err)
 	require.NoError(t, publisher.Publish(s.consumer, message.NewMessage("1", nil)))
 	waiting = waiting.await(saying("paused or stopped, with 1 message in its queue"))
 	require.NotContains(t, waiting.text(), "No retry waits")
-	require.Contains(t, waiting.follow("Retry all now").press("Retry now", nil).text(), "runs as soon as the broker delivers it")
+	confirm := waiting.follow("Retry all now").await(saying("Run the waiting retries now?"))
+	confirm.press("Retry now", nil).await(saying("runs as soon as the broker delivers it"))
 }
 
 func TestBrokerThatIsDownSparesTheRest(t *testing.T) {
