@@ -103,7 +103,7 @@ func (d *delivery) Release() { d.assignment.unsettled.Done() }
 // Retry writes a copy to the retry topic for its delay, from which assignment.readAhead takes it.
 func (d *delivery) Retry(ctx context.Context, failure []byte, due time.Time, done func(error)) {
 	a := d.assignment
-	a.outbox.Add(destination{ctx, a.retryTopic(time.Until(due)), wire.NamedGroup(&a.stream.route)}, pendingCopy{d, failure, done})
+	a.outbox.Add(destination{ctx, a.retryTopic(due), wire.NamedGroup(&a.stream.route)}, pendingCopy{d, failure, done})
 }
 
 func (d *delivery) DeadLetter(ctx context.Context, failure []byte, done func(error)) {

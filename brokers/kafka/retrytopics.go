@@ -15,8 +15,9 @@ import (
 const newTopicsEvery = time.Minute
 
 // retryTopic returns the topic for a wait, or for its first hop.
-func (a *assignment) retryTopic(delay time.Duration) string {
-	wanted := topology.TierFor(delay)
+func (a *assignment) retryTopic(due time.Time) string {
+	// A due time is rounded up to a millisecond, which must not tip a delay into the next tier.
+	wanted := topology.TierFor(time.Until(due) - time.Millisecond)
 	chosen, tier := a.stream.route.RedriveQueue, topology.ShortestTier
 	for topic, other := range a.stream.tiers {
 		usable := other <= topology.BaseTier || a.generation.Optional[topic] == topology.WriteAccess

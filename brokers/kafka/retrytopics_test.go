@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -67,6 +68,20 @@ func TestTheRetryTopicsFollowThePolicyAndRetryPartitions(t *testing.T) {
 	a.operator()
 	assert.Subset(t, a.footprint(), map[string]int32{"-retry-5s": 3, "-retry-1m": 3, "-retry-15m": 3})
 	assert.NotContains(t, a.footprint(), "-retry-24h")
+}
+
+// A due time is rounded up, so that of most retries lies just beyond the delay.
+func TestADelayOfExactlyATierStaysInThatTier(t *testing.T) {
+	a := newApp(t)
+	a.consumer.Retry.InitialDelay = new(5 * time.Second)
+	op := a.operator()
+	op.start(new(calls).handle)
+	for i := range 50 {
+		op.publish(text(fmt.Sprint("flaky ", i)))
+		receive(t, op.retries)
+	}
+	assert.Empty(t, op.records(op.group+"-retry-1m"))
+	assert.Len(t, op.records(op.group+"-retry-5s"), 50)
 }
 
 func TestAConsumerThatPausesForOutagesGetsATopicForTheirWaits(t *testing.T) {
