@@ -53,25 +53,28 @@ func zstdStream(data string) string {
 	return out.String()
 }
 
+// In a bubble the clock stands still, so that a busy machine cannot run into the time limit.
 func TestCompressionIsUndone(t *testing.T) {
-	full := string(make([]byte, payload.MaxSize))
-	for _, c := range []struct{ stored, encoding, want string }{
-		{"plain text", "", "plain text"},
-		{gzipOrder, "gzip", order},
-		{zstdOrder, "zstd", order},
-		{gzipOrder + gzipOrder, "gzip", order + order},
-		{zstdOrder + zstdOrder, "zstd", order + order},
-		{"\x50\x2a\x4d\x18\x01\x00\x00\x00x" + zstdOrder, "zstd", order},
-		{gzipped(gzipped(zstdOrder)), "gzip, gzip, zstd", order},
-		{gzipped(""), "gzip", ""},
-		{gzipped(full), "gzip", full},
-		{zstdStream(full), "zstd", full},
-	} {
-		got := decode(c.stored, nil)
-		require.NoError(t, got.Err)
-		assert.Equal(t, c.encoding, got.Encoding)
-		assert.True(t, c.want == string(got.Data) && bytes.Equal(got.Data, got.Plain), c.encoding)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		full := string(make([]byte, payload.MaxSize))
+		for _, c := range []struct{ stored, encoding, want string }{
+			{"plain text", "", "plain text"},
+			{gzipOrder, "gzip", order},
+			{zstdOrder, "zstd", order},
+			{gzipOrder + gzipOrder, "gzip", order + order},
+			{zstdOrder + zstdOrder, "zstd", order + order},
+			{"\x50\x2a\x4d\x18\x01\x00\x00\x00x" + zstdOrder, "zstd", order},
+			{gzipped(gzipped(zstdOrder)), "gzip, gzip, zstd", order},
+			{gzipped(""), "gzip", ""},
+			{gzipped(full), "gzip", full},
+			{zstdStream(full), "zstd", full},
+		} {
+			got := decode(c.stored, nil)
+			require.NoError(t, got.Err)
+			assert.Equal(t, c.encoding, got.Encoding)
+			assert.True(t, c.want == string(got.Data) && bytes.Equal(got.Data, got.Plain), c.encoding)
+		}
+	})
 }
 
 func TestJSONAndEmptyPayloadsCostNothing(t *testing.T) {
@@ -86,27 +89,29 @@ func TestJSONAndEmptyPayloadsCostNothing(t *testing.T) {
 }
 
 func TestBombsAndDamageLeaveThePayloadAsStored(t *testing.T) {
-	zeros := string(make([]byte, 4<<20))
-	repeat := func(member string) string { return string(bytes.Repeat([]byte(member), 500)) }
-	for _, c := range [][2]string{
-		{repeat(gzipped(zeros)), "limit of 8 MiB"},
-		{gzipped(repeat(zstdStream(zeros))), "limit of 8 MiB"},
-		{gzipped(zeros + zeros + "x"), "limit of 8 MiB"},
-		{"\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00", "limit of 8 MiB"}, // a window of 1 GiB
-		{gzipped(gzipped(gzipped(gzipOrder))), "limit of 3 times"},
-		{gzipOrder[:15], "gzip: the payload is cut short"},
-		{zstdOrder[:12], "zstd: the payload is cut short"},
-		{gzipOrder[:len(gzipOrder)-1] + "x", "gzip: the payload is damaged"},
-	} {
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		got := decode(c[0], nil)
-		runtime.ReadMemStats(&after)
-		assert.ErrorContains(t, got.Err, c[1])
-		assert.True(t, c[0] == string(got.Data) && bytes.Equal(got.Data, got.Plain))
-		assert.Empty(t, got.Encoding)
-		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(64<<20))
-	}
+	synctest.Test(t, func(t *testing.T) {
+		zeros := string(make([]byte, 4<<20))
+		repeat := func(member string) string { return string(bytes.Repeat([]byte(member), 500)) }
+		for _, c := range [][2]string{
+			{repeat(gzipped(zeros)), "limit of 8 MiB"},
+			{gzipped(repeat(zstdStream(zeros))), "limit of 8 MiB"},
+			{gzipped(zeros + zeros + "x"), "limit of 8 MiB"},
+			{"\x28\xb5\x2f\xfd\x00\xa0\x01\x00\x00", "limit of 8 MiB"}, // a window of 1 GiB
+			{gzipped(gzipped(gzipped(gzipOrder))), "limit of 3 times"},
+			{gzipOrder[:15], "gzip: the payload is cut short"},
+			{zstdOrder[:12], "zstd: the payload is cut short"},
+			{gzipOrder[:len(gzipOrder)-1] + "x", "gzip: the payload is damaged"},
+		} {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			got := decode(c[0], nil)
+			runtime.ReadMemStats(&after)
+			assert.ErrorContains(t, got.Err, c[1])
+			assert.True(t, c[0] == string(got.Data) && bytes.Equal(got.Data, got.Plain))
+			assert.Empty(t, got.Encoding)
+			assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(64<<20))
+		}
+	})
 }
 
 func TestSchemasSeeTheDecompressedPayload(t *testing.T) {
