@@ -37,7 +37,7 @@ func rabbitMQCluster(t *testing.T) site {
 	a := rabbitMQAdmin{server.StartCluster(t, server.RabbitMQ)}
 	c := &cluster{Cluster: a.Cluster, roles: []role{
 		{"the leader of the queue", func(r *run) int { return a.leader(r, r.queue(byKey)) }},
-		{"the leader of a wait queue", func(r *run) int { return a.leader(r, r.queue(byKey)+"-retry-500ms") }},
+		{"the leader of a wait queue", func(r *run) int { return a.leader(r, r.queue(byKey)+"-retry-250ms") }},
 		{"the leader of the dead-letter queue", func(r *run) int { return a.leader(r, r.queue(byKey)+"-dlq") }},
 		{"the leader of the metadata store", func(r *run) int { return a.leader(r, metadataStore) }},
 	}}
