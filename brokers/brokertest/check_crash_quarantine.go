@@ -16,6 +16,8 @@ import (
 var crashChecks = []check{
 	exitingMessageIsQuarantinedAlone,
 	messageThatKillsFromAnotherGoroutineIsQuarantined,
+	retryThatKillsDoesNotBringBackItsOriginal,
+	twinsThatKillAreBothQuarantined,
 	ordinaryKillsDeadLetterNothing,
 	unrelatedCrashLoopDeadLettersNothing,
 }
@@ -108,6 +110,59 @@ func messageThatKillsFromAnotherGoroutineIsQuarantined(s *scenario) {
 	letter := s.letterIn(s.await(arrived, "killer", 1))
 	assert.Equal(s, deadletter.ReasonCrashed, letter.Reason)
 	assert.Equal(s, s.all(deadLettered).ids(), s.all(deadLettered).of("killer").ids(), "only the killer is dead-lettered")
+}
+
+// An original that came back would leave another retry, with its own crashes to come. The
+// retry has no delay, and a message before it is unfinished, which can keep an acknowledgement back.
+func retryThatKillsDoesNotBringBackItsOriginal(s *scenario) {
+	s.prepareForCrashes()
+	if s.target.Duplicates {
+		s.Skip("this broker brings messages back by itself")
+	}
+	s.setPolicy(3, 0)
+	victim := s.role("victim", func() {
+		s.start(func(msg *message.Message) error {
+			if msg.UUID != "killer" {
+				return waitForCancel(msg)
+			}
+			if attemptOf(msg) > 1 {
+				os.Exit(3)
+			}
+			return fail(msg)
+		})
+	})
+	s.publish(order("slow"), order("killer"))
+	victim.spawn()
+	s.until("the process to die", func() bool { return len(s.all(died)) > 0 })
+
+	before := len(s.all(called).of("killer"))
+	s.consumer.Lease = lease
+	s.start(succeed)
+	s.awaitSuccess("slow", "killer")
+	s.waitQuietPeriod()
+	after := s.all(called).of("killer")[before:]
+	require.Len(s, after, 1, "the calls after the crash")
+	assert.Greater(s, after[0].Attempt, 1)
+}
+
+// A broker that gives its messages no identity cannot tell these two apart.
+func twinsThatKillAreBothQuarantined(s *scenario) {
+	s.prepareForCrashes()
+	const attempts = 1
+	s.setPolicy(attempts, 0)
+	service := s.role("service", func() {
+		s.start(func(*message.Message) error {
+			os.Exit(3)
+			return nil
+		})
+	})
+	s.publish(order("twin"), order("twin"))
+	s.readDeadLetters(billing)
+
+	s.restartUntil(service, 2*(attempts+5), func() bool { return len(s.all(arrived)) >= 2 })
+	for _, arrival := range s.all(arrived) {
+		assert.Equal(s, deadletter.ReasonCrashed, s.letterIn(arrival).Reason)
+	}
 }
 
 // The same messages are in flight at one kill after another, until one of them is alone at the last.

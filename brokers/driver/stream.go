@@ -108,6 +108,8 @@ type Delivery interface {
 	// Retry does not wait, so that a driver can gather many copies into one write. It
 	// has done called once, from any goroutine, and soon after ctx ends at the latest.
 	// done does not block. A copy that is stuck must not hold up those for other places.
+	// This process does not run the copy before done is called, so if the copy may come back
+	// before the original's removal has been sent, the call must wait for that.
 	//
 	// After an error the delivery is as it was, and the call is repeated: with
 	// a smaller record if the error wraps [ErrTooLarge].

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/assert"
@@ -44,4 +45,28 @@ func TestAFloodOfCopiesThatAreStuckHoldsUpNoHealthyMessageAndIsThenStoredOnce(t 
 	listed, _ := op.list()
 	assert.ElementsMatch(t, failing, listed)
 	assert.Less(t, len(writes), flood/20, "the copies share requests")
+}
+
+func TestARetryRunsOnlyOnceItsOriginalIsCommitted(t *testing.T) {
+	a := newApp(t)
+	a.driver = (&imitation{before: func(request kmsg.Request) {
+		if request.Key() == int16(kmsg.OffsetCommit) {
+			time.Sleep(time.Second)
+		}
+	}}).driver(t)
+	succeed, retried := collect()
+	a.start(func(msg *message.Message) error {
+		if retry.Attempt(msg.Context()) == 1 {
+			return errDeclined
+		}
+		return succeed(msg)
+	})
+
+	// The first record of a partition waits for a commit in any case, so it takes two.
+	for published := range int64(2) {
+		a.publish(text("order"))
+		receive(t, retried)
+		offset, _ := a.committed(a.group, a.topic)
+		assert.Equal(t, published+1, offset, "a crash now would bring back both")
+	}
 }

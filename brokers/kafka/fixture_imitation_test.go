@@ -30,7 +30,7 @@ type imitation struct {
 	largestRequest int
 	// only, if set, is dialled for every address.
 	only string
-	// before, if set, sees each fetch and each write before the node does, and may hold it back.
+	// before, if set, sees each fetch, write and commit before the node does, and may hold it back.
 	before func(kmsg.Request)
 
 	t    *testing.T
@@ -96,7 +96,7 @@ func (l *imitation) answer(node net.Conn, frame []byte) []byte {
 		requestHeader, responseHeader = requestHeader+1, responseHeader+1 // no tagged fields
 	}
 
-	if l.before != nil && (key == kmsg.Fetch || key == kmsg.Produce) {
+	if l.before != nil && (key == kmsg.Fetch || key == kmsg.Produce || key == kmsg.OffsetCommit) {
 		assert.NoError(l.t, request.ReadFrom(frame[requestHeader:]))
 		l.before(request)
 	}

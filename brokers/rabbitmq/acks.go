@@ -20,6 +20,8 @@ const (
 	// gapLinger is how long it waits for the unsettled deliveries below it, which
 	// keep it from sharing one. That is time enough to write a retry.
 	gapLinger = 50 * time.Millisecond
+	// A retry that is due within briefStay could overtake an acknowledgement that lingers.
+	briefStay = 5 * gapLinger
 )
 
 // ackBatcher knows which deliveries of a channel are unsettled, and acknowledges
@@ -125,6 +127,19 @@ func (b *ackBatcher) run(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// hurry sends the acknowledgements of these tags now, and lets the others linger.
+func (b *ackBatcher) hurry(tags map[uint64]bool) error {
+	b.mu.Lock()
+	for i := range b.acked {
+		if tags[b.acked[i].tag] {
+			b.acked[i].at = time.Time{}
+		}
+	}
+	slices.SortStableFunc(b.acked, func(x, y acknowledgement) int { return x.at.Compare(y.at) })
+	b.mu.Unlock()
+	return b.send(gapLinger)
 }
 
 // flush sends every acknowledgement.

@@ -47,5 +47,13 @@ func TestAcknowledgementsShareFramesAndNeverCoverAnUnsettledDelivery(t *testing.
 		assert.Equal(t, []frame{{5, true}}, after(2*ackLinger, 3))
 		assert.Equal(t, []frame{{8, false}, {7, false}}, after(2*gapLinger, 8, 7))
 		assert.Equal(t, []frame{{6, true}}, after(2*ackLinger, 6))
+
+		for tag := range uint64(3) {
+			batcher.track(tagged(tag + 9))
+		}
+		assert.Empty(t, after(0, 10, 11))
+		assert.NoError(t, batcher.hurry(map[uint64]bool{11: true}))
+		assert.Equal(t, []frame{{11, false}}, after(0))
+		assert.Equal(t, []frame{{10, true}}, after(2*ackLinger, 9))
 	})
 }

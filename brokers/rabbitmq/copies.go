@@ -20,6 +20,8 @@ type destination struct {
 	// hasExchange is set for the dead-letter queue, to which an exchange of its name may lead.
 	hasExchange bool
 	headroom    int
+	// ackAtOnce is set if the originals' acknowledgements must be sent before the writes are done.
+	ackAtOnce bool
 
 	session *session
 	// alone keeps a body that may be refused out of a batch, whose channel the refusal would close.
@@ -79,18 +81,18 @@ func (s *stream) writeCopies(to destination, copies []pendingCopy) {
 // storeByExchange goes straight to a queue that has no exchange or no binding, as one that was made by hand may not.
 func (s *stream) storeByExchange(ctx context.Context, to destination, copies []pendingCopy) (left []pendingCopy, err error) {
 	if to.hasExchange && !s.noExchange.Load() {
-		copies, err = s.storeOrProvision(ctx, wire.Address{Exchange: to.queue}, to.headroom, copies)
+		copies, err = s.storeOrProvision(ctx, wire.Address{Exchange: to.queue}, to, copies)
 		if !publish.IsMissing(err) {
 			return copies, err
 		}
 		s.noExchange.Store(conn.IsNotFound(err))
 	}
-	return s.storeOrProvision(ctx, wire.QueueAddress(to.queue), to.headroom, copies)
+	return s.storeOrProvision(ctx, wire.QueueAddress(to.queue), to, copies)
 }
 
 // storeOrProvision creates the queue again if that is needed and allowed.
-func (s *stream) storeOrProvision(ctx context.Context, to wire.Address, headroom int, copies []pendingCopy) (left []pendingCopy, err error) {
-	left, err = s.store(ctx, to, headroom, copies)
+func (s *stream) storeOrProvision(ctx context.Context, address wire.Address, to destination, copies []pendingCopy) (left []pendingCopy, err error) {
+	left, err = s.store(ctx, address, to, copies)
 	if !publish.IsMissing(err) || !s.broker.provision {
 		return left, err
 	}
@@ -102,23 +104,34 @@ func (s *stream) storeOrProvision(ctx context.Context, to wire.Address, headroom
 	if provisionErr := s.broker.endpoint.Administer(ctx, s.provisionAgain); provisionErr != nil {
 		return left, errors.Join(err, provisionErr)
 	}
-	return s.store(ctx, to, headroom, left)
+	return s.store(ctx, address, to, left)
 }
 
 // store ends the copies that the broker confirms, and returns the others.
-func (s *stream) store(ctx context.Context, to wire.Address, headroom int, copies []pendingCopy) (left []pendingCopy, _ error) {
+func (s *stream) store(ctx context.Context, address wire.Address, to destination, copies []pendingCopy) (left []pendingCopy, _ error) {
 	msgs := make([]amqp.Publishing, len(copies))
 	for i := range copies {
 		msgs[i] = *copies[i].msg
 	}
-	stored, err := s.broker.publisher.PublishEach(ctx, publish.Batch{To: to, Msgs: msgs, Headroom: headroom})
+	stored, err := s.broker.publisher.PublishEach(ctx, publish.Batch{To: address, Msgs: msgs, Headroom: to.headroom})
+	replaced := make([]*pendingCopy, 0, len(copies))
 	for i := range copies {
 		if c := &copies[i]; stored.Has(i) {
 			c.original.Ack()
-			c.done(nil)
+			replaced = append(replaced, c)
 		} else {
 			left = append(left, *c)
 		}
+	}
+	if to.ackAtOnce {
+		tags := map[uint64]bool{}
+		for _, c := range replaced {
+			tags[c.original.raw.DeliveryTag] = true
+		}
+		_ = to.session.acks.hurry(tags) // it fails only on a channel that is closing, which ends the session
+	}
+	for _, c := range replaced {
+		c.done(nil)
 	}
 	return left, err
 }

@@ -42,7 +42,7 @@ func TestConformanceOfFIFO(t *testing.T) { conform(t, "sqs&fifo=true", fifoQueue
 
 // For the sake of time, the next two leave some checks to -quirks.
 var (
-	longestChecks = regexp.MustCompile(`/(hungCall|unrelatedCrashLoop|ordinaryKills|killedOperator|TestConcurrentSubscribe/)`)
+	longestChecks = regexp.MustCompile(`/(hungCall|unrelatedCrashLoop|ordinaryKills|twinsThatKill|killedOperator|TestConcurrentSubscribe/)`)
 	orderChecks   = regexp.MustCompile(`/(Order|Strict)/|/purgeOfAllReachesBehindEveryHead`)
 )
 

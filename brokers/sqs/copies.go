@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mulligan/mulligan/brokers/sqs/internal/conn"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
 // retry sends a delayed copy to the source queue, or else leaves the message hidden until due.
@@ -42,6 +43,9 @@ func (d *delivery) forward(ctx context.Context, to *sender, msg outgoing) error 
 	if err := to.send(ctx, msg); err != nil {
 		return d.stream.reprovision(ctx, err)
 	}
-	d.lease.remove()
+	tried := d.lease.remove()
+	if to == d.stream.retries && !msg.due.After(time.Now()) {
+		wait.Event(ctx, tried, nil) // any other retry waits a second, which is time enough
+	}
 	return nil
 }

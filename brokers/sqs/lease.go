@@ -129,14 +129,17 @@ func (l *lease) release() {
 	})
 }
 
-// remove deletes the message, and tries for as long as the lease can be kept.
-func (l *lease) remove() {
-	s := l.stream
+// remove deletes the message, and tries for as long as the lease can be kept. tried is closed after the first try.
+func (l *lease) remove() (tried <-chan struct{}) {
+	s, firstTry := l.stream, make(chan struct{})
+	endFirstTry := sync.OnceFunc(func() { close(firstTry) })
 	s.duplicates.settle(l)
 	s.group.Go(func() {
 		defer l.end()
+		defer endFirstTry()
 		for failures := 1; !wait.IsClosed(l.lost); failures++ {
 			err := s.deletes.Do(s.group.Context(), s.duplicates.handleOf(l))
+			endFirstTry()
 			if err == nil {
 				return
 			}
@@ -156,6 +159,7 @@ func (l *lease) remove() {
 			}
 		}
 	})
+	return firstTry
 }
 
 // leasedSince returns when the lease began on a message from a poll made at

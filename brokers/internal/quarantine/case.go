@@ -47,9 +47,9 @@ type Verdict int
 const (
 	// Run means one attempt now, and then [Case.End].
 	Run Verdict = iota
-	// WaitWithoutKey means [Case.AwaitTrialTime] with its key given up, and then another [Case.Admit].
+	// WaitWithoutKey means [Case.Wait] with its key given up, and then another [Case.Admit].
 	WaitWithoutKey
-	// WaitWithKey means [Case.AwaitTurn] with its key kept, and then another [Case.Admit].
+	// WaitWithKey is the same, with its key kept.
 	WaitWithKey
 	// DeadLetter means no attempt, and [Case.Clear] once the dead letter is stored.
 	DeadLetter
@@ -64,8 +64,12 @@ type Case struct {
 
 	past    pastCrashes
 	suspect bool
+	// twinDischarged is set if a message with the same fingerprint was answering for past crashes.
+	twinDischarged <-chan struct{}
 	// permits is where it has taken a permit from, or nil.
 	permits chan struct{}
+	// await is the wait that the last verdict asked for.
+	await func()
 	// end follows the attempt that was admitted.
 	end func(interrupted bool)
 }
@@ -82,6 +86,8 @@ func (c *Case) Admit() Verdict {
 	switch {
 	case !lookedUp:
 		return Interrupted
+	case c.twinDischarged != nil:
+		return c.waitFor(c.awaitTwin, c.msg.KeepsKey) // the twin may need the key
 	case len(c.past.all()) == 0:
 		return c.admitUnsuspected()
 	case len(c.past.alone) >= crashLimit:
@@ -93,11 +99,26 @@ func (c *Case) Admit() Verdict {
 	}
 }
 
-// AwaitTrialTime waits until the trial may begin. If it is cut short, the message is interrupted.
-func (c *Case) AwaitTrialTime() { wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
+// Wait returns when the case can go on. If it is cut short, the message is interrupted.
+func (c *Case) Wait() { c.await() }
 
-// AwaitTurn is like [Case.AwaitTrialTime], and then waits for the suspects ahead.
-func (c *Case) AwaitTurn() {
+func (c *Case) waitFor(await func(), keepKey bool) Verdict {
+	c.await = await
+	if keepKey {
+		return WaitWithKey
+	}
+	return WaitWithoutKey
+}
+
+func (c *Case) awaitTwin() {
+	wait.Event(c.q.cfg.Running, c.twinDischarged, c.msg.Lost)
+	c.msg.Arrived = time.Now() // an earlier reading has crashes that are answered for by now
+}
+
+func (c *Case) awaitTrialTime() { wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
+
+// awaitTurn waits until the trial may begin, and then for the suspects ahead.
+func (c *Case) awaitTurn() {
 	due := wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost)
 	if !due {
 		return
@@ -119,7 +140,10 @@ func (c *Case) End(interrupted bool) { c.end(interrupted) }
 func (c *Case) Abandon() { c.dismiss(false) }
 
 // Clear takes a dead letter's crashes out of the crash log.
-func (c *Case) Clear() { c.q.logSurvival(c.msg.Fingerprint, c.past.all()) }
+func (c *Case) Clear() {
+	c.q.logSurvival(c.msg.Fingerprint, c.past.all())
+	c.dismiss(true)
+}
 
 // lookUp reads the message's past crashes, and returns false if it is interrupted first.
 func (c *Case) lookUp() bool {
@@ -128,7 +152,7 @@ func (c *Case) lookUp() bool {
 	}
 	running := c.q.cfg.Running
 	return c.q.cfg.RepeatUntilDone("read the suspect queue", c.msg.Lost, func() (err error) {
-		c.past, err = c.q.crashLog.crashesOf(running, c.msg.Fingerprint, c.msg.Arrived)
+		c.past, c.twinDischarged, err = c.q.crashLog.charge(running, c.msg.Fingerprint, c.msg.Arrived)
 		if c.needsCrashLog() || errors.Is(err, errEntriesHidden) || running.Err() != nil {
 			return err
 		}
@@ -178,9 +202,9 @@ func (c *Case) admitSuspect() Verdict {
 	case c.permits != nil:
 		return c.beginTrial()
 	case c.timeToTrial() > longWait && !c.msg.KeepsKey:
-		return WaitWithoutKey
+		return c.waitFor(c.awaitTrialTime, false)
 	default:
-		return WaitWithKey
+		return c.waitFor(c.awaitTurn, true)
 	}
 }
 
@@ -219,16 +243,15 @@ func (c *Case) beginTrial() Verdict {
 	return Run
 }
 
-// dismiss does nothing for a message that is no suspect.
-func (c *Case) dismiss(survived bool) {
-	if !c.suspect {
-		return
+// dismiss is told whether the message has answered for its crashes, if it had any.
+func (c *Case) dismiss(answered bool) {
+	if len(c.past.all()) > 0 {
+		c.q.crashLog.discharge(c.msg.Fingerprint, answered)
 	}
-	if !survived {
-		c.q.crashLog.outdated.Store(true) // the message may come back here
+	if c.suspect {
+		c.q.removeSuspect(c.permits, answered)
 	}
-	c.q.removeSuspect(c.permits, survived)
-	c.suspect, c.permits = false, nil
+	c.past, c.suspect, c.permits = pastCrashes{}, false, nil
 }
 
 // id names the message in the log.

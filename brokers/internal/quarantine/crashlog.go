@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,6 +47,10 @@ type crashLog struct {
 	// outdated is set if the reading lacks crashes that are still to be answered for.
 	outdated atomic.Bool
 
+	mu sync.Mutex
+	// charges has a channel for each fingerprint whose crashes a message is answering for.
+	charges map[string]chan struct{}
+
 	// turn guards the rest.
 	turn   chan struct{}
 	readAt time.Time
@@ -61,17 +66,48 @@ type logFailure struct {
 }
 
 func newCrashLog(broker driver.Operator, queue string, log *slog.Logger) *crashLog {
-	return &crashLog{broker: broker, queue: queue, log: log, writer: rand.Text()[:10], turn: make(chan struct{}, 1)}
+	return &crashLog{broker: broker, queue: queue, log: log, writer: rand.Text()[:10], turn: make(chan struct{}, 1), charges: map[string]chan struct{}{}}
 }
 
-// crashesOf returns the trials of suspect that their process did not survive. A
-// crash is confirmed by a reading from when this process already had the message,
-// since until then its trial may still have been running.
-func (l *crashLog) crashesOf(ctx context.Context, suspect string, arrived time.Time) (pastCrashes, error) {
+// charge returns the trials of suspect that their process did not survive. If there are any, discharge must follow.
+//
+// Messages that are alike in every byte may share a fingerprint, and only one of them is charged. Its twin
+// gets a channel that is closed at the discharge: a twin that ran before then could kill every process first.
+func (l *crashLog) charge(ctx context.Context, suspect string, arrived time.Time) (past pastCrashes, discharged <-chan struct{}, err error) {
 	if !l.lock(ctx) {
-		return pastCrashes{}, ctx.Err()
+		return pastCrashes{}, nil, ctx.Err()
 	}
 	defer l.unlock()
+	l.mu.Lock()
+	discharged = l.charges[suspect]
+	l.mu.Unlock()
+	if discharged != nil {
+		return pastCrashes{}, discharged, nil
+	}
+	past, err = l.crashesOf(ctx, suspect, arrived)
+	if len(past.all()) > 0 {
+		delete(l.crashes, suspect)
+		l.mu.Lock()
+		l.charges[suspect] = make(chan struct{})
+		l.mu.Unlock()
+	}
+	return past, nil, err
+}
+
+// discharge is told whether the crashes have been answered for, by a survival or a dead letter.
+func (l *crashLog) discharge(suspect string, answered bool) {
+	if !answered {
+		l.outdated.Store(true) // the message may come back here
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	close(l.charges[suspect])
+	delete(l.charges, suspect)
+}
+
+// crashesOf needs the turn. A crash is confirmed by a reading from when this process
+// already had the message, since until then its trial may still have been running.
+func (l *crashLog) crashesOf(ctx context.Context, suspect string, arrived time.Time) (pastCrashes, error) {
 	hasCrashes := func() bool { return len(l.crashes[suspect].all()) > 0 }
 	outdated := l.outdated.Swap(false)
 	if outdated {
@@ -92,11 +128,7 @@ func (l *crashLog) crashesOf(ctx context.Context, suspect string, arrived time.T
 		l.readAt = time.Time{}
 		return pastCrashes{}, fmt.Errorf("%w: %s", errEntriesHidden, l.shortfall)
 	}
-	// Messages that are alike in every byte may share a fingerprint. Each answers
-	// for its own crashes, so these are charged once.
-	past := l.crashes[suspect]
-	delete(l.crashes, suspect)
-	return past, nil
+	return l.crashes[suspect], nil
 }
 
 func (l *crashLog) lock(ctx context.Context) bool {

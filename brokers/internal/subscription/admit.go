@@ -8,9 +8,10 @@ import (
 	"github.com/mulligan/mulligan/brokers/internal/outage"
 	"github.com/mulligan/mulligan/brokers/internal/quarantine"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/internal/wait"
 )
 
-// admitAndAttempt makes an attempt at j, unless its age, a hold, an outage or a past crash stands in the way.
+// admitAndAttempt makes an attempt at j, unless its age, a hold, its original, an outage or a past crash stands in the way.
 func (s *Subscription) admitAndAttempt(j *job) outcome {
 	switch {
 	case s.interrupted(j):
@@ -25,6 +26,10 @@ func (s *Subscription) admitAndAttempt(j *job) outcome {
 		due := j.envelope.Due
 		j.envelope.Due, j.wasHeld = time.Time{}, true
 		return s.waitInBackground(j, true, func() { s.sleepUntilDue(j, due) })
+	}
+
+	if replaced := s.replacements.pendingFor(j); replaced != nil {
+		return s.waitInBackground(j, s.keepsKey(j), func() { wait.Event(s.running, replaced, j.Lost()) })
 	}
 
 	if pause := s.pauseFor(j); pause != nil {
@@ -108,10 +113,8 @@ func (s *Subscription) admitRedelivery(j *job) outcome {
 		j.crashCase.End(result == interrupted)
 		j.crashCase, j.envelope.Redeliveries = nil, 0
 		return result
-	case quarantine.WaitWithoutKey:
-		return s.waitInBackground(j, false, j.crashCase.AwaitTrialTime)
-	case quarantine.WaitWithKey:
-		return s.waitInBackground(j, true, j.crashCase.AwaitTurn)
+	case quarantine.WaitWithoutKey, quarantine.WaitWithKey:
+		return s.waitInBackground(j, verdict == quarantine.WaitWithKey, j.crashCase.Wait)
 	case quarantine.DeadLetter:
 		return s.failForGood(j, quarantine.ErrCrashed, deadletter.ReasonCrashed)
 	default:

@@ -463,3 +463,70 @@ func TestSuspectThatOutlastsTheShutdownGraceIsCleared(t *testing.T) {
 		assert.Equal(t, 2, s.entries(t))
 	})
 }
+
+func TestAKillersTwinDoesNotRunAheadOfIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: taking(time.Second)}).start(t)
+		first, twin := s.crashed(t, "killer", 2, 5*time.Second), redelivered("killer")
+		s.deliver(first, twin)
+		assert.Empty(t, s.started.List(), "a crash now would never be one alone")
+
+		pass(5 * time.Second)
+		assert.Len(t, s.started.List(), 1)
+		pass(2 * time.Second)
+		assertSettled(t, fake.Acked, first, twin)
+	})
+}
+
+func TestAKillersTwinAnswersForItsOwnCrashesOnceTheKillerIsGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: succeed}).start(t)
+		s.inherit(t, "killer", 4)
+		killer, twin := redelivered("killer"), redelivered("killer")
+		killer.OnWrite = func(context.Context, []byte) error {
+			time.Sleep(time.Minute)
+			return nil
+		}
+		s.deliver(killer)
+		s.deliver(twin)
+		pass(30 * time.Second)
+		s.deliver(redelivered("reads the log again"))
+		assert.NotContains(t, s.started.List(), "killer")
+
+		pass(30 * time.Second)
+		assertSettled(t, fake.DeadLettered, killer)
+		assertSettled(t, fake.Acked, twin)
+	})
+}
+
+func TestTheTwinOfASuspectThatIsLostTakesItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: succeed}).start(t)
+		lost, twin := s.crashed(t, "killer", 2, time.Minute), redelivered("killer")
+		lost.Taken, lost.Received.Key, twin.Received.Key = make(chan struct{}), "k", "k"
+		s.deliver(lost, twin)
+		close(lost.Taken)
+		pass(time.Minute - time.Second)
+		assert.Empty(t, s.started.List())
+
+		pass(time.Second)
+		assertSettled(t, fake.Acked, twin)
+		assert.Contains(t, s.log(), "running a message alone")
+	})
+}
+
+func TestASuspectThatSurvivesClearsItsTwins(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := (&service{handle: taking(time.Second)}).start(t)
+		pings := []*fake.Delivery{s.suspect(t, "ping")}
+		for range 15 {
+			pings = append(pings, redelivered("ping"))
+		}
+		s.deliver(pings...)
+		assert.Len(t, s.started.List(), 1)
+
+		pass(2 * time.Second)
+		assertSettled(t, fake.Acked, pings...)
+		assert.NoError(t, s.client.Health(t.Context()))
+	})
+}

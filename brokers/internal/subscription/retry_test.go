@@ -225,3 +225,25 @@ func TestAnotherConsumersRetryOfThisTopicIsHandledAndLoggedOnce(t *testing.T) {
 		})
 	}
 }
+func TestARetryWaitsForItsOriginalToBeRemovedAndHoldsUpNoOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const removal = 3 * time.Second
+		s := (&service{consumer: brokers.ConsumerConfig{Concurrency: 1}, handle: func(msg *message.Message) error {
+			return map[string]error{"original": fake.ErrBoom}[msg.UUID]
+		}}).start(t)
+		original := &fake.Delivery{Name: "original", OnWrite: func(context.Context, []byte) error {
+			time.Sleep(removal)
+			return nil
+		}}
+		s.deliver(original)
+		pass(time.Second)
+
+		retried := &fake.Delivery{Name: "retry", Received: driver.Envelope{Key: "k", Record: original.Offered.List()[0]}}
+		another := &fake.Delivery{Name: "another retry", Received: waiting(1, 0)}
+		s.deliver(retried, another, &fake.Delivery{Name: "same key", Received: driver.Envelope{Key: "k"}})
+		assert.ElementsMatch(t, []string{"original", "another retry", "same key"}, s.started.List())
+
+		pass(removal - time.Second)
+		assertSettled(t, fake.Acked, retried)
+	})
+}

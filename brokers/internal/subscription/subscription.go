@@ -103,7 +103,8 @@ type Subscription struct {
 	// followUps are those of them that announce the retries and dead letters which are stored.
 	followUps taskPool
 	// writing counts the writes in their first try or their follow-up.
-	writing atomic.Int64
+	writing      atomic.Int64
+	replacements replacements
 
 	ended chan struct{}
 	err   error
@@ -126,6 +127,7 @@ func New(ctx context.Context, cfg Config) *Subscription {
 	s.running, s.stop = context.WithCancel(ctx)
 	s.graceCtx, s.endGrace = context.WithCancel(s.baseCtx)
 	s.followUps.goroutines = &s.background
+	s.replacements.byID = map[string]replacement{}
 	s.quarantine = quarantine.New(quarantine.Config{
 		Process: cfg.Process, Broker: cfg.Broker, Route: route,
 		Running: s.running, Grace: s.graceCtx, Background: &s.background, Log: s.log,

@@ -48,6 +48,7 @@ func (w *write) start(then func(*job, writeResult)) {
 		return
 	}
 	s.writing.Add(1)
+	s.replacements.begin(w)
 	endTry := s.failing.Begin(&w.op, func() { s.cfg.LogBlocked(s.log, w.op.Doing) })
 	w.record = j.tracker.Encode(deadletter.MaxRecordSize)
 	w.send(func(err error) {
@@ -57,9 +58,14 @@ func (w *write) start(then func(*job, writeResult)) {
 		}
 		if err != nil {
 			s.writing.Add(-1)
-			s.background.Go(func() { then(j, w.untilDone(err)) })
+			s.background.Go(func() {
+				result := w.untilDone(err)
+				s.replacements.end(w)
+				then(j, result)
+			})
 			return
 		}
+		s.replacements.end(w)
 		s.followUps.run(func() {
 			defer s.writing.Add(-1)
 			then(j, stored)
