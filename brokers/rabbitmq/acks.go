@@ -20,8 +20,8 @@ const (
 	// gapLinger is how long it waits for the unsettled deliveries below it, which
 	// keep it from sharing one. That is time enough to write a retry.
 	gapLinger = 50 * time.Millisecond
-	// A retry that is due within briefStay could overtake an acknowledgement that lingers.
-	briefStay = 5 * gapLinger
+	// An acknowledgement that must be sent within hurryWithin does not linger.
+	hurryWithin = 5 * gapLinger
 )
 
 // ackBatcher knows which deliveries of a channel are unsettled, and acknowledges

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -20,8 +21,6 @@ type destination struct {
 	// hasExchange is set for the dead-letter queue, to which an exchange of its name may lead.
 	hasExchange bool
 	headroom    int
-	// ackAtOnce is set if the originals' acknowledgements must be sent before the writes are done.
-	ackAtOnce bool
 
 	session *session
 	// alone keeps a body that may be refused out of a batch, whose channel the refusal would close.
@@ -34,21 +33,24 @@ type pendingCopy struct {
 	msg      *amqp.Publishing
 	// started is what the original had before it waited for this write.
 	started int64
-	done    func(error)
+	// ackBy, unless it is zero, is when the original's acknowledgement must have been sent.
+	ackBy time.Time
+	done  func(error)
 }
 
-// replace acknowledges d once msg is stored.
-func (d *delivery) replace(to destination, msg *amqp.Publishing, done func(error)) {
+// replace acknowledges d once c is stored.
+func (d *delivery) replace(to destination, c pendingCopy) {
 	ours := d.claim()
 	if !ours || d.ctx.Err() != nil {
-		done(context.Cause(d.ctx))
+		c.done(context.Cause(d.ctx))
 		return
 	}
 	to.session = d.session
-	if len(msg.Body) > publish.SafeBodySize {
+	if len(c.msg.Body) > publish.SafeBodySize {
 		to.alone = d
 	}
-	d.session.stream.outbox.Add(to, pendingCopy{d, msg, d.started.Swap(0), done})
+	c.original, c.started = d, d.started.Swap(0)
+	d.session.stream.outbox.Add(to, c)
 }
 
 // writeCopies ends each of copies, with its own result.
@@ -123,15 +125,22 @@ func (s *stream) store(ctx context.Context, address wire.Address, to destination
 			left = append(left, *c)
 		}
 	}
-	if to.ackAtOnce {
-		tags := map[uint64]bool{}
-		for _, c := range replaced {
-			tags[c.original.raw.DeliveryTag] = true
-		}
-		_ = to.session.acks.hurry(tags) // it fails only on a channel that is closing, which ends the session
-	}
+	to.session.hurryAcks(replaced)
 	for _, c := range replaced {
 		c.done(nil)
 	}
 	return left, err
+}
+
+// hurryAcks sends the acknowledgements that have no time to linger.
+func (s *session) hurryAcks(replaced []*pendingCopy) {
+	tags := map[uint64]bool{}
+	for _, c := range replaced {
+		if !c.ackBy.IsZero() && time.Until(c.ackBy) < hurryWithin {
+			tags[c.original.raw.DeliveryTag] = true
+		}
+	}
+	if len(tags) > 0 {
+		_ = s.acks.hurry(tags) // it fails only on a channel that is closing, which ends the session
+	}
 }

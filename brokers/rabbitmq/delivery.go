@@ -120,16 +120,19 @@ func (d *delivery) Retry(ctx context.Context, record []byte, due time.Time, done
 	queue, stay := stream.waitQueues.choose(time.Until(due), delay)
 	msg := d.copyWith(record)
 	msg.Expiration = strconv.FormatInt((stay + time.Millisecond - 1).Milliseconds(), 10)
-	d.replace(destination{ctx: ctx, queue: queue, headroom: wire.DeathHeadroom, ackAtOnce: stay < briefStay}, msg, done)
+	d.replace(destination{ctx: ctx, queue: queue, headroom: wire.DeathHeadroom}, pendingCopy{msg: msg, ackBy: time.Now().Add(stay), done: done})
 }
 
 func (d *delivery) DeadLetter(ctx context.Context, record []byte, done func(error)) {
 	to := destination{ctx: ctx, queue: d.session.stream.route.DeadLetterQueue, hasExchange: true, headroom: wire.CountHeadroom}
-	to.ackAtOnce = d.raw.Redelivered // its crashes are forgotten next, so the original must not come back
 	if record == nil {
 		to.headroom = 0 // it came in, so it must be able to go out
 	}
-	d.replace(to, d.copyWith(record), done)
+	letter := pendingCopy{msg: d.copyWith(record), done: done}
+	if d.raw.Redelivered {
+		letter.ackBy = time.Now() // its crashes are forgotten next, so the original must not come back
+	}
+	d.replace(to, letter)
 }
 
 func (d *delivery) copyWith(record []byte) *amqp.Publishing {

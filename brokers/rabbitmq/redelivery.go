@@ -52,7 +52,7 @@ func (d *delivery) resetDeliveryCount(ctx context.Context) error {
 		}
 	}
 	result := make(chan error, 1)
-	d.replace(destination{ctx: ctx, queue: stream.route.Queue, headroom: wire.CountHeadroom}, msg, func(err error) { result <- err })
+	d.replace(destination{ctx: ctx, queue: stream.route.Queue, headroom: wire.CountHeadroom}, pendingCopy{msg: msg, done: func(err error) { result <- err }})
 	return <-result
 }
 

@@ -18,7 +18,7 @@ func (d *delivery) retry(ctx context.Context, record []byte, due time.Time) erro
 		return err
 	}
 	msg.due = due
-	return d.forward(ctx, d.stream.retries, msg)
+	return d.forward(ctx, d.stream.retries, msg, due)
 }
 
 func (d *delivery) deadLetter(ctx context.Context, record []byte) error {
@@ -35,17 +35,22 @@ func (d *delivery) deadLetter(ctx context.Context, record []byte) error {
 		d.deduplicationID = msg.deduplicationID
 	}
 	msg.deduplicationID = d.deduplicationID
-	return d.forward(ctx, d.stream.deadLetters, msg)
+	var deleteBy time.Time
+	if d.Receives > 1 {
+		deleteBy = time.Now() // its crashes are forgotten next, so the original must not come back
+	}
+	return d.forward(ctx, d.stream.deadLetters, msg, deleteBy)
 }
 
-// forward removes the original once SQS has confirmed the copy.
-func (d *delivery) forward(ctx context.Context, to *sender, msg outgoing) error {
+// forward removes the original once SQS has confirmed the copy. It waits for
+// the first try at that if deleteBy, which may be zero, leaves too little time.
+func (d *delivery) forward(ctx context.Context, to *sender, msg outgoing, deleteBy time.Time) error {
 	if err := to.send(ctx, msg); err != nil {
 		return d.stream.reprovision(ctx, err)
 	}
 	tried := d.lease.remove()
-	if to == d.stream.retries && !msg.due.After(time.Now()) {
-		wait.Event(ctx, tried, nil) // any other retry waits a second, which is time enough
+	if !deleteBy.IsZero() && time.Until(deleteBy) < 2*deleteLinger {
+		wait.Event(ctx, tried, nil)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package quarantine
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"time"
 
@@ -19,7 +20,7 @@ const (
 	// hangs stops nobody and one that is slow to kill is still caught.
 	firstSoloTimeout = 30 * time.Second
 	// longWait is how long a suspect may keep its key waiting for its trial to
-	// begin, and other suspects waiting for it to end.
+	// begin, and its twins and other suspects waiting for it to end.
 	longWait = 10 * time.Second
 	// manyRedeliveries is the count from which a message never runs without its entry.
 	manyRedeliveries = 5
@@ -51,6 +52,8 @@ const (
 	WaitWithoutKey
 	// WaitWithKey is the same, with its key kept.
 	WaitWithKey
+	// Requeue means no attempt, and a copy with a failure record, whose id tells it from its twins. The case is closed.
+	Requeue
 	// DeadLetter means no attempt, and [Case.Clear] once the dead letter is stored.
 	DeadLetter
 	// Interrupted means that it was lost, or the subscription is stopping: [Case.Abandon] follows.
@@ -64,8 +67,8 @@ type Case struct {
 
 	past    pastCrashes
 	suspect bool
-	// twinDischarged is set if a message with the same fingerprint was answering for past crashes.
-	twinDischarged <-chan struct{}
+	// others is set if another message was answering for the crashes of this one's fingerprint.
+	others *charge
 	// permits is where it has taken a permit from, or nil.
 	permits chan struct{}
 	// await is the wait that the last verdict asked for.
@@ -86,8 +89,8 @@ func (c *Case) Admit() Verdict {
 	switch {
 	case !lookedUp:
 		return Interrupted
-	case c.twinDischarged != nil:
-		return c.waitFor(c.awaitTwin, c.msg.KeepsKey) // the twin may need the key
+	case c.others != nil:
+		return c.admitTwin()
 	case len(c.past.all()) == 0:
 		return c.admitUnsuspected()
 	case len(c.past.alone) >= crashLimit:
@@ -110,9 +113,21 @@ func (c *Case) waitFor(await func(), keepKey bool) Verdict {
 	return WaitWithoutKey
 }
 
-func (c *Case) awaitTwin() {
-	wait.Event(c.q.cfg.Running, c.twinDischarged, c.msg.Lost)
-	c.msg.Arrived = time.Now() // an earlier reading has crashes that are answered for by now
+// admitTwin keeps a message back while another answers for its crashes. There may be a
+// whole window of twins, so they wait in the process only for a while.
+func (c *Case) admitTwin() Verdict {
+	limit := longWait - time.Since(c.others.since)
+	switch {
+	case c.msg.KeepsKey:
+		limit = longWait
+	case limit <= 0:
+		return Requeue
+	}
+	return c.waitFor(func() {
+		ctx, cancel := context.WithTimeout(c.q.cfg.Running, limit)
+		defer cancel()
+		wait.Event(ctx, c.others.closed, c.msg.Lost)
+	}, true)
 }
 
 func (c *Case) awaitTrialTime() { wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
@@ -139,9 +154,10 @@ func (c *Case) End(interrupted bool) { c.end(interrupted) }
 // Abandon closes the case of a message that goes back to the broker with no attempt.
 func (c *Case) Abandon() { c.dismiss(false) }
 
-// Clear takes a dead letter's crashes out of the crash log.
-func (c *Case) Clear() {
+// Clear takes a dead letter's crashes out of the crash log. It calls announce before any twin can run.
+func (c *Case) Clear(announce func()) {
 	c.q.logSurvival(c.msg.Fingerprint, c.past.all())
+	announce()
 	c.dismiss(true)
 }
 
@@ -152,7 +168,7 @@ func (c *Case) lookUp() bool {
 	}
 	running := c.q.cfg.Running
 	return c.q.cfg.RepeatUntilDone("read the suspect queue", c.msg.Lost, func() (err error) {
-		c.past, c.twinDischarged, err = c.q.crashLog.charge(running, c.msg.Fingerprint, c.msg.Arrived)
+		c.past, c.others, err = c.q.crashLog.charge(running, c.msg.Fingerprint, c.msg.Arrived)
 		if c.needsCrashLog() || errors.Is(err, errEntriesHidden) || running.Err() != nil {
 			return err
 		}

@@ -10,7 +10,6 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,15 +45,12 @@ type crashLog struct {
 	ended       atomic.Int64
 	// outdated is set if the reading lacks crashes that are still to be answered for.
 	outdated atomic.Bool
-
-	mu sync.Mutex
-	// charges has a channel for each fingerprint whose crashes a message is answering for.
-	charges map[string]chan struct{}
+	charges  charges
 
 	// turn guards the rest.
 	turn   chan struct{}
 	readAt time.Time
-	// crashes has the trials that did not end, by suspect.
+	// crashes has the trials that did not end, by suspect, but for those that are charged.
 	crashes map[string]pastCrashes
 	// shortfall says why the reading missed entries, such as another reader that hid them.
 	shortfall string
@@ -66,30 +62,23 @@ type logFailure struct {
 }
 
 func newCrashLog(broker driver.Operator, queue string, log *slog.Logger) *crashLog {
-	return &crashLog{broker: broker, queue: queue, log: log, writer: rand.Text()[:10], turn: make(chan struct{}, 1), charges: map[string]chan struct{}{}}
+	return &crashLog{broker: broker, queue: queue, log: log, writer: rand.Text()[:10], turn: make(chan struct{}, 1)}
 }
 
 // charge returns the trials of suspect that their process did not survive. If there are any, discharge must follow.
-//
-// Messages that are alike in every byte may share a fingerprint, and only one of them is charged. Its twin
-// gets a channel that is closed at the discharge: a twin that ran before then could kill every process first.
-func (l *crashLog) charge(ctx context.Context, suspect string, arrived time.Time) (past pastCrashes, discharged <-chan struct{}, err error) {
+// If another message is answering for them, it returns that one's charge instead.
+func (l *crashLog) charge(ctx context.Context, suspect string, arrived time.Time) (past pastCrashes, others *charge, err error) {
 	if !l.lock(ctx) {
 		return pastCrashes{}, nil, ctx.Err()
 	}
 	defer l.unlock()
-	l.mu.Lock()
-	discharged = l.charges[suspect]
-	l.mu.Unlock()
-	if discharged != nil {
-		return pastCrashes{}, discharged, nil
+	if others = l.charges.of(suspect); others != nil {
+		return pastCrashes{}, others, nil
 	}
 	past, err = l.crashesOf(ctx, suspect, arrived)
 	if len(past.all()) > 0 {
 		delete(l.crashes, suspect)
-		l.mu.Lock()
-		l.charges[suspect] = make(chan struct{})
-		l.mu.Unlock()
+		l.charges.open(suspect)
 	}
 	return past, nil, err
 }
@@ -99,10 +88,7 @@ func (l *crashLog) discharge(suspect string, answered bool) {
 	if !answered {
 		l.outdated.Store(true) // the message may come back here
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	close(l.charges[suspect])
-	delete(l.charges, suspect)
+	l.charges.close(suspect)
 }
 
 // crashesOf needs the turn. A crash is confirmed by a reading from when this process
@@ -147,9 +133,12 @@ func (l *crashLog) refresh(ctx context.Context) error {
 		return err
 	}
 	for try, first := 1, time.Now(); ; try++ {
-		started := time.Now()
+		started, charged := time.Now(), l.charges.suspects()
 		crashes, err := l.read(ctx)
 		if err == nil {
+			for _, suspect := range charged {
+				delete(crashes, suspect)
+			}
 			l.readAt, l.crashes = started, crashes
 			return nil
 		}

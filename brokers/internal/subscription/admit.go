@@ -11,6 +11,9 @@ import (
 	"github.com/mulligan/mulligan/internal/wait"
 )
 
+// twinDelay lets all of a suspect's twins be requeued before the first of them can kill the process.
+const twinDelay = 5 * time.Second
+
 // admitAndAttempt makes an attempt at j, unless its age, a hold, its original, an outage or a past crash stands in the way.
 func (s *Subscription) admitAndAttempt(j *job) outcome {
 	switch {
@@ -94,11 +97,16 @@ func (s *Subscription) makeRoom(j *job, pause *outage.Pause) outcome {
 			awaitProbe()
 		})
 	default:
-		s.prepareTracker(j).RetryAt = time.Now().Add(pause.BrokerWait()).UTC().Truncate(time.Millisecond)
-		s.leaveWorker(j, false)
-		s.postpone(j)
-		return waiting
+		return s.requeue(j, pause.BrokerWait())
 	}
+}
+
+// requeue sends j from its worker to wait on the broker.
+func (s *Subscription) requeue(j *job, delay time.Duration) outcome {
+	s.prepareTracker(j).RetryAt = time.Now().Add(delay).UTC().Truncate(time.Millisecond)
+	s.leaveWorker(j, false)
+	s.postpone(j)
+	return waiting
 }
 
 // admitRedelivery is for a message that may have been running when a process died.
@@ -115,6 +123,9 @@ func (s *Subscription) admitRedelivery(j *job) outcome {
 		return result
 	case quarantine.WaitWithoutKey, quarantine.WaitWithKey:
 		return s.waitInBackground(j, verdict == quarantine.WaitWithKey, j.crashCase.Wait)
+	case quarantine.Requeue:
+		j.crashCase = nil
+		return s.requeue(j, twinDelay)
 	case quarantine.DeadLetter:
 		return s.failForGood(j, quarantine.ErrCrashed, deadletter.ReasonCrashed)
 	default:

@@ -13,8 +13,9 @@ func (s *Subscription) finishDeadLetter(j *job, result writeResult) {
 	}
 	s.logDeadLetter(j)
 	if j.crashCase != nil {
-		j.crashCase.Clear()
+		j.crashCase.Clear(func() { s.announceDeadLetter(j) })
+	} else {
+		s.announceDeadLetter(j)
 	}
-	s.announceDeadLetter(j)
 	s.schedule.finish(j)
 }

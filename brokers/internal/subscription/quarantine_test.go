@@ -20,6 +20,7 @@ import (
 	"github.com/mulligan/mulligan/brokers/driver"
 	"github.com/mulligan/mulligan/brokers/internal/fake"
 	"github.com/mulligan/mulligan/deadletter"
+	"github.com/mulligan/mulligan/retry"
 )
 
 const suspectQueue = "orders-billing-suspects"
@@ -480,22 +481,27 @@ func TestAKillersTwinDoesNotRunAheadOfIt(t *testing.T) {
 
 func TestAKillersTwinAnswersForItsOwnCrashesOnceTheKillerIsGone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := (&service{handle: succeed}).start(t)
+		slowHook := brokers.OnDeadLetter(func(context.Context, deadletter.Letter) { time.Sleep(2 * time.Second) })
+		s := (&service{handle: succeed}).start(t, slowHook)
 		s.inherit(t, "killer", 4)
+		s.crashed(t, "reads the log again", 1, 0)
 		killer, twin := redelivered("killer"), redelivered("killer")
 		killer.OnWrite = func(context.Context, []byte) error {
-			time.Sleep(time.Minute)
+			time.Sleep(4 * time.Second)
 			return nil
 		}
-		s.deliver(killer)
-		s.deliver(twin)
-		pass(30 * time.Second)
+		later := &fake.Delivery{Name: "later"}
+		killer.Received.Key, twin.Received.Key, later.Received.Key = "k", "k", "k"
+		s.deliver(killer, twin, later)
+		pass(time.Second)
 		s.deliver(redelivered("reads the log again"))
-		assert.NotContains(t, s.started.List(), "killer")
-
-		pass(30 * time.Second)
+		pass(4 * time.Second)
 		assertSettled(t, fake.DeadLettered, killer)
-		assertSettled(t, fake.Acked, twin)
+		assert.Empty(t, twin.Settled.List(), "the killer's hook is still running")
+
+		pass(time.Second)
+		assertSettled(t, fake.Acked, twin, later)
+		assert.Equal(t, []string{"reads the log again", "killer", "later"}, s.started.List())
 	})
 }
 
@@ -503,8 +509,9 @@ func TestTheTwinOfASuspectThatIsLostTakesItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := (&service{handle: succeed}).start(t)
 		lost, twin := s.crashed(t, "killer", 2, time.Minute), redelivered("killer")
-		lost.Taken, lost.Received.Key, twin.Received.Key = make(chan struct{}), "k", "k"
-		s.deliver(lost, twin)
+		lost.Taken = make(chan struct{})
+		s.deliver(lost)
+		s.deliver(twin)
 		close(lost.Taken)
 		pass(time.Minute - time.Second)
 		assert.Empty(t, s.started.List())
@@ -528,5 +535,30 @@ func TestASuspectThatSurvivesClearsItsTwins(t *testing.T) {
 		pass(2 * time.Second)
 		assertSettled(t, fake.Acked, pings...)
 		assert.NoError(t, s.client.Health(t.Context()))
+	})
+}
+
+func TestTheTwinsOfASuspectThatWaitsLongGoBackToTheBrokerAndHoldUpNoOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var attempts fake.Journal[int]
+		s := (&service{handle: func(msg *message.Message) error {
+			attempts.Add(retry.Attempt(msg.Context()))
+			return nil
+		}}).start(t)
+		s.deliver(s.crashed(t, "ping", 1, 5*time.Minute))
+		twins := make([]*fake.Delivery, 900)
+		for i := range twins {
+			twins[i] = redelivered("ping")
+		}
+		s.deliver(append(twins, &fake.Delivery{Name: "healthy"})...)
+		pass(10 * time.Second)
+		assertSettled(t, fake.Retried, twins...)
+		assert.Equal(t, []string{"healthy"}, s.started.List())
+
+		pass(time.Until(twins[0].Due))
+		back := &fake.Delivery{Name: "back", Received: driver.Envelope{Record: twins[0].Offered.List()[0]}}
+		s.deliver(back)
+		assertSettled(t, fake.Acked, back)
+		assert.Equal(t, []int{1, 1}, attempts.List())
 	})
 }
