@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// deleteLinger delays nothing on a standard queue. On a FIFO queue the next
+	// deleteLinger delays only a copy that waits for its original's delete, on a standard queue. On a FIFO queue the next
 	// message of the group would wait for it, so there it is not used.
 	deleteLinger = 100 * time.Millisecond
 	// spareWindow is room for messages that wait for their key or for a write.

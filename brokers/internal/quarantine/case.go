@@ -105,14 +105,6 @@ func (c *Case) Admit() Verdict {
 // Wait returns when the case can go on. If it is cut short, the message is interrupted.
 func (c *Case) Wait() { c.await() }
 
-func (c *Case) waitFor(await func(), keepKey bool) Verdict {
-	c.await = await
-	if keepKey {
-		return WaitWithKey
-	}
-	return WaitWithoutKey
-}
-
 // admitTwin keeps a message back while another answers for its crashes. There may be a
 // whole window of twins, so they wait in the process only for a while.
 func (c *Case) admitTwin() Verdict {
@@ -123,11 +115,12 @@ func (c *Case) admitTwin() Verdict {
 	case limit <= 0:
 		return Requeue
 	}
-	return c.waitFor(func() {
+	c.await = func() {
 		ctx, cancel := context.WithTimeout(c.q.cfg.Running, limit)
 		defer cancel()
 		wait.Event(ctx, c.others.closed, c.msg.Lost)
-	}, true)
+	}
+	return WaitWithKey
 }
 
 func (c *Case) awaitTrialTime() { wait.SleepUnless(c.q.cfg.Running, c.timeToTrial(), c.msg.Lost) }
@@ -218,9 +211,11 @@ func (c *Case) admitSuspect() Verdict {
 	case c.permits != nil:
 		return c.beginTrial()
 	case c.timeToTrial() > longWait && !c.msg.KeepsKey:
-		return c.waitFor(c.awaitTrialTime, false)
+		c.await = c.awaitTrialTime
+		return WaitWithoutKey
 	default:
-		return c.waitFor(c.awaitTurn, true)
+		c.await = c.awaitTurn
+		return WaitWithKey
 	}
 }
 

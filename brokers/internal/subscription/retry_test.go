@@ -225,6 +225,7 @@ func TestAnotherConsumersRetryOfThisTopicIsHandledAndLoggedOnce(t *testing.T) {
 		})
 	}
 }
+
 func TestARetryWaitsForItsOriginalToBeRemovedAndHoldsUpNoOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const removal = 3 * time.Second
